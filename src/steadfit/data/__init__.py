@@ -1,0 +1,1 @@
+"""Reading what users bring, and serving it in batches. Knows no model."""

@@ -1,0 +1,80 @@
+"""The one form that every reader returns."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+Kind = Literal["number", "category", "date", "text", "image", "vectors", "pixels", "tensor", "tokens"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """One input, with an entry for each row. By `kind`, `values` holds:
+
+    - number: float64, NaN where empty. date: the same, as days since 1970.
+    - category, text: strings in an object array, "" where empty.
+    - image: absolute paths in an object array.
+    - vectors: an N×D array of numbers (it may be memory-mapped), or a CSR matrix.
+    - pixels: an N×H×W×C array, uint8 or float32.
+    - tensor: an array of any shape, which the user's own module receives as it is.
+    - tokens: an N×L int32 array of token ids, padded with -1.
+    """
+
+    name: str
+    kind: Kind
+    values: Any
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What the user said about a table's columns. Whatever is left unsaid is worked out."""
+
+    label: str | None = None
+    text: tuple[str, ...] = ()
+    image: str | None = None
+    id: str | None = None
+    group: str | None = None
+    ignore: tuple[str, ...] = ()
+    encoding: str | None = None
+
+
+@dataclass(frozen=True)
+class Schema:
+    """How the training data was understood, so that later data is read the same way."""
+
+    inputs: dict[str, Kind]
+    label: str | None = None
+    id: str | None = None
+    group: str | None = None
+    left_out: dict[str, str] = field(default_factory=dict)  # column → reason
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """A row that could not be read."""
+
+    row: int
+    id: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The readable rows of a data set. Every array has one entry for each of them."""
+
+    inputs: tuple[Column, ...]
+    labels: np.ndarray | None  # as given; None or NaN marks a missing one
+    rows: np.ndarray  # position among the source's data rows, from 0
+    ids: np.ndarray  # strings: the id column, else the image's relative path, else the row number
+    schema: Schema
+    groups: np.ndarray | None = None
+    skipped: tuple[Skipped, ...] = ()
+    source: Path | None = None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def of_kind(self, *kinds: Kind) -> list[Column]:
+        return [column for column in self.inputs if column.kind in kinds]
