@@ -1,0 +1,42 @@
+"""Random views of a whole batch at once. Images are N×C×H×W and already standardised."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def shifted(images: Tensor, reach: int, mirror: bool) -> Tensor:
+    """Each image moved by up to `reach` pixels and perhaps mirrored, in one gather. The border is reflected."""
+    count, channels, height, width = images.shape
+
+    def positions(size: int) -> Tensor:
+        moved = torch.arange(size, device=images.device) + torch.randint(
+            -reach, reach + 1, (count, 1), device=images.device
+        )
+        return (size - 1 - (size - 1 - moved.abs()).abs()).clamp_(min=0)
+
+    rows, columns = positions(height), positions(width)
+    if mirror:
+        columns = torch.where(torch.rand(count, 1, device=images.device) < 0.5, columns.flip(1), columns)
+    source = (rows[:, :, None] * width + columns[:, None, :]).view(count, height * width, 1).expand(-1, -1, channels)
+    pixels = images.permute(0, 2, 3, 1).reshape(count, height * width, channels)
+    return pixels.gather(1, source).view(count, height, width, channels).permute(0, 3, 1, 2)
+
+
+def distorted(images: Tensor) -> Tensor:
+    """A strong view: each image turned and zoomed a little, its contrast and brightness changed, a patch blanked."""
+    count, _, height, width = images.shape
+    turn, zoom, contrast, brightness, across, down = torch.rand(6, count, device=images.device) * 2 - 1
+    cos, sin, zero = (turn / 4).cos() * (1 + zoom / 6), (turn / 4).sin() * (1 + zoom / 6), torch.zeros_like(turn)
+    grid = F.affine_grid(torch.stack([cos, -sin, zero, sin, cos, zero], 1).view(count, 2, 3), list(images.shape), False)
+    images = F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
+    images = images * (1 + 0.4 * contrast.view(-1, 1, 1, 1)) + 0.3 * brightness.view(-1, 1, 1, 1)
+    patch_rows = (torch.linspace(-1, 1, height, device=images.device) - down[:, None]).abs() < 0.35
+    patch_columns = (torch.linspace(-1, 1, width, device=images.device) - across[:, None]).abs() < 0.35
+    patch = patch_rows[:, None, :, None] & patch_columns[:, None, None, :]
+    return images.masked_fill(patch, 0).contiguous(memory_format=torch.channels_last)
+
+
+def thinned(features: Tensor) -> Tensor:
+    """A strong view of feature rows: a fifth of the entries are dropped."""
+    return features * (torch.rand_like(features) >= 0.2) / 0.8

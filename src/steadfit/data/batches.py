@@ -1,0 +1,97 @@
+"""Prepared inputs, served by row number as tensors on the training device."""
+
+import copy
+import warnings
+from typing import Any, Literal, Self
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from steadfit.data.augment import distorted, shifted, thinned
+
+Augment = Literal["none", "shift", "shift-flip"]
+
+
+class Inputs:
+    """Rows that a network takes as they are.
+
+    `store` is an array, a CSR matrix, or anything else with a `shape` that an array of row numbers can index.
+    """
+
+    def __init__(self, store: Any) -> None:
+        if isinstance(store, np.ndarray):
+            with warnings.catch_warnings(action="ignore"):  # torch objects to read-only arrays; nothing writes here
+                store = torch.from_numpy(np.ascontiguousarray(store))
+        self.store = store
+        self.device = torch.device("cpu")
+
+    def __len__(self) -> int:
+        return self.store.shape[0]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one row, as a network sees it."""
+        return tuple(self.store.shape[1:])
+
+    @property
+    def is_sparse(self) -> bool:
+        return sparse.issparse(self.store)
+
+    @property
+    def holds_tokens(self) -> bool:
+        return isinstance(self.store, Tensor) and self.store.ndim == 2 and not self.store.is_floating_point()
+
+    def to(self, device: torch.device) -> Self:
+        """The same rows, served on `device`, and held there if they take less than half of its free memory."""
+        moved = copy.copy(self)
+        moved.device = device
+        if (
+            device.type == "cuda"
+            and isinstance(self.store, Tensor)
+            and self.store.nbytes < torch.cuda.mem_get_info(device)[0] / 2
+        ):
+            moved.store = self.store.to(device)
+        return moved
+
+    def take(self, rows: Tensor) -> Tensor:
+        if isinstance(self.store, Tensor):
+            taken = self.store.index_select(0, rows.to(self.store.device))
+        else:
+            stored = self.store[rows.cpu().numpy()]
+            taken = torch.from_numpy(stored.toarray() if self.is_sparse else stored)
+        return self._finished(taken.to(self.device))
+
+    def _finished(self, taken: Tensor) -> Tensor:
+        return taken.float() if taken.is_floating_point() else taken.long()
+
+    def view(self, taken: Tensor, augment: Augment, strong: bool = False) -> Tensor:
+        """A random variation of rows from `take` that keeps their class."""
+        return thinned(taken) if strong and taken.is_floating_point() else taken
+
+
+class Pixels(Inputs):
+    """Images stored as N×H×W×C, and served standardised as N×C×H×W in channels-last memory."""
+
+    def __init__(self, store: Any, mean: list[float], std: list[float]) -> None:
+        super().__init__(store)
+        self.mean, self.std = torch.tensor(mean), torch.tensor(std)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        height, width, channels = self.store.shape[1:]
+        return channels, height, width
+
+    def to(self, device: torch.device) -> Self:
+        moved = super().to(device)
+        moved.mean, moved.std = self.mean.to(device), self.std.to(device)
+        return moved
+
+    def _finished(self, taken: Tensor) -> Tensor:
+        return taken.float().sub_(self.mean).div_(self.std).permute(0, 3, 1, 2)
+
+    def view(self, taken: Tensor, augment: Augment, strong: bool = False) -> Tensor:
+        if augment != "none":
+            taken = shifted(taken, reach=max(1, round(min(self.shape[1:]) / 16)), mirror=augment == "shift-flip")
+        return distorted(taken) if strong else taken

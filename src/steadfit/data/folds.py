@@ -1,0 +1,40 @@
+"""Splitting rows for validation, so that a group is never on both sides."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+
+def linked_groups(*groupings: np.ndarray | None) -> np.ndarray:
+    """Group numbers under which two rows are together if any of the groupings puts them together."""
+    import pandas as pd
+
+    memberships = []
+    for grouping in groupings:
+        if grouping is not None:
+            codes, rows = pd.factorize(grouping)[0], np.arange(len(grouping))
+            codes = np.where(codes < 0, len(codes) + rows, codes)  # a row without a group stands alone
+            memberships.append(sparse.csr_matrix((np.ones(len(codes), bool), (rows, codes))))
+    links = sparse.hstack(memberships)
+    return connected_components(sparse.bmat([[None, links], [links.T, None]]), directed=False)[1][: links.shape[0]]
+
+
+def assign_folds(labels: np.ndarray, groups: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """A fold for each row. Groups are dealt out like cards, class by class, so that the folds match in both."""
+    rng = np.random.default_rng(seed)
+    _, first_row, group_of_row = np.unique(groups, return_index=True, return_inverse=True)
+    order = np.lexsort((rng.random(len(first_row)), labels[first_row]))
+    fold_of_group = np.empty(len(order), np.int64)
+    fold_of_group[order] = np.arange(len(order)) % count
+    return fold_of_group[group_of_row]
+
+
+def validation_split(labels: np.ndarray, groups: np.ndarray, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The labelled rows, divided into training and validation. Every class keeps a row to train on."""
+    labelled = np.flatnonzero(labels >= 0)
+    labels, groups = labels[labelled], groups[labelled]
+    count = len(np.unique(groups))
+    place = assign_folds(labels, groups, count, seed)
+    held = np.floor((place + 1) * share) > np.floor(place * share)
+    held &= ~np.isin(groups, groups[~np.isin(labels, labels[~held])])
+    return labelled[~held], labelled[held]

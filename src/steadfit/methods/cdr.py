@@ -1,0 +1,13 @@
+"""Xia, Liu, Han, Gong, Wang, Ge and Chang, "Robust early-learning", ICLR 2021. The update is `steadfit.optim.CDR`."""
+
+from types import MappingProxyType
+
+from steadfit.methods.ce import CrossEntropy
+from steadfit.methods.registry import register
+
+
+@register("cdr")
+class RobustEarlyLearning(CrossEntropy):
+    """Only the critical weights follow the gradient; stopped early."""
+
+    recipe = MappingProxyType({"optimizer": "cdr"})

@@ -1,0 +1,1 @@
+"""Networks and pretrained encoders. Knows nothing of label noise."""

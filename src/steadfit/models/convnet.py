@@ -1,0 +1,73 @@
+"""A small convolutional network built for accuracy per FLOP, on the ideas of airbench (Jordan, 2024).
+
+A fixed first layer whitens image patches. Each stage then halves the resolution between two convolutions that start
+near the identity, so that the network is useful from its first steps.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from steadfit.models.network import Network
+
+
+class _Whitening(nn.Module):
+    filters: Tensor
+
+    def __init__(self, channels: int, patch: int, stride: int) -> None:
+        super().__init__()
+        self.patch, self.stride = patch, stride
+        self.width = 2 * min(channels * patch**2, 24)
+        self.register_buffer("filters", torch.zeros(self.width, channels, patch, patch))
+
+    def fit(self, images: Tensor) -> None:
+        patches = F.unfold(images, self.patch, stride=self.patch).transpose(1, 2).flatten(0, 1).cpu().double()
+        variances, directions = torch.linalg.eigh(patches.T @ patches / len(patches))
+        leading = (directions / (variances + 5e-3).sqrt()).T[-self.width // 2 :]
+        # Both signs, so that the activation loses nothing.
+        self.filters.copy_(torch.cat([leading, -leading]).reshape(self.filters.shape))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return F.relu(F.conv2d(images, self.filters, stride=self.stride)).contiguous(memory_format=torch.channels_last)
+
+
+class _Conv(nn.Conv2d):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, 3, padding=1, bias=False)
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        nn.init.dirac_(self.weight.data[: self.in_channels])
+
+
+def _activation(width: int) -> list[nn.Module]:
+    norm = nn.BatchNorm2d(width, momentum=0.3)
+    norm.weight.requires_grad_(False)  # the next filter can learn the scale
+    return [norm, nn.ReLU(inplace=True)]
+
+
+class _Summary(nn.Module):
+    """Each channel's maximum, scaled so that the head's curvature does not grow with the width."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return F.max_pool2d(maps, maps.shape[2:]).flatten(1) * (8 / maps.shape[1]) ** 0.5
+
+
+class ConvNet(Network):
+    gains_from_bfloat16 = True
+
+    def __init__(self, shape: Sequence[int], classes: int, widths: Sequence[int], patch: int, stride: int) -> None:
+        super().__init__()
+        whitening = _Whitening(shape[0], patch, stride)
+        stages = [
+            nn.Sequential(_Conv(a, b), nn.MaxPool2d(2), *_activation(b), _Conv(b, b), *_activation(b))
+            for a, b in pairwise([whitening.width, *widths])
+        ]
+        self.body = nn.Sequential(whitening, *stages, _Summary())
+        self.head = nn.Linear(widths[-1], classes)
+
+    def calibrate(self, sample: Tensor) -> None:
+        next(module for module in self.body.children() if isinstance(module, _Whitening)).fit(sample)

@@ -1,0 +1,66 @@
+"""What every model offers a method: features, a head, and the parts in between."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+
+class Network(nn.Module):
+    """A `body` that makes features and a linear `head` that makes logits. Both come back as float32."""
+
+    body: nn.Module
+    head: nn.Linear
+    gains_from_bfloat16 = False  # small layers lose more to the casts than they gain
+    bfloat16 = False
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.outputs(inputs)[1]
+
+    def outputs(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Features and logits."""
+        if self.bfloat16:
+            with torch.autocast(inputs.device.type, torch.bfloat16):
+                features = self.body(inputs).float()
+        else:
+            features = self.body(inputs)
+        return features, self.head(features)
+
+    def mixed_outputs(self, inputs: Tensor, partners: Tensor, weight: float) -> tuple[Tensor, Tensor]:
+        """`outputs` of weight·inputs + (1 - weight)·inputs[partners]. Tokens cannot be mixed, so their features are."""
+        if inputs.is_floating_point():
+            return self.outputs(torch.lerp(inputs[partners], inputs, weight))
+        features, logits = self.outputs(inputs)
+        return torch.lerp(features[partners], features, weight), torch.lerp(logits[partners], logits, weight)
+
+    def parts(self) -> list[nn.Module]:
+        """The stages that have weights, from the input to the head."""
+        return [*(part for part in self.body.children() if any(True for _ in part.parameters())), self.head]
+
+    def placed_on(self, device: torch.device) -> Self:
+        """Moved there, with its filters in channels-last memory."""
+        for module in self.to(device).modules():
+            if isinstance(module, nn.Conv2d):
+                module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return self
+
+    def calibrate(self, sample: Tensor) -> None:
+        """Set whatever a fresh network takes from the data rather than learns."""
+
+
+class Ensemble(nn.Module):
+    """The mean of its members' logits."""
+
+    def __init__(self, members: Sequence[Network]) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(members)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.stack([member(inputs) for member in self.members]).mean(0)
+
+
+def reinitialise(part: nn.Module) -> None:
+    for module in part.modules():
+        if callable(reset := getattr(module, "reset_parameters", None)):
+            reset()

@@ -1,0 +1,56 @@
+"""The user's own module, dressed as a Network."""
+
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from steadfit.errors import InputError
+from steadfit.models.network import Network
+
+
+class OwnModule(Network):
+    """Its last linear layer is taken for the head, and that layer's input for the features."""
+
+    def __init__(self, module: nn.Module, classes: int) -> None:
+        super().__init__()
+        self.module, self.classes = module, classes
+
+    def _last_linear(self) -> nn.Linear | None:
+        layers = [layer for layer in self.module.modules() if isinstance(layer, nn.Linear)]
+        return layers[-1] if layers and layers[-1].out_features == self.classes else None
+
+    def _logits(self, inputs: Tensor) -> Tensor:
+        if getattr(self.module, "main_input_name", None) == "input_ids":
+            output = self.module(input_ids=inputs.clamp(min=0), attention_mask=(inputs >= 0).long())
+        else:
+            output = self.module(inputs.contiguous())
+        logits = getattr(output, "logits", output)
+        if not isinstance(logits, Tensor) or logits.shape != (len(inputs), self.classes):
+            found = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
+            raise InputError(
+                f"The module returned {found} for {len(inputs)} rows; it must return one logit for each row "
+                f"and each of the {self.classes} classes."
+            )
+        return logits.float()
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        with torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.bfloat16):
+            return self._logits(inputs)
+
+    def outputs(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        head, seen = self._last_linear(), []
+        if head is None:
+            return (logits := self(inputs)), logits
+        with head.register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0])):
+            logits = self(inputs)
+        return seen[-1].flatten(1).float() if seen else logits, logits
+
+    def placed_on(self, device: torch.device) -> Self:
+        # Not channels-last, on which code that calls .view() breaks.
+        return self.to(device)
+
+    def parts(self) -> list[nn.Module]:
+        head = self._last_linear()
+        parts = [part for part in self.module.children() if any(True for _ in part.parameters())] or [self.module]
+        return parts if head is None else [*(part for part in parts if head not in part.modules()), head]

@@ -1,0 +1,110 @@
+"""Gradient switching: Yu, Jiang, Shi, Feng, Wang, Song and Sun, CVPR 2023 (Algorithm 1 of the supplement).
+
+Each row has a pool D of class directions, which starts at its given label. At every visit the row is trained towards
+a class drawn from its pool, so that a wrong label cannot push the network the same way epoch after epoch.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+Confidence = Literal["predicted", "given"]
+WARMUP = 15 / 200
+
+
+def draw_directions(pool: Tensor) -> Tensor:
+    """One class for each row, with probability D/ΣD."""
+    cumulative = pool.cumsum(1)
+    return (cumulative <= torch.rand_like(pool[:, :1]) * cumulative[:, -1:]).sum(1).clamp_(max=pool.shape[1] - 1)
+
+
+def updated_pool(
+    pool: Tensor,
+    probabilities: Tensor,
+    labels: Tensor,
+    progress: float,
+    predicted_weight: float | Tensor,
+    random_weight: float | Tensor,
+    *,
+    confidence: Confidence = "predicted",
+    renormalise: bool = False,
+    random_classes: Tensor | None = None,
+) -> Tensor:
+    """D + p_y·(1 - e/E)·onehot(y) + c·λ1·(e/E)·onehot(argmax p) + λ2·(e/E)·onehot(a random class).
+
+    `progress` is e/E, the weights λ1 and λ2 are numbers or one for each row, and c is max p or p_y.
+    """
+    p_given = probabilities.gather(1, labels[:, None])[:, 0]
+    p_predicted, predicted = probabilities.max(1)
+    if random_classes is None:
+        random_classes = torch.randint_like(labels, pool.shape[1])
+    c = p_predicted if confidence == "predicted" else p_given
+    votes = [
+        p_given * (1 - progress),
+        c * (predicted_weight * progress),
+        torch.ones_like(c) * (random_weight * progress),
+    ]
+    pool = pool.scatter_add(1, torch.stack([labels, predicted, random_classes], 1), torch.stack(votes, 1))
+    return pool / pool.sum(1, keepdim=True) if renormalise else pool
+
+
+class GradientSwitching(nn.Module):
+    """The GSS-SB loss. Call it as `criterion(logits, index, epoch)`, with `epoch` counted from 0.
+
+    `labels` holds the given class of every training row, and `index` says which rows the logits belong to. During the
+    first `warmup` share of the epochs, and in eval mode, it is cross-entropy on the given labels and no state changes.
+    The pools are in `state_dict()`; draws come from torch's global generator, as dropout's do.
+    """
+
+    labels: Tensor
+    pool: Tensor
+
+    def __init__(
+        self,
+        labels: Tensor | Sequence[int] | Any,
+        num_classes: int,
+        epochs: int,
+        *,
+        predicted_weight: float = 2.0,
+        random_weight: float = 1.0,
+        warmup: float = WARMUP,
+        confidence: Confidence = "predicted",
+        renormalise: bool = False,
+    ) -> None:
+        super().__init__()
+        labels = labels.clone() if isinstance(labels, Tensor) else torch.tensor(labels)
+        if labels.ndim != 1 or (labels != labels.long()).any() or ((labels < 0) | (labels.long() >= num_classes)).any():
+            raise ValueError(f"labels must hold one class from 0 to {num_classes - 1} for each training row.")
+        if epochs < 1:
+            raise ValueError(f"epochs must be at least 1, not {epochs}.")
+        if confidence not in ("predicted", "given"):
+            raise ValueError(f"confidence must be 'predicted' or 'given', not {confidence!r}.")
+        self.epochs, self.warmup_epochs = epochs, math.ceil(warmup * epochs - 1e-9)
+        self.predicted_weight, self.random_weight = predicted_weight, random_weight
+        self.confidence, self.renormalise = confidence, renormalise
+        self.register_buffer("labels", labels.long())
+        self.register_buffer("pool", F.one_hot(self.labels, num_classes).float())
+
+    def forward(self, logits: Tensor, index: Tensor, epoch: int) -> Tensor:
+        if self.pool.device != logits.device or self.pool.dtype != torch.float32:
+            self.to(logits.device, torch.float32)
+        index = torch.as_tensor(index, device=logits.device)
+        logits, labels = logits.float(), self.labels[index]
+        if not self.training or epoch < self.warmup_epochs:
+            return F.cross_entropy(logits, labels)
+        pool = self.pool[index]
+        self.pool[index] = updated_pool(
+            pool,
+            logits.detach().softmax(1),
+            labels,
+            min((epoch + 1) / self.epochs, 1.0),
+            self.predicted_weight,
+            self.random_weight,
+            confidence=self.confidence,
+            renormalise=self.renormalise,
+        )
+        return F.cross_entropy(logits, draw_directions(pool))

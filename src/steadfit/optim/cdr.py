@@ -1,0 +1,85 @@
+"""CDR: Xia, Liu, Han, Gong, Wang, Ge and Chang, "Robust early-learning", ICLR 2021."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+from torch.optim.optimizer import Optimizer, ParamsT
+
+from steadfit.optim.fused import FusedStep
+from steadfit.optim.portable import PortableStep, Slot
+from steadfit.optim.threshold import kth_largest
+
+
+class CDR(Optimizer):
+    """SGD in which only the critical weights follow the gradient, while the rest merely decay.
+
+    Each step scores every weight by |w·g|. The top share 1-τ, ties included, is critical (m = 1):
+
+        rule="code":   w ← w - lr·((1-τ)·m·g + weight_decay·w)         biases and norm layers take plain SGD steps
+        rule="paper":  w ← w - lr·((1-τ)·m·g + weight_decay·sign(w))   every parameter is ranked
+
+    With momentum, the whole bracket enters the buffer, as in `torch.optim.SGD`. Parameter groups with the same
+    `noise_rate` (τ) share one ranking. Parameters without a gradient are neither ranked nor changed.
+    """
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float = 0.01,
+        *,
+        noise_rate: float,
+        momentum: float = 0.0,
+        weight_decay: float = 0.0,
+        rule: Literal["code", "paper"] = "code",
+    ) -> None:
+        super().__init__(
+            params,
+            {"lr": lr, "noise_rate": noise_rate, "momentum": momentum, "weight_decay": weight_decay, "rule": rule},
+        )
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        group = self.defaults | param_group
+        if not 0 <= group["noise_rate"] < 1:
+            raise ValueError(f"noise_rate must be at least 0 and below 1, not {group['noise_rate']}.")
+        for name in ("lr", "momentum", "weight_decay"):
+            if not group[name] >= 0:
+                raise ValueError(f"{name} must be at least 0, not {group[name]}.")
+        if group["rule"] not in ("code", "paper"):
+            raise ValueError(f"rule must be 'code' or 'paper', not {group['rule']!r}.")
+        super().add_param_group(param_group)
+
+    @torch.no_grad()
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        with torch.enable_grad():
+            loss = None if closure is None else closure()
+
+        slots_by_rate: dict[float, list[Slot]] = defaultdict(list)
+        for group in self.param_groups:
+            for weight in group["params"]:
+                if weight.grad is not None:
+                    ranked = group["rule"] == "paper" or weight.ndim >= 2
+                    slots_by_rate[group["noise_rate"] if ranked else 0.0].append(self._slot(weight, weight.grad, group))
+
+        for noise_rate, slots in slots_by_rate.items():
+            step = FusedStep(slots) if all(map(FusedStep.supports, slots)) else PortableStep(slots)
+            critical = math.floor((1 - noise_rate) * step.size + 1e-6)  # (1 - 0.8)·10 is 1.99… in floating point
+            step.update(threshold=kth_largest(step, critical), scale=1 - noise_rate)
+        return loss
+
+    def _slot(self, weight: Tensor, grad: Tensor, group: dict[str, Any]) -> Slot:
+        velocity = None
+        if group["momentum"]:
+            state = self.state[weight]
+            velocity = state.get("momentum_buffer")
+            if velocity is None:
+                velocity = state["momentum_buffer"] = torch.zeros_like(weight)
+            elif velocity.stride() != weight.stride():  # loaded from a checkpoint with another memory layout
+                velocity = state["momentum_buffer"] = torch.empty_like(weight).copy_(velocity)
+        l1, l2 = (group["weight_decay"], 0.0) if group["rule"] == "paper" else (0.0, group["weight_decay"])
+        return Slot(
+            weight, grad.to_dense() if grad.is_sparse else grad, velocity, float(group["lr"]), group["momentum"], l1, l2
+        )

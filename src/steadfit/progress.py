@@ -1,0 +1,58 @@
+"""Messages and progress bars on stderr. Both are silent unless the `steadfit` logger shows INFO."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+log = logging.getLogger("steadfit")
+
+SECONDS_BETWEEN_LINES = 30
+
+
+@contextmanager
+def narrated(enabled: bool = True) -> Iterator[None]:
+    if not enabled or log.handlers:
+        yield
+        return
+    handler, level, propagate = logging.StreamHandler(sys.stderr), log.level, log.propagate
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+        log.propagate = propagate
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+@contextmanager
+def progress_bar(title: str, total: float, done: float = 0) -> Iterator[Callable[[float], None]]:
+    """Yields a function that takes the amount done so far. A log file gets an occasional line instead of a bar."""
+    if not log.isEnabledFor(logging.INFO):
+        yield lambda _: None
+    elif sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import Progress
+
+        with Progress(console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
+            task = bar.add_task(title, total=total, completed=done)
+            yield lambda now_done: bar.update(task, completed=now_done)
+    else:
+        started = last_line = time.monotonic()
+
+        def report(now_done: float) -> None:
+            nonlocal last_line
+            if (now := time.monotonic()) - last_line > SECONDS_BETWEEN_LINES and now_done > done:
+                last_line, left = now, (now - started) * (total - now_done) / (now_done - done)
+                log.info(f"{title}: {now_done / total:.0%}, {duration(left)} left")
+
+        yield report

@@ -1,0 +1,78 @@
+"""The processes that `torchrun` started. Alone, every operation here returns its input."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from steadfit.hardware import choose_device
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Ranks:
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def share(self, rows: Tensor) -> Tensor:
+        """This rank's stretch of `rows`; `gathered` puts the stretches together again in order."""
+        return rows if self.size == 1 else rows.tensor_split(self.size)[self.rank]
+
+    def gathered(self, part: Tensor) -> Tensor:
+        if self.size == 1:
+            return part
+        lengths = self.each(len(part))
+        padded = part.new_zeros((max(lengths), *part.shape[1:]))
+        padded[: len(part)] = part
+        parts = [torch.empty_like(padded) for _ in lengths]
+        dist.all_gather(parts, padded)
+        return torch.cat([part[:length] for part, length in zip(parts, lengths, strict=True)])
+
+    def each(self, value: T) -> list[T]:
+        """Every rank's `value`."""
+        values = [value] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, value)
+        return values
+
+    def sum_in_place(self, tensors: Iterable[Tensor], scale: float = 1.0) -> None:
+        """One message for all the tensors."""
+        if self.size > 1 and (tensors := list(tensors)):
+            flat = torch.cat([tensor.reshape(-1) for tensor in tensors])
+            dist.all_reduce(flat)
+            for tensor, total in zip(
+                tensors, flat.mul_(scale).split([tensor.numel() for tensor in tensors]), strict=True
+            ):
+                tensor.copy_(total.view(tensor.shape))
+
+
+@contextmanager
+def joined(device_name: str | None) -> Iterator[Ranks]:
+    """Join the other ranks, if there are any."""
+    device = choose_device(device_name, int(os.environ.get("LOCAL_RANK", 0)))
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield Ranks(device)
+        return
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    store, rank, size = next(dist.rendezvous("env://"))
+    # The store outlives a restart by torchrun, and would still hold the dead ranks' addresses.
+    store = dist.PrefixStore(f"attempt-{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store)
+    backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+    dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=timedelta(hours=2))
+    try:
+        yield Ranks(device, rank, size)
+    finally:
+        dist.destroy_process_group()

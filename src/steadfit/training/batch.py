@@ -1,0 +1,49 @@
+"""The rows of one step."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from torch import Tensor
+
+if TYPE_CHECKING:
+    from steadfit.training.context import Context
+
+
+class Batch:
+    """`labels` are the given classes, `index` says which training rows these are, `progress` runs from 0 to 1."""
+
+    def __init__(self, run: "Context", index: Tensor, companions: Sequence["Batch"] = ()) -> None:
+        self._run = run
+        self.index = index
+        self.labels = run.labels.index_select(0, index)
+        self.progress = run.progress
+        self.companions = companions  # one for each further stream; empty if its stream is
+
+    def __len__(self) -> int:
+        return self.index.shape[0]
+
+    @cached_property
+    def rows(self) -> Tensor:
+        """Positions in the data, where `index` counts training rows only."""
+        return self._run.train_rows.index_select(0, self.index)
+
+    @cached_property
+    def _stored(self) -> Tensor:
+        return self._run.inputs.take(self.rows)
+
+    @cached_property
+    def inputs(self) -> Tensor:
+        """The usual view."""
+        return self.view()
+
+    def view(self, strong: bool = False) -> Tensor:
+        """Another random view of the same rows."""
+        return self._run.inputs.view(self._stored, self._run.augment, strong)
+
+    def logits(self, network: int = 0) -> Tensor:
+        """On the usual view. The first network's are the training dynamics that the audit reads."""
+        logits = self._run.networks[network](self.inputs)
+        if network == 0:
+            self._run.dynamics.record(self.rows, logits)
+        return logits

@@ -1,0 +1,101 @@
+"""Checkpoints: one safetensors file for each training of a fit, replaced atomically."""
+
+import json
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from steadfit.errors import InputError
+from steadfit.files import replacing
+
+FORMAT = 1
+WORK_PER_SAVE = 20  # after a save, this many times its duration passes before the next
+
+Snapshot = tuple[dict[str, Tensor], dict[str, Any]]
+
+
+class Stopped(KeyboardInterrupt):
+    """A signal ended training, after a checkpoint was written."""
+
+    def __init__(self, signal_number: int) -> None:
+        self.signal_number = signal_number
+
+
+@dataclass
+class Checkpoints:
+    """`identity` is the data and the settings: a checkpoint made under any others is refused."""
+
+    folder: Path
+    identity: dict[str, Any]
+    _next_save: float = 0.0
+
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._next_save
+
+    def save(self, name: str, snapshot: Snapshot) -> None:
+        started, (tensors, facts) = time.monotonic(), snapshot
+        header = json.dumps({"format": FORMAT, "identity": self.identity, "facts": facts})
+        with replacing(self.folder / f"{name}.safetensors") as draft:
+            draft.write_bytes(save(portable(tensors), {"steadfit": header}))
+        self._next_save = time.monotonic() + WORK_PER_SAVE * (time.monotonic() - started)
+
+    def load(self, name: str) -> Snapshot | None:
+        path = self.folder / f"{name}.safetensors"
+        if not path.exists():
+            return None
+        with self._opened(path) as (file, facts):
+            return {key: file.get_tensor(key) for key in file.keys()}, facts  # noqa: SIM118
+
+    def verify(self) -> None:
+        """Refuse foreign checkpoints now, rather than when training reaches them."""
+        for path in self.folder.glob("[!.]*.safetensors"):
+            with self._opened(path):
+                pass
+
+    @contextmanager
+    def _opened(self, path: Path) -> Iterator[tuple[Any, dict[str, Any]]]:
+        try:
+            file = safe_open(path, "pt")
+            header = json.loads(file.metadata()["steadfit"])
+        except (SafetensorError, KeyError, TypeError, ValueError):
+            raise InputError(f"The checkpoint {path} is damaged; start again with --overwrite.") from None
+        if header["format"] > FORMAT:
+            raise InputError(f"The checkpoint {path} comes from a newer steadfit; upgrade to resume it.")
+        for key, now in json.loads(json.dumps(self.identity)).items():
+            # A setting that the checkpoint's version did not have cannot differ.
+            if (then := header["identity"].get(key, now)) != now:
+                raise InputError(
+                    f"The checkpoint in {self.folder} was made with {key} = {then}, not {now}; "
+                    "resume with the same data and settings, or start again with --overwrite."
+                )
+        with file:
+            yield file, header["facts"]
+
+
+def portable(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Copies as safetensors wants them: contiguous, on the CPU, and sharing no memory."""
+    return {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
+
+
+@contextmanager
+def deferred_signals(enabled: bool) -> Iterator[list[int]]:
+    """Collect Ctrl-C and SIGTERM in a list, so that training can stop between two steps."""
+    received: list[int] = []
+    numbers = (
+        (signal.SIGINT, signal.SIGTERM) if enabled and threading.current_thread() is threading.main_thread() else ()
+    )
+    previous = {number: signal.signal(number, lambda number, _: received.append(number)) for number in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

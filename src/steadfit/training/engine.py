@@ -1,0 +1,380 @@
+"""The training loop."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from steadfit.errors import InputError
+from steadfit.hardware import is_fast_at_bfloat16
+from steadfit.models.network import Ensemble, Network, reinitialise
+from steadfit.progress import progress_bar
+from steadfit.ranks import Ranks
+from steadfit.training.batch import Batch
+from steadfit.training.checkpoints import Checkpoints, Snapshot, Stopped, deferred_signals
+from steadfit.training.context import Context, Task
+from steadfit.training.method import Method
+from steadfit.training.optimizers import follow_schedule, new_optimizer
+from steadfit.training.recipe import Recipe
+from steadfit.training.rows import RowState
+from steadfit.training.scoring import evaluating, scan
+from steadfit.training.seeds import own_randomness, reseed
+from steadfit.training.selection import ChosenEpoch
+
+# Called after each epoch, in eval mode; what it returns joins the history. It can influence nothing.
+Observer = Callable[[Context], Mapping[str, float]]
+
+CALIBRATION_ROWS = 256
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where training happens; shared by all the trainings of one fit."""
+
+    ranks: Ranks
+    seed: int = 0
+    checkpoints: Checkpoints | None = None
+
+
+@dataclass(frozen=True)
+class Trained:
+    """As at the chosen epoch, which is the line of `history` whose `chosen` is true."""
+
+    networks: list[Network]
+    history: list[dict[str, Any]]
+    dynamics: RowState
+
+
+def train(
+    task: Task,
+    method: Method,
+    recipe: Recipe,
+    new_network: Callable[[], Network],
+    site: Site,
+    name: str = "training",
+    observer: Observer | None = None,
+) -> Trained:
+    """`name` titles the progress bar and the checkpoint, and sets this training's randomness apart from others'."""
+    with own_randomness(site.ranks.device), torch.enable_grad():
+        return _Engine(task, method, recipe, new_network, site, name, observer).train()
+
+
+class _Engine:
+    def __init__(
+        self,
+        task: Task,
+        method: Method,
+        recipe: Recipe,
+        new_network: Callable[[], Network],
+        site: Site,
+        name: str,
+        observer: Observer | None,
+    ) -> None:
+        self.task, self.method, self.recipe, self.site, self.name = task, method, recipe, site, name
+        self.ranks, self.new_network, self.observer = site.ranks, new_network, observer
+        self.reseed("setup")
+        self.run = Context(task, recipe, [self.fresh_network(twin=i > 0) for i in range(method.networks)], self.ranks)
+        vars(method)["run"] = self.run
+        method.setup()
+        self.stages = [stage for stage in method.stages(recipe.epochs) if stage.epochs > 0]
+        self.trainable = [p for p in self.run.modules.parameters() if p.requires_grad]
+        self.chosen = ChosenEpoch()
+        self.optimizers: list[torch.optim.Optimizer] = []
+        # Of the epoch in progress: each stream's rows in the order of their visits, and sums of the loss terms.
+        self.orders: list[Tensor] = []
+        self.totals: dict[str, Tensor] = {}
+
+    def reseed(self, *position: object) -> None:
+        reseed(self.ranks.device, self.site.seed, self.name, *position)
+
+    def fresh_network(self, twin: bool) -> Network:
+        network = self.new_network()
+        if twin:  # copies of a pretrained network would otherwise be identical
+            reinitialise(network.parts()[-1])
+        rows = torch.as_tensor(self.task.train_rows)
+        network.calibrate(self.task.inputs.take(rows[:: math.ceil(len(rows) / CALIBRATION_ROWS)]))
+        fast = network.gains_from_bfloat16 and is_fast_at_bfloat16(self.ranks.device)
+        network.bfloat16 = fast if self.recipe.precision == "auto" else self.recipe.precision == "bfloat16"
+        return network.placed_on(self.ranks.device)
+
+    def train(self) -> Trained:
+        run, checkpoints = self.run, self.site.checkpoints
+        saved = checkpoints.load(self.name) if checkpoints and self.ranks.leads else None
+        if saved := self.ranks.each(saved)[0]:
+            self.restore(saved)
+        total = sum(stage.epochs for stage in self.stages)
+        with (
+            deferred_signals(checkpoints is not None) as signals,
+            progress_bar(self.name.capitalize(), total, len(run.history)) as show,
+        ):
+            while run.stage_index < len(self.stages):
+                if run.epoch == 0 and not self.orders:
+                    self.begin_stage()
+                self.train_epoch(signals, show)
+                run.epoch += 1
+                if run.epoch == run.stage.epochs:
+                    run.stage_index, run.epoch = run.stage_index + 1, 0
+                if checkpoints and (checkpoints.is_due() or len(run.history) == total):
+                    self.save()
+        if signal_number := max(self.ranks.each(max(signals, default=0))):
+            raise Stopped(signal_number)
+
+        self.load_chosen()
+        run.modules.eval().zero_grad()
+        self.unfreeze()
+        history = [line | {"chosen": number == self.chosen.line} for number, line in enumerate(run.history)]
+        del vars(self.method)["run"]
+        return Trained(run.networks, history, run.dynamics.average)
+
+    # Stages
+
+    def begin_stage(self) -> None:
+        run, stage = self.run, self.stages[self.run.stage_index]
+        self.reseed("stage", run.stage_index)
+        if stage.start == "best":
+            self.load_chosen()
+        for i, network in enumerate(run.networks):
+            if stage.start == "fresh":
+                network.load_state_dict(self.fresh_network(twin=i > 0).state_dict())
+            for part in network.parts()[::-1][: stage.renew]:
+                reinitialise(part)
+        if not stage.keep_best:
+            self.chosen = ChosenEpoch()
+        self.equip_stage()
+
+    def equip_stage(self) -> None:
+        run = self.run
+        run.stage = stage = self.stages[run.stage_index]
+        recipe = replace(
+            self.recipe, lr=self.recipe.lr * stage.lr_scale, schedule=stage.schedule or self.recipe.schedule
+        )
+        if stage.adam_lr is not None:
+            recipe = replace(recipe, optimizer="adamw", lr=stage.adam_lr, weight_decay=0.0)
+        self.stage_recipe = recipe
+        run.batch_size = stage.batch_size or recipe.batch_size
+
+        self.unfreeze()
+        self.optimizers = []
+        for i, network in enumerate(run.networks):
+            if stage.freeze:
+                renewed = {p for part in network.parts()[::-1][: stage.renew] for p in part.parameters()}
+                for parameter in set(network.parameters()) - renewed:
+                    parameter.requires_grad_(False)
+            parameters = [*network.parameters(), *(run.modules["attached"].parameters() if i == 0 else ())]
+            self.optimizers.append(new_optimizer(recipe, [p for p in parameters if p.requires_grad], run.noise_rate))
+
+    def unfreeze(self) -> None:
+        for parameter in self.trainable:
+            parameter.requires_grad_(True)
+
+    # Epochs
+
+    def train_epoch(self, signals: list[int], show: Callable[[float], None]) -> None:
+        run, started = self.run, time.perf_counter()
+        run.modules.train()
+        if not self.orders:
+            self.begin_epoch()
+        steps = self.steps_in(len(self.orders[0]))
+        batches = [order.tensor_split(steps) if steps else () for order in self.orders]
+        while run.step < steps:
+            stop = self.train_step([stream[run.step] for stream in batches], steps, max(signals, default=0))
+            run.step += 1
+            show(len(run.history) + run.step / steps)
+            if stop:
+                run.agree()
+                self.mean_losses()
+                self.save()
+                raise Stopped(stop)
+        run.agree()
+        line = {
+            "epoch": len(run.history) + 1,
+            "stage": run.stage.name,
+            "stage_index": run.stage_index,
+        } | self.mean_losses()
+        self.orders, self.totals, run.step = [], {}, 0
+        self.reseed("end", run.stage_index, run.epoch)
+        self.method.end_epoch()
+        self.validate(line)
+        line["seconds"] = time.perf_counter() - started
+        if self.observer:
+            with evaluating(run.modules):
+                line |= self.observer(run)
+        run.history.append(line)
+
+    def steps_in(self, rows: int) -> int:
+        # Batches are of nearly equal size, and give every rank the two rows that batch norm needs.
+        return min(math.ceil(rows / self.run.batch_size), rows // (2 * self.ranks.size))
+
+    def begin_epoch(self) -> None:
+        run = self.run
+        self.reseed("begin", run.stage_index, run.epoch)
+        run.progress = run.epoch / run.stage.epochs
+        self.method.begin_epoch()
+        streams = self.method.streams()
+        for state in run.row_states.values():
+            state.forget_writes()
+        visits = max(len(streams[0]), 2 * self.ranks.size) if len(streams[0]) else 0
+        self.orders = [_cycled(stream, visits) for stream in streams]
+
+    def train_step(self, indices: list[Tensor], steps: int, signal_number: int) -> int:
+        """Returns the signal that any rank has received, or 0."""
+        run, ranks = self.run, self.ranks
+        self.reseed(run.stage_index, run.epoch, run.step, ranks.rank)
+        run.progress = (run.epoch + (run.step + 0.5) / steps) / run.stage.epochs
+        batch = Batch(run, ranks.share(indices[0]), [Batch(run, ranks.share(index)) for index in indices[1:]])
+
+        losses = self.method.step(batch)
+        terms = losses if isinstance(losses, Mapping) else {"": losses}
+        terms = {name: term.mean() if term.ndim else term for name, term in terms.items()}
+        if ranks.size > 1:
+            terms = {name: term * (len(batch) / len(indices[0])) for name, term in terms.items()}
+        first, *others = terms.values()
+        loss = sum(others, first)
+        for parameter in self.trainable:
+            parameter.grad = None
+        if loss.requires_grad:
+            loss.backward()
+        if ranks.size > 1:
+            signal_number = self.sum_gradients(signal_number)
+
+        for optimizer in self.optimizers:
+            if self.recipe.clip:
+                torch.nn.utils.clip_grad_norm_(
+                    [p for group in optimizer.param_groups for p in group["params"]], self.recipe.clip
+                )
+            follow_schedule(optimizer, self.stage_recipe, run.progress, run.noise_rate)
+            optimizer.step()
+        for learned in run.learned:
+            learned.step()
+        for name, term in terms.items():
+            self.totals[name] = self.totals[name] + term.detach() if name in self.totals else term.detach()
+        return signal_number
+
+    def sum_gradients(self, signal_number: int) -> int:
+        parameters = [p for p in self.trainable if p.requires_grad]
+        # Which gradients exist, and whether to stop, travel in the same message.
+        flags = torch.tensor(
+            [*(p.grad is not None for p in parameters), signal_number, signal_number > 0], device=self.ranks.device
+        ).float()
+        gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
+        self.ranks.sum_in_place([*gradients, flags])
+        *used, signal_sum, signalled = flags.tolist()
+        for parameter, gradient, is_used in zip(parameters, gradients, used, strict=True):
+            parameter.grad = gradient if is_used else None
+        return int(signal_sum / signalled) if signalled else 0
+
+    def mean_losses(self) -> dict[str, float]:
+        terms: dict[str, float] = {}
+        for totals in self.ranks.each({name: total.item() for name, total in self.totals.items()}):
+            for name, total in totals.items():
+                terms[name] = terms.get(name, 0.0) + total / self.run.step
+        loss = sum(terms.values())
+        if not math.isfinite(loss):
+            raise InputError(
+                f"The loss became {loss} in epoch {len(self.run.history) + 1}; "
+                f"try a learning rate below {self.recipe.lr:g} with --set lr=RATE."
+            )
+        return {"loss": loss} | {f"loss_{name}": value for name, value in terms.items() if name}
+
+    def validate(self, line: dict[str, Any]) -> None:
+        run, task, model = self.run, self.task, Ensemble(self.run.networks)
+        if not len(task.validation_rows):
+            self.chosen.line = len(run.history)
+            return
+        rows = torch.as_tensor(task.validation_rows, device=self.ranks.device)
+        labels = torch.as_tensor(task.labels[task.validation_rows], device=self.ranks.device)
+
+        def agrees(x: Tensor, positions: Tensor) -> Tensor:
+            run.dynamics.record(rows[positions], logits := model(x))
+            return (self.method.as_given(logits).argmax(1) == labels[positions]).float()
+
+        for state in run.row_states.values():
+            state.forget_writes()
+        with evaluating(run.modules):
+            line["validation_accuracy"] = accuracy = scan(run.inputs, rows, agrees, self.ranks).double().mean().item()
+        run.dynamics.flush()
+        run.dynamics.average.share_writes()
+        self.chosen.consider(len(run.history), accuracy, len(rows), self.method.stops_early, self.model_tensors)
+
+    # State
+
+    def model_tensors(self) -> dict[str, Tensor]:
+        """What belongs to the chosen epoch. These are the live tensors, not copies."""
+        modules = {
+            name: tensor
+            for name, tensor in self.run.modules.state_dict().items()
+            if name.startswith(("networks.", "attached."))
+        }
+        return modules | {f"dynamics.{part}": tensor for part, tensor in self.run.dynamics.average.tensors.items()}
+
+    def load_chosen(self) -> None:
+        live = self.model_tensors()
+        for name, tensor in self.chosen.tensors.items():
+            live[name].copy_(tensor)
+
+    def save(self) -> None:
+        if not self.site.checkpoints:
+            return
+        run = self.run
+        totals = self.ranks.each({name: total.item() for name, total in self.totals.items()}) if self.orders else []
+        if not self.ranks.leads:
+            return
+        groups: dict[str, Mapping[str, Tensor]] = {
+            "live": run.modules.state_dict() | run.row_tensors(),
+            "chosen": self.chosen.tensors,
+            "orders": {str(i): order for i, order in enumerate(self.orders)},
+        }
+        if run.epoch or self.orders:
+            for i, optimizer in enumerate(self.optimizers):
+                states = optimizer.state_dict()["state"].items()
+                groups[f"optimizer{i}"] = {
+                    f"{number}.{key}": value for number, state in states for key, value in state.items()
+                }
+        facts = {
+            "position": [run.stage_index, run.epoch, run.step],
+            "history": run.history,
+            "chosen": [self.chosen.line, self.chosen.best_accuracy],
+            "totals": {name: sum(part.get(name, 0.0) for part in totals) for name in self.totals},
+        }
+        tensors = {f"{group}/{name}": tensor for group, named in groups.items() for name, tensor in named.items()}
+        self.site.checkpoints.save(self.name, (tensors, facts))
+
+    def restore(self, snapshot: Snapshot) -> None:
+        (tensors, facts), run, device = snapshot, self.run, self.ranks.device
+
+        def group(prefix: str) -> dict[str, Tensor]:
+            return {name.split("/", 1)[1]: t.to(device) for name, t in tensors.items() if name.startswith(f"{prefix}/")}
+
+        run.stage_index, run.epoch, run.step = facts["position"]
+        run.history = facts["history"]
+        live = group("live")
+        for name, tensor in (run.modules.state_dict() | run.row_tensors()).items():
+            tensor.copy_(live[name])
+        self.chosen = ChosenEpoch(facts["chosen"][0], facts["chosen"][1], group("chosen"))
+        self.orders = [order for _, order in sorted(group("orders").items(), key=lambda item: int(item[0]))]
+        self.totals = {
+            name: torch.tensor(total * self.ranks.leads, device=device) for name, total in facts["totals"].items()
+        }
+        if run.epoch or self.orders:
+            self.equip_stage()
+            for i, optimizer in enumerate(self.optimizers):
+                parameters = [p for parameter_group in optimizer.param_groups for p in parameter_group["params"]]
+                for name, saved in group(f"optimizer{i}").items():
+                    number, key = name.split(".")
+                    parameter = parameters[int(number)]
+                    # Fused steps need their buffers in the parameter's memory layout.
+                    optimizer.state[parameter][key] = (
+                        saved if key == "step" else torch.empty_like(parameter).copy_(saved)
+                    )
+
+
+def _cycled(rows: Tensor, visits: int) -> Tensor:
+    """Shuffled passes over `rows`, cut to length."""
+    if not len(rows) or not visits:
+        return rows[:0]
+    passes = torch.rand(math.ceil(visits / len(rows)), len(rows), dtype=torch.float64).argsort(1)
+    return rows[passes.flatten()[:visits].to(rows.device)]

@@ -1,0 +1,48 @@
+"""The optimizer that a recipe asks for, and its schedule."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import nn
+from torch.optim import Optimizer
+
+from steadfit.training.recipe import Recipe
+
+
+def new_optimizer(recipe: Recipe, parameters: Sequence[nn.Parameter], noise_rate: float) -> Optimizer:
+    fused = all(parameter.device.type in ("cpu", "cuda") for parameter in parameters)
+    if recipe.optimizer == "adamw":
+        return torch.optim.AdamW(parameters, recipe.lr, weight_decay=recipe.weight_decay, fused=fused)
+    if recipe.optimizer == "cdr":
+        from steadfit.optim.cdr import CDR
+
+        return CDR(
+            parameters,
+            recipe.lr,
+            noise_rate=noise_rate,
+            momentum=recipe.momentum,
+            weight_decay=recipe.weight_decay,
+            rule=recipe.cdr_rule,
+        )
+    if recipe.optimizer == "muon":
+        from steadfit.optim.muon import Muon
+
+        others = {"filters": False, "momentum": 0.85, "weight_decay": recipe.weight_decay}
+        groups = [
+            {"params": [p for p in parameters if p.ndim == 4]},
+            {"params": [p for p in parameters if p.ndim != 4], **others},
+        ]
+        return Muon(groups, recipe.lr, recipe.momentum)
+    optimizer = torch.optim.SGD(parameters, recipe.lr, recipe.momentum, weight_decay=recipe.weight_decay, fused=fused)
+    if recipe.momentum:
+        # The fused step fails if some parameters have a buffer and others, unused so far, have none.
+        for parameter in parameters:
+            optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+    return optimizer
+
+
+def follow_schedule(optimizer: Optimizer, recipe: Recipe, progress: float, noise_rate: float) -> None:
+    for group in optimizer.param_groups:
+        group["lr"] = recipe.lr * recipe.lr_factor(progress)
+        if "noise_rate" in group and recipe.cdr_ramp:
+            group["noise_rate"] = noise_rate * min(progress / recipe.cdr_ramp, 1)

@@ -1,0 +1,41 @@
+"""Passes over many rows without training."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+from steadfit.data.batches import Inputs
+from steadfit.ranks import Ranks
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    was_training = module.training
+    try:
+        with torch.no_grad():
+            module.eval()
+            yield
+    finally:
+        module.train(was_training)
+
+
+def chunk_rows(inputs: Inputs) -> int:
+    """Few enough rows for their activations to stay small."""
+    if len(inputs.shape) > 1:
+        return max(8, min(512, 400_000 // math.prod(inputs.shape)))
+    return 64 if inputs.holds_tokens else max(64, min(2048, 4_000_000 // inputs.shape[0]))
+
+
+def scan(inputs: Inputs, rows: Tensor, measure: Callable[[Tensor, Tensor], Tensor], ranks: Ranks) -> Tensor:
+    """`measure(x, positions in rows)` for all rows, a chunk at a time, shared out among the ranks.
+
+    Only its results are kept, so reduce inside it: N×K logits may not fit in memory.
+    """
+    positions = torch.arange(len(rows), device=ranks.device)
+    shared = len(rows) >= ranks.size
+    chunks = (ranks.share(positions) if shared else positions).split(chunk_rows(inputs))
+    measured = torch.cat([measure(inputs.take(rows[chunk]), chunk) for chunk in chunks])
+    return ranks.gathered(measured) if shared else measured
