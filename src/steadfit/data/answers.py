@@ -1,0 +1,59 @@
+"""Reading a person's answers: checked.csv, a filled-in queue, or a file of true labels."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from steadfit.data.cells import cell_text, is_missing, parse_number, to_texts
+from steadfit.data.tables import JSON_LINES, PARQUET, name_key, read_table
+from steadfit.data.wording import listed
+from steadfit.data.write import unescape
+from steadfit.errors import InputError
+
+# A spreadsheet writes truth values in its user's language.
+_TRUE = {"true", "1", "yes", "y", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"}
+_FALSE = {"", "false", "0", "no", "n", "falsch", "faux", "falso", "onwaar"}
+
+
+def read_answers(path: str | Path, encoding: str | None = None) -> pd.DataFrame:
+    """The columns row (int), label and key (str, or None where empty) and sampled (bool), in the file's order."""
+    path = Path(path)
+    frame = read_table(path, encoding, ["row", "label"]).frame
+    # The first of a name wins, since a queue ends with the user's own columns.
+    found = {name_key(name): frame[name] for name in reversed(frame.columns)}
+    if missing := [name for name in ("row", "label") if name not in found]:
+        raise InputError(
+            f"{path} has no column {listed(missing)}; answers need the columns row and label, "
+            f"and it has {listed(frame.columns, 20) or 'none'}."
+        )
+    empty = pd.Series([""] * len(frame), dtype=object)
+    labels = [None if is_missing(cell) else cell_text(cell) for cell in found["label"].tolist()]
+    if path.suffix.lower() not in (*PARQUET, *JSON_LINES):
+        labels = [unescape(label) for label in labels]
+    return pd.DataFrame(
+        {
+            "row": np.array([_row_number(path, text) for text in to_texts(found["row"])], dtype=np.int64),
+            "label": pd.Series(labels, dtype=object),
+            "key": pd.Series([text.lower() or None for text in to_texts(found.get("key", empty))], dtype=object),
+            "sampled": np.array([_truth(path, text) for text in to_texts(found.get("sampled", empty))], dtype=bool),
+        }
+    )
+
+
+def _row_number(path: Path, text: str) -> int:
+    # Both marks are tried because a spreadsheet may write row 1234 as 1,234 or as 1.234.
+    readings = {number for number in (parse_number(text, "."), parse_number(text, ",")) if number is not None}
+    whole = [int(number) for number in readings if number.is_integer() and 0 <= number < 2**53]
+    if not whole:
+        raise InputError(
+            f"{path} has {repr(text) if text else 'an empty cell'} in its row column; "
+            "give each answer the row number that labels.csv shows."
+        )
+    return max(whole)
+
+
+def _truth(path: Path, text: str) -> bool:
+    if text.lower() not in _TRUE | _FALSE:
+        raise InputError(f"{path} has {text!r} in its sampled column; write true or false, or leave the cell empty.")
+    return text.lower() in _TRUE

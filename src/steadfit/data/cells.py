@@ -1,0 +1,168 @@
+"""Reading a column's cells as text, numbers or dates."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from datetime import datetime, time
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from steadfit.errors import warn
+
+DecimalMark = Literal[".", ","]
+
+# These stand for "no value" among numbers and dates only. Among labels and categories they are words like any other.
+PLACEHOLDERS = ["", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "nil", "missing", "?", ".", "-", "--", "–", "—"]
+PLACEHOLDERS += ["\\n", "<na>", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"]
+
+_NAMED_NUMBERS = {"true": 1.0, "false": 0.0, "inf": np.inf, "infinity": np.inf, "∞": np.inf}
+_CURRENCY = re.compile(r"[$€£¥₹₩₽]|^(?:usd|eur|gbp|chf)|(?:usd|eur|gbp|chf)$")
+_NUMBER = {
+    ".": re.compile(r"(?:[1-9]\d{0,2}(?:,\d\d)*(?:[, '’]\d{3})+|\d+|(?=\.\d))(?:\.\d*)?(?:e[+-]?\d+)?"),
+    ",": re.compile(r"(?:[1-9]\d{0,2}(?:[. '’]\d{3})+|\d+|(?=,\d))(?:,\d*)?(?:e[+-]?\d+)?"),
+}
+_NUMERIC_DATE = re.compile(r"(\d{1,2})[./-](\d{1,2})[./-](?:\d{4}|\d\d)(?!\d)")
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    rf"(?:[a-z]{{3,9}},? )?(?:\d{{4}}[./-]\d\d?[./-]\d\d?|{_NUMERIC_DATE.pattern}"
+    rf"|\d\d?(?:st|nd|rd|th|\.)?[ -]{_MONTH},?[ -]\d{{2,4}}|{_MONTH} \d\d?(?:st|nd|rd|th)?,? \d{{4}})"
+    r"(?:,?[ t]\d\d?:\d\d[\d:.]*(?: ?[ap]m)?(?: ?(?:z|utc|gmt|[+-]\d\d:?\d*))?)?",
+    re.IGNORECASE,
+)
+_SAMPLE = 200
+
+
+def is_missing(value: Any) -> bool:
+    if isinstance(value, str):
+        return not value.strip()
+    return value is None or (pd.api.types.is_scalar(value) and bool(pd.isna(value)))
+
+
+def cell_text(value: Any) -> str:
+    """A cell as a person would type it: 3 for 3.0, and nothing for a missing value."""
+    if isinstance(value, str):
+        return str(value)
+    if is_missing(value):
+        return ""
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, float | np.floating) and float(value).is_integer() and abs(value) < 1e16:
+        return str(int(value))
+    if isinstance(value, datetime) and value.time() == time():
+        return value.date().isoformat()
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return str(value)
+
+
+def object_array(items: Iterable[Any]) -> np.ndarray:
+    """A one-dimensional array, even where the items are sequences themselves."""
+    return np.fromiter(items, dtype=object)
+
+
+def to_texts(cells: pd.Series) -> np.ndarray:
+    return object_array(cell_text(value).strip() for value in cells.tolist())
+
+
+def sample_of(cells: pd.Series) -> list[str]:
+    """Some filled cells from all over the column: enough to rule a kind out without reading the rest."""
+    spread = to_texts(cells.iloc[:: max(1, len(cells) // _SAMPLE)])
+    if not any(text.lower() not in PLACEHOLDERS for text in spread):
+        spread = to_texts(cells.drop_duplicates())
+    return [text for text in spread if text.lower() not in PLACEHOLDERS][: 2 * _SAMPLE]
+
+
+def parse_number(text: str, mark: DecimalMark = ".") -> float | None:
+    """Read one number, with any thousands separators, currency sign, per cent sign or accountant's brackets."""
+    if len(text) > 60:
+        return None
+    text = _CURRENCY.sub("", unicodedata.normalize("NFKC", text).lower().strip()).replace("−", "-").strip()
+    factor = 1.0
+    if text.startswith("(") and text.endswith(")"):
+        text, factor = text[1:-1].strip(), -1.0
+    if text.endswith("%"):
+        text, factor = text[:-1].strip(), factor / 100
+    if text.startswith(("-", "+")):
+        text, factor = text[1:].strip(), -factor if text[0] == "-" else factor
+    if text in _NAMED_NUMBERS:
+        return factor * _NAMED_NUMBERS[text]
+    if not _NUMBER[mark].fullmatch(text):
+        return None
+    return factor * float(re.sub(rf"[^\de+\-{mark}]", "", text).replace(",", "."))
+
+
+def decimal_mark_of(texts: Iterable[str]) -> DecimalMark | None:
+    """The mark that reads more of these cells, or None where both read as many: 1,234 could be either."""
+    marked = [text for text in texts if "," in text or "." in text]
+    lead = sum((parse_number(text, ",") is not None) - (parse_number(text, ".") is not None) for text in marked)
+    return None if lead == 0 else "," if lead > 0 else "."
+
+
+def to_numbers(cells: pd.Series, table_mark: DecimalMark | None = None) -> tuple[np.ndarray, list[str]]:
+    """The column as float64, and the cells that are no numbers, which become NaN."""
+    if pd.api.types.is_numeric_dtype(cells.dtype) or pd.api.types.is_bool_dtype(cells.dtype):
+        return cells.to_numpy(dtype=np.float64, na_value=np.nan), []
+    texts = pa.array(cells if isinstance(cells.dtype, pd.StringDtype) else to_texts(cells), pa.large_string())
+    texts = pc.utf8_trim_whitespace(texts)
+    texts = pc.if_else(pc.is_in(pc.utf8_lower(texts), pa.array(PLACEHOLDERS)), None, texts)
+    plain = r"^-?\d+$" if table_mark == "," else r"^-?\d+(\.\d+)?([eE][+-]?\d+)?$"
+    if pc.all(pc.match_substring_regex(texts, plain), min_count=0).as_py():
+        return pc.cast(texts, pa.float64()).to_numpy(zero_copy_only=False), []
+
+    codes, distinct = pd.factorize(texts.to_numpy(zero_copy_only=False))
+    mark = decimal_mark_of(distinct) or table_mark
+    if mark is None:
+        mark = "."
+        if doubtful := next((text for text in distinct if "," in text and parse_number(text) is not None), None):
+            warn(
+                f"In column {cells.name!r}, {doubtful} was read as {parse_number(doubtful):g}; "
+                "if its comma is a decimal mark, write it as a point."
+            )
+    parsed = [parse_number(text, mark) for text in distinct]
+    unread = np.array([number is None for number in parsed] + [False])[codes]
+    return np.array([*parsed, None], dtype=np.float64)[codes], list(distinct[codes[unread]])
+
+
+def looks_like_date(text: str) -> bool:
+    return _DATE.fullmatch(text) is not None
+
+
+def to_days(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """The column as days since 1970, and the cells that are no dates, which become NaN."""
+    if isinstance(cells.dtype, pd.DatetimeTZDtype) or pd.api.types.is_datetime64_dtype(cells.dtype):
+        return _days(pd.to_datetime(cells, utc=True)), []
+    texts = to_texts(cells)
+    codes, distinct = pd.factorize(texts)
+    dates = pd.Series([text if looks_like_date(text) else None for text in distinct], dtype=object)
+    # pandas would apply `dayfirst` to 2024-01-02 as well.
+    year_first = np.array([text[:4].isdigit() for text in distinct], dtype=bool)
+    days = np.full(len(distinct), np.nan)
+    for part, day_first in ((year_first, False), (~year_first, _is_day_first(dates.dropna(), cells.name))):
+        days[part] = _days(pd.to_datetime(dates[part], format="mixed", dayfirst=day_first, utc=True, errors="coerce"))
+    unread = np.isnan(days) & np.array([text.lower() not in PLACEHOLDERS for text in distinct], dtype=bool)
+    return days[codes], list(texts[unread[codes]])
+
+
+def _days(moments: pd.Series) -> np.ndarray:
+    since_1970 = moments.dt.tz_localize(None).to_numpy(dtype="datetime64[ms]") - np.datetime64(0, "ms")
+    return since_1970 / np.timedelta64(1, "D")
+
+
+def _is_day_first(texts: Iterable[str], column: object) -> bool:
+    matches = [match for text in texts if (match := _NUMERIC_DATE.match(text))]
+    if any(int(match[1]) > 12 for match in matches):
+        return True
+    if not matches or any(int(match[2]) > 12 for match in matches):
+        return False
+    example = matches[0][0]
+    if "." in example:
+        return True
+    warn(
+        f"In column {column!r}, dates such as {example} were read with the month first; "
+        "if the day comes first, write them as YYYY-MM-DD."
+    )
+    return False

@@ -1,0 +1,113 @@
+"""Splitting CSV and TSV files into rows of text cells."""
+
+import csv
+import itertools
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TextIO
+
+from steadfit.data import limits
+from steadfit.errors import InputError
+
+_TITLE_LINES = 20
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str = ","
+    quoted: bool = True
+    spaced: bool = False  # "a, b" rather than "a,b"
+    byte_order_mark: bool = False
+
+
+@contextmanager
+def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
+    try:
+        with path.open(encoding=encoding or "utf-8") as file:
+            yield file
+    except UnicodeError as error:
+        raise InputError(
+            f"{path} is not {encoding or 'UTF-8'} text; save it as UTF-8, "
+            "or name its encoding with --encoding, such as cp1252 or utf-16."
+        ) from error
+    except LookupError as error:
+        if type(error) is not LookupError:
+            raise
+        raise InputError(f"--encoding {encoding} is unknown; use a name such as utf-8, cp1252 or utf-16.") from error
+
+
+def lines_of(file: TextIO) -> Iterator[str]:
+    return itertools.chain([file.readline().removeprefix("\ufeff")], file)
+
+
+def sniff_dialect(path: Path, encoding: str | None) -> Dialect:
+    import duckdb
+
+    # DuckDB gets a decoded copy under a plain name: it knows few encodings, and takes [1] in a name for a pattern.
+    with open_text(path, encoding) as file, tempfile.TemporaryDirectory() as folder:
+        byte_order_mark = file.read(1) == "\ufeff"
+        file.seek(0)
+        lines = lines_of(file)
+        head = _below_title(list(itertools.islice(lines, _TITLE_LINES)))
+        if any("\0" in line for line in head):
+            raise UnicodeError
+        if not head:
+            return Dialect()
+        copy = Path(folder, "table.csv")
+        with copy.open("w", encoding="utf-8", newline="\n") as out:
+            for line in itertools.chain(head, lines):
+                if len(line) > limits.MAX_CELL_CHARACTERS:
+                    limits.check_cell_length(str(path), max(map(len, re.split("[,;\t|]", line))))
+                out.write(line)
+        try:
+            [(delimiter, quote)] = (
+                duckdb.connect()
+                .execute(
+                    "SELECT Delimiter, Quote FROM sniff_csv(?, header=false, all_varchar=true, skip=0, comment='', "
+                    "ignore_errors=true, max_line_size=?)",
+                    [str(copy), 4 * limits.MAX_CELL_CHARACTERS],
+                )
+                .fetchall()
+            )
+        except duckdb.Error as error:
+            raise InputError(f"{path} cannot be split into columns; save it again as CSV.") from error
+    # Many TSV files quote nothing, so that a quotation mark in them is part of the text.
+    quoted = delimiter != "\t" or quote == '"'
+    spaced = 0 < head[0].count(delimiter) == head[0].count(delimiter + " ")
+    return Dialect(delimiter, quoted, spaced, byte_order_mark)
+
+
+def _below_title(lines: list[str]) -> list[str]:
+    """Leave out a title, because the sniffer takes the first line's cells for the table's columns."""
+    lines = list(itertools.dropwhile(lambda line: not line.strip() or line.startswith("sep="), lines))
+    first_split = next((i for i, line in enumerate(lines) if re.search("[,;\t|]", line) and line[0] != "#"), 0)
+    return lines[first_split:]
+
+
+def split_rows(path: Path, encoding: str | None, dialect: Dialect) -> Iterator[tuple[int, list[str]]]:
+    """Each row, with the line on which it starts. DuckDB's own reader keeps no line numbers."""
+    csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_CELL_CHARACTERS))
+    with open_text(path, encoding) as file:
+        reader = csv.reader(
+            lines_of(file),
+            delimiter=dialect.delimiter,
+            quoting=csv.QUOTE_MINIMAL if dialect.quoted else csv.QUOTE_NONE,
+            skipinitialspace=dialect.spaced,
+            strict=True,
+        )
+        line = 1
+        try:
+            for cells in reader:
+                yield line, cells
+                line = reader.line_num + 1
+        except csv.Error as error:
+            if "field limit" in str(error):
+                limits.check_cell_length(f"{path}, line {line},", limits.MAX_CELL_CHARACTERS + 1)
+            raise InputError(
+                f"{path}, line {line}: a quoted cell is not closed where it ends; "
+                'put the whole cell in quotation marks and double those inside it ("").'
+            ) from error

@@ -1,0 +1,68 @@
+"""Hashes that recognise a row, or a whole data set, when it comes back."""
+
+import hashlib
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+from steadfit.data.cells import cell_text
+from steadfit.data.examples import Column, Examples
+from steadfit.data.tables import name_key
+
+_CHUNK_BYTES = 2**24
+
+
+def row_keys(examples: Examples) -> np.ndarray:
+    """Sixteen hex digits for each row. They depend on its inputs, not on its label, position or order of columns."""
+    columns = sorted(examples.inputs, key=lambda column: name_key(column.name))
+    sources = [_contents(column) for column in columns if column.kind not in ("number", "date")]
+    if numbers := [column.values for column in columns if column.kind in ("number", "date")]:
+        matrix = np.column_stack(numbers) + 0.0  # which turns -0.0 into 0.0
+        sources.append(_array_rows(np.where(np.isnan(matrix), np.nan, matrix)))
+    return np.fromiter(map(_key, zip(*sources, strict=True)), dtype="U16", count=len(examples))
+
+
+def fingerprint(keys: np.ndarray, labels: np.ndarray | None) -> str:
+    """A hash of all rows and their labels, in order."""
+    digest = hashlib.sha256()
+    texts = itertools.repeat("") if labels is None else map(cell_text, labels.tolist())
+    for key, label in zip(keys.tolist(), texts, strict=False):
+        digest.update(f"{key}{label}\0".encode(errors="surrogatepass"))
+    return digest.hexdigest()[:32]
+
+
+def _key(contents: tuple[bytes, ...]) -> str:
+    digest = hashlib.sha256()
+    for content in contents:
+        digest.update(len(content).to_bytes(8))
+        digest.update(content)
+    # The leading letter stops a spreadsheet from taking 12e45 for a number.
+    return "a" + digest.hexdigest()[:15]
+
+
+def _contents(column: Column) -> Iterator[bytes]:
+    values = column.values
+    if column.kind == "image":
+        return (Path(path).read_bytes() for path in values)
+    if column.kind in ("text", "category"):
+        return (text.encode(errors="surrogatepass") for text in values)
+    if column.kind == "tokens":
+        return (row[row >= 0].tobytes() for row in values)
+    return _sparse_rows(values) if sparse.issparse(values) else _array_rows(values)
+
+
+def _array_rows(values: np.ndarray) -> Iterator[bytes]:
+    step = max(1, _CHUNK_BYTES // max(1, values[:1].nbytes))
+    for start in range(0, len(values), step):
+        yield from map(np.ndarray.tobytes, np.ascontiguousarray(values[start : start + step]))
+
+
+def _sparse_rows(values: sparse.csr_matrix) -> Iterator[bytes]:
+    matrix = values.copy()
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    for start, end in itertools.pairwise(matrix.indptr):
+        yield matrix.indices[start:end].astype(np.int64).tobytes() + matrix.data[start:end].tobytes()

@@ -1,0 +1,178 @@
+"""Numbers, categories, dates and vectors as one matrix of features."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from steadfit.data.examples import Column
+from steadfit.data.labels import spelling_key
+from steadfit.errors import InputError
+
+_CHUNK_VALUES = 1_000_000
+_SAMPLE_VALUES = 4_000_000
+_LINEAR_UP_TO = 3.0  # standard deviations; beyond that a value grows as its logarithm
+_MOST_CATEGORIES = 256
+_DAYS_IN_CYCLE = (365.2425, 7.0, 1.0)
+
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass
+class TableFeatures:
+    """Standardised numbers with a flag for each empty cell, one-hot categories, and dates as a trend and cycles.
+
+    `parts` describes each block of features, and `arrays` holds what was measured for it.
+    """
+
+    parts: list[dict[str, Any]]
+    arrays: Arrays
+
+    @classmethod
+    def fit(cls, columns: list[Column]) -> Self:
+        parts: list[dict[str, Any]] = []
+        if numbers := [column.name for column in columns if column.kind == "number"]:
+            parts.append({"kind": "number", "columns": numbers})
+        parts += [{"kind": column.kind, "columns": [column.name]} for column in columns if column.kind != "number"]
+        by_name = {column.name: column.values for column in columns}
+        arrays: Arrays = {}
+        for position, part in enumerate(parts):
+            values = _gather(part, by_name)
+            if part["kind"] == "category":
+                part["categories"] = _common_categories(values)
+                continue
+            part["width"] = values.shape[1]
+            if part["kind"] == "date":
+                part["cycles"] = _cycles_covered(values[np.isfinite(values)])
+            measured = _fit_sparse(values) if sparse.issparse(values) else _fit_dense(values)
+            arrays |= {f"{position}.{name}": array for name, array in measured.items()}
+        return cls(parts, arrays)
+
+    def transform(self, columns: list[Column]) -> np.ndarray | sparse.csr_matrix:
+        """A float32 matrix, which is sparse if the vectors were at `fit`."""
+        by_name = {column.name: column.values for column in columns}
+        blocks = [
+            block
+            for position, part in enumerate(self.parts)
+            for block in self._blocks(position, _gather(part, by_name))
+        ]
+        if any(map(sparse.issparse, blocks)):
+            return sparse.hstack([sparse.csr_matrix(block) for block in blocks], format="csr", dtype=np.float32)
+        return blocks[0] if len(blocks) == 1 else np.hstack(blocks)
+
+    def state(self) -> tuple[dict[str, Any], Arrays]:
+        return {"parts": self.parts}, self.arrays
+
+    @classmethod
+    def from_state(cls, config: dict[str, Any], arrays: Arrays) -> Self:
+        return cls(config["parts"], dict(arrays))
+
+    def _blocks(self, position: int, values: Any) -> Iterator[Any]:
+        part = self.parts[position]
+        if part["kind"] == "category":
+            yield _one_hot(values, part["categories"])
+            return
+        if values.shape[1] != part["width"]:
+            raise InputError(
+                f"X has {values.shape[1]} features, but Classifier is expecting {part['width']} features as input; "
+                "pass the same features as in training."
+            )
+        scale = self.arrays[f"{position}.scale"]
+        if (centre := self.arrays.get(f"{position}.centre")) is None:
+            yield _finite_sparse(values) @ sparse.diags((1 / scale).astype(np.float32))
+            return
+        yield _standardise(values, centre, scale, np.flatnonzero(self.arrays[f"{position}.has_gaps"]))
+        for days in part.get("cycles", ()):
+            angle = 2 * np.pi * values / days
+            yield np.nan_to_num(np.hstack([np.sin(angle), np.cos(angle)])).astype(np.float32)
+
+
+def _gather(part: dict[str, Any], by_name: dict[str, Any]) -> Any:
+    values = [by_name[name] for name in part["columns"]]
+    return np.column_stack(values) if part["kind"] in ("number", "date") else values[0]
+
+
+def _chunks(values: Any) -> Iterator[tuple[slice, np.ndarray]]:
+    step = max(1, _CHUNK_VALUES // values.shape[1])
+    for start in range(0, values.shape[0], step):
+        rows = slice(start, start + step)
+        yield rows, values[rows].toarray() if sparse.issparse(values) else np.asarray(values[rows])
+
+
+def _fit_dense(values: np.ndarray) -> Arrays:
+    """Mean and standard deviation, or the median and a range of quantiles where outliers dominate those."""
+    count, width = values.shape
+    chosen = np.random.default_rng(0).permutation(count)[: max(256, _SAMPLE_VALUES // width)]
+    sample = np.array(values[np.sort(chosen)], dtype=np.float64)
+    sample[np.isinf(sample)] = np.nan
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # columns may be wholly empty
+        mean, deviation = np.nanmean(sample, axis=0), np.nanstd(sample, axis=0)
+        quantile = np.nanquantile if np.isnan(sample).any() else np.quantile
+        lowest, low, median, high, highest = quantile(sample, [0.01, 0.1, 0.5, 0.9, 0.99], axis=0)
+    # Either range, over its divisor, is the standard deviation of a normal distribution.
+    spread = np.where(high > low, (high - low) / 2.563, (highest - lowest) / 4.653)
+    heavy_tailed = (spread > 0) & ~(deviation <= 2 * spread)
+    centre, scale = np.where(heavy_tailed, median, mean), np.where(heavy_tailed, spread, deviation)
+    varies = np.isfinite(scale) & (scale > 1e-12 * np.abs(centre))
+
+    has_gaps = np.zeros(width, dtype=bool)
+    for _, chunk in _chunks(values):
+        has_gaps |= ~np.isfinite(chunk).all(axis=0)
+    return {"centre": np.nan_to_num(centre), "scale": np.where(varies, scale, 1), "has_gaps": has_gaps.astype(np.uint8)}
+
+
+def _standardise(values: Any, centre: np.ndarray, scale: np.ndarray, flagged: np.ndarray) -> np.ndarray:
+    count, width = values.shape
+    features = np.empty((count, width + len(flagged)), dtype=np.float32)
+    for rows, chunk in _chunks(values):
+        with np.errstate(over="ignore"):
+            scores = (chunk - centre) / scale
+        gaps = ~np.isfinite(scores)
+        scores[gaps] = 0
+        far = np.abs(scores) > _LINEAR_UP_TO
+        outliers = scores[far]
+        scores[far] = np.sign(outliers) * (_LINEAR_UP_TO + np.log1p(np.abs(outliers) - _LINEAR_UP_TO))
+        features[rows, :width] = scores
+        features[rows, width:] = gaps[:, flagged]
+    return features
+
+
+def _finite_sparse(values: Any) -> sparse.csr_matrix:
+    matrix = sparse.csr_matrix(values, dtype=np.float32, copy=True)
+    matrix.data[~np.isfinite(matrix.data)] = 0
+    return matrix
+
+
+def _fit_sparse(values: Any) -> Arrays:
+    largest = abs(_finite_sparse(values)).max(axis=0).toarray().ravel()
+    return {"scale": np.where(largest > 0, largest, 1).astype(np.float32)}
+
+
+def _category_keys(values: np.ndarray) -> list[str]:
+    keys = {value: spelling_key(value) for value in set(values)}
+    return [keys[value] for value in values]
+
+
+def _common_categories(values: np.ndarray) -> list[str]:
+    counts = Counter(_category_keys(values))
+    fewest = 2 if len(counts) > 20 else 1
+    ranked = sorted(counts, key=lambda key: (-counts[key], key))
+    return [key for key in ranked[:_MOST_CATEGORIES] if counts[key] >= fewest]
+
+
+def _one_hot(values: np.ndarray, categories: list[str]) -> np.ndarray:
+    """A feature for each category, and a last one that rare and unseen categories share."""
+    positions = {key: position for position, key in enumerate(categories)}
+    features = np.zeros((len(values), len(categories) + 1), dtype=np.float32)
+    features[np.arange(len(values)), [positions.get(key, -1) for key in _category_keys(values)]] = 1
+    return features
+
+
+def _cycles_covered(days: np.ndarray) -> list[float]:
+    """The year, the week and the day, as far as the dates go round them."""
+    span = np.ptp(days) if len(days) else 0
+    return [length for length in _DAYS_IN_CYCLE if span >= length / 2 and np.ptp(days % length) > 0]

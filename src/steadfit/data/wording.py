@@ -1,0 +1,14 @@
+"""Small phrases for messages about data."""
+
+from collections.abc import Iterable
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(items: Iterable[object], most: int = 5) -> str:
+    """The first few items in quotes, and how many more there are."""
+    texts = [str(item) for item in items]
+    shown = ", ".join(repr(text if len(text) <= 80 else text[:79] + "…") for text in texts[:most])
+    return shown if len(texts) <= most else f"{shown} and {len(texts) - most:,} more"
