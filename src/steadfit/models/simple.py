@@ -4,7 +4,9 @@ import math
 from collections.abc import Sequence
 from itertools import pairwise
 
-from torch import nn
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
 
 from steadfit.models.network import Network
 
@@ -27,6 +29,21 @@ class MLP(Network):
         self.head = nn.Linear(widths[-1], classes)
 
 
+class _LeNetStage(nn.Module):
+    def __init__(self, inputs: int, outputs: int, padding: int) -> None:
+        super().__init__()
+        self.conv, self.padding = nn.Conv2d(inputs, outputs, 5), padding
+
+    def forward(self, images: Tensor) -> Tensor:
+        images = F.pad(images, [self.padding] * 4) if self.padding else images
+        # A hook on the convolution wants to see its output, which the fused kernel never forms.
+        if images.is_cpu and images.dtype == torch.float32 and not self.conv._forward_hooks:
+            from steadfit.models.fused_conv import ConvPoolReLU
+
+            return ConvPoolReLU.apply(images, self.conv.weight, self.conv.bias)
+        return F.max_pool2d(self.conv(images), 2).relu()
+
+
 class LeNet(Network):
     """LeNet-5 as in CDR's released code: 61,706 parameters for 28×28 grey images of ten classes."""
 
@@ -34,10 +51,10 @@ class LeNet(Network):
         super().__init__()
         channels, height, width = shape
         flat = 16 * ((height // 2 - 4) // 2) * ((width // 2 - 4) // 2)
-        # Pooling before the ReLU gives the same values and gradients with a quarter of the work.
         self.body = nn.Sequential(
-            nn.Sequential(nn.Conv2d(channels, 6, 5, padding=2), nn.MaxPool2d(2), nn.ReLU()),
-            nn.Sequential(nn.Conv2d(6, 16, 5), nn.MaxPool2d(2), nn.ReLU(), nn.Flatten()),
+            _LeNetStage(channels, 6, padding=2),
+            _LeNetStage(6, 16, padding=0),
+            nn.Flatten(),
             nn.Sequential(nn.Linear(flat, 120), nn.ReLU(inplace=True)),
             nn.Sequential(nn.Linear(120, 84), nn.ReLU(inplace=True)),
         )
