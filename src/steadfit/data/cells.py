@@ -1,5 +1,6 @@
 """Reading a column's cells as text, numbers or dates."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -50,7 +51,7 @@ def cell_text(value: Any) -> str:
         return ""
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
-    if isinstance(value, float | np.floating) and float(value).is_integer() and abs(value) < 1e16:
+    if isinstance(value, float | np.floating) and float(value).is_integer() and abs(float(value)) < 1e16:
         return str(int(value))
     if isinstance(value, datetime) and value.time() == time():
         return value.date().isoformat()
@@ -70,10 +71,10 @@ def to_texts(cells: pd.Series) -> np.ndarray:
 
 def sample_of(cells: pd.Series) -> list[str]:
     """Some filled cells from all over the column: enough to rule a kind out without reading the rest."""
-    spread = to_texts(cells.iloc[:: max(1, len(cells) // _SAMPLE)])
-    if not any(text.lower() not in PLACEHOLDERS for text in spread):
-        spread = to_texts(cells.drop_duplicates())
-    return [text for text in spread if text.lower() not in PLACEHOLDERS][: 2 * _SAMPLE]
+    order = np.random.default_rng(0).permutation(len(cells))
+    blocks = (to_texts(cells.iloc[order[start : start + _SAMPLE]]) for start in range(0, len(cells), _SAMPLE))
+    texts = itertools.chain.from_iterable(blocks)
+    return list(itertools.islice((text for text in texts if text.lower() not in PLACEHOLDERS), _SAMPLE))
 
 
 def parse_number(text: str, mark: DecimalMark = ".") -> float | None:
@@ -84,6 +85,8 @@ def parse_number(text: str, mark: DecimalMark = ".") -> float | None:
     factor = 1.0
     if text.startswith("(") and text.endswith(")"):
         text, factor = text[1:-1].strip(), -1.0
+    if text.endswith("-"):
+        text, factor = text[:-1].strip(), -1.0
     if text.endswith("%"):
         text, factor = text[:-1].strip(), factor / 100
     if text.startswith(("-", "+")):

@@ -4,7 +4,7 @@ import csv
 import itertools
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +14,7 @@ from steadfit.data import limits
 from steadfit.errors import InputError
 
 _TITLE_LINES = 20
+_SEPARATORS = re.compile("[,;\t|]")
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def lines_of(file: TextIO) -> Iterator[str]:
     return itertools.chain([file.readline().removeprefix("\ufeff")], file)
 
 
-def sniff_dialect(path: Path, encoding: str | None) -> Dialect:
+def sniff_dialect(path: Path, encoding: str | None, is_header: Callable[[list[str]], bool]) -> Dialect:
     import duckdb
 
     # DuckDB gets a decoded copy under a plain name: it knows few encodings, and takes [1] in a name for a pattern.
@@ -52,23 +53,23 @@ def sniff_dialect(path: Path, encoding: str | None) -> Dialect:
         byte_order_mark = file.read(1) == "\ufeff"
         file.seek(0)
         lines = lines_of(file)
-        head = _below_title(list(itertools.islice(lines, _TITLE_LINES)))
-        if any("\0" in line for line in head):
-            raise UnicodeError
+        head = _below_title(list(itertools.islice(lines, _TITLE_LINES)), is_header)
         if not head:
             return Dialect()
+        if "\0" in head[0]:  # UTF-16 without its mark decodes as UTF-8, with NULs between the letters
+            raise UnicodeError
         copy = Path(folder, "table.csv")
         with copy.open("w", encoding="utf-8", newline="\n") as out:
             for line in itertools.chain(head, lines):
                 if len(line) > limits.MAX_CELL_CHARACTERS:
-                    limits.check_cell_length(str(path), max(map(len, re.split("[,;\t|]", line))))
+                    limits.check_cell_length(str(path), max(map(len, _SEPARATORS.split(line))))
                 out.write(line)
         try:
             [(delimiter, quote)] = (
                 duckdb.connect()
                 .execute(
                     "SELECT Delimiter, Quote FROM sniff_csv(?, header=false, all_varchar=true, skip=0, comment='', "
-                    "ignore_errors=true, max_line_size=?)",
+                    "ignore_errors=true, sample_size=-1, max_line_size=?)",
                     [str(copy), 4 * limits.MAX_CELL_CHARACTERS],
                 )
                 .fetchall()
@@ -81,11 +82,14 @@ def sniff_dialect(path: Path, encoding: str | None) -> Dialect:
     return Dialect(delimiter, quoted, spaced, byte_order_mark)
 
 
-def _below_title(lines: list[str]) -> list[str]:
+def _below_title(lines: list[str], is_header: Callable[[list[str]], bool]) -> list[str]:
     """Leave out a title, because the sniffer takes the first line's cells for the table's columns."""
     lines = list(itertools.dropwhile(lambda line: not line.strip() or line.startswith("sep="), lines))
-    first_split = next((i for i, line in enumerate(lines) if re.search("[,;\t|]", line) and line[0] != "#"), 0)
-    return lines[first_split:]
+    pieces = [[piece.strip('" \n') for piece in _SEPARATORS.split(line)] for line in lines]
+    if not pieces or is_header(pieces[0]):
+        return lines
+    split = [i for i, cells in enumerate(pieces) if len(cells) > 1]
+    return lines[max(split, key=lambda i: is_header(pieces[i]), default=0) :]
 
 
 def split_rows(path: Path, encoding: str | None, dialect: Dialect) -> Iterator[tuple[int, list[str]]]:

@@ -32,7 +32,7 @@ def examples_from_frame(
     groups: np.ndarray | None = None,
 ) -> Examples:
     """Read the inputs that `schema` names or, without one, work them out. The frame's names must be distinct."""
-    table = _Reader(frame, source)
+    table = _Reader(frame, source, is_known=schema is not None)
     if frame.empty:
         raise InputError(f"{table.place} has no rows or no columns; it needs a row for each example.")
     known = schema or Schema({})
@@ -71,8 +71,9 @@ def examples_from_frame(
 class _Reader:
     """Finds a frame's columns by name and converts them."""
 
-    def __init__(self, frame: pd.DataFrame, source: Path | None) -> None:
+    def __init__(self, frame: pd.DataFrame, source: Path | None, *, is_known: bool) -> None:
         self.frame = frame
+        self.is_known = is_known  # whether the kinds come from training
         self.place = str(source or "X")
         self.folder = source.parent if source else Path.cwd()
         self.mark = kinds.table_decimal_mark(frame)
@@ -108,7 +109,7 @@ class _Reader:
         place = f"{self.place}, column {name!r},"
         if kind in ("number", "date"):
             values, unread = to_numbers(cells, self.mark) if kind == "number" else to_days(cells)
-            if len(unread) > np.count_nonzero(~np.isnan(values)):
+            if self.is_known and unread and np.isnan(values).all():
                 raise InputError(f"{place} should hold {kind}s but has {listed(dict.fromkeys(unread), 3)}; correct it.")
             if unread:
                 warn(
@@ -162,7 +163,7 @@ class _Reader:
                     suspects[name] = f"the images that it names are not in {self.folder}"
                 elif kind == "image" and (columns.image or any(other.kind == "image" for other in inputs)):
                     suspects[name] = "only one image column is used (choose it with --image)"
-                elif kind == "number" and kinds.is_named_like_id(name) and np.all(column.values % 1 == 0):
+                elif kind == "number" and kinds.is_named_like_id(name) and _all_whole(column.values):
                     column = self.convert(name, "category")
                 inputs.append(column)
 
@@ -209,7 +210,9 @@ class _Reader:
             return self.convert(str(self.require(columns.image, "--image")), wanted, name)
         if wanted == "text" and len(columns.text) == 1:
             return self.convert(str(self.require(columns.text[0], "--text")), wanted, name)
-        if kind in ("image", "text") and (self.find(name) or name != kind):
+        if kind in ("image", "text") and self.find(name):
+            return None
+        if kind == "text" and name not in ("text", "x"):
             return None
         aside = {roles.label, roles.id, roles.group, *(self.require(other, "--ignore") for other in columns.ignore)}
         guessed = {other: kinds.guess_kind(self.frame[other]) for other in self.frame.columns if other not in aside}
@@ -230,6 +233,10 @@ class _Reader:
                 "paths; give it exactly one."
             )
         return None
+
+
+def _all_whole(numbers: np.ndarray) -> bool:
+    return bool(np.all(numbers[np.isfinite(numbers)] % 1 == 0))
 
 
 def _stack_lists(cells: pd.Series, place: str) -> np.ndarray:

@@ -12,6 +12,7 @@ from steadfit.data.cells import (
     decimal_mark_of,
     is_missing,
     looks_like_date,
+    object_array,
     parse_number,
     sample_of,
     to_texts,
@@ -24,6 +25,7 @@ from steadfit.data.tables import name_key
 _ID_NAME = re.compile(r"(.* )?(id|uuid|guid)|id .*")
 _ROW_NUMBER_NAME = re.compile(r"(row ?)?(index|idx|number|num|no\.?|nr\.?|#)|row|rowid|key|index level \d+")
 _SERIAL = re.compile(r"[^\W\d]{0,12}[-#:.]?\d[\d_-]*(\.\w{2,4})?|(?=.*\d)[\da-fA-F-]{8,}")
+_VERSION_WORDS = {"original", "true", "clean", "given", "noisy", "old", "new", "raw", "corrected", "copy", "2", "3"}
 _MOSTLY = 0.9
 # With fewer rows than this, a feature can count up, or match the labels, by chance.
 _ENOUGH_ROWS = 20
@@ -62,7 +64,8 @@ def _holds_numbers(sample: list[str]) -> bool:
     if all(text.isdigit() for text in sample) and any(len(text) > 2 and text[0] == "0" for text in sample):
         return False  # postcodes and the like
     # A few distinct numbers and a word, as in 1, 2, 3, "more", are categories.
-    return len(numbers) == len(sample) or (len(numbers) >= _MOSTLY * len(sample) and len(set(numbers)) > 10)
+    distinct = len(set(numbers))
+    return len(numbers) == len(sample) or (distinct > 10 and distinct >= _MOSTLY * len(set(sample)))
 
 
 def _holds_prose(cells: pd.Series) -> bool:
@@ -92,20 +95,20 @@ def is_id(column: Column) -> bool:
     values, key = column.values, name_key(column.name)
     if key == "id":
         return True
-    if column.kind == "number":
-        if np.any(values != np.round(values)):
-            return False
-    elif column.kind not in ("category", "text"):
+    if column.kind not in ("number", "category", "text"):
+        return False
+    values = values[np.isfinite(values) if column.kind == "number" else values != ""]
+    if column.kind == "number" and np.any(values % 1 != 0):
         return False
     distinct = pd.unique(values)
-    if len(distinct) < 0.95 * len(values):
+    if len(distinct) < _MOSTLY * len(column.values):
         return False
     if is_named_like_id(column.name) or _ROW_NUMBER_NAME.fullmatch(key) or is_unnamed(column.name):
         return True
-    if len(values) < _ENOUGH_ROWS or len(distinct) < len(values):
+    if len(values) < _ENOUGH_ROWS:
         return False
     if column.kind == "number":
-        return values.min() in (0, 1) and values.max() - values.min() == len(values) - 1
+        return values.min() in (0, 1) and np.ptp(values) + 1 == len(distinct) == len(values)
     return all(_SERIAL.fullmatch(text) for text in values[:1000])
 
 
@@ -117,16 +120,18 @@ def copies_label(column: Column, label_name: str, labels: np.ndarray) -> bool:
     codes, distinct = pd.factorize(column.values)
     if not 2 <= len(distinct) <= 2 * len(classes) + 1:
         return False
-    keys, class_keys = (np.array([spelling_key(value) for value in values] + [""]) for values in (distinct, classes))
-    given, other = class_keys[label_codes], keys[codes]
-    both = (given != "") & (other != "")
-    if 2 * both.sum() < (given != "").sum() or len(set(given[both])) < 2:
+    # Number the spellings of both columns together, with 0 for an empty cell.
+    keys, _ = pd.factorize(object_array(map(spelling_key, ["", *classes, "", *distinct])))
+    given, other = keys[label_codes + 1], keys[codes + len(classes) + 2]
+    both = (given > 0) & (other > 0)
+    if 2 * both.sum() < (given > 0).sum() or len(np.unique(given[both])) < 2:
         return False
     given, other = given[both], other[both]
-    agreement = np.mean(given == other)
-    if {name_key(label_name), "label"} & {name_key(column.name), *name_key(column.name).split()} and agreement >= 0.5:
+    words, label_words = set(name_key(column.name).split()), {"label", *name_key(label_name).split()}
+    if words & label_words and words <= label_words | _VERSION_WORDS and np.isin(other, given).mean() >= _MOSTLY:
         return True
-    if column.kind != "number" and agreement >= 0.99:
+    if column.kind != "number" and np.mean(given == other) >= 0.99:
         return True
-    one_to_one = len(set(zip(given, other, strict=True))) == len(set(given)) == len(set(other))
-    return one_to_one and len(given) >= max(_ENOUGH_ROWS, 2 * len(set(given)))
+    class_count = len(np.unique(given))
+    one_to_one = len(np.unique(given * len(keys) + other)) == class_count == len(np.unique(other))
+    return one_to_one and len(given) >= max(_ENOUGH_ROWS, 2 * class_count)

@@ -53,9 +53,10 @@ def _plain_values(labels: np.ndarray) -> list[Any]:
 def spelling_key(label: Any) -> str:
     """What the spellings of one class have in common. Single letters keep their case, as in handwriting data."""
     text = " ".join(unicodedata.normalize("NFC", cell_text(label)).split())
-    if whole := _WHOLE_NUMBER.fullmatch(text):
-        return whole[1]
-    return text if len(text) == 1 else text.casefold()
+    if len(text) == 1:
+        return text
+    text = unicodedata.normalize("NFKC", text).casefold()
+    return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(text)) else text
 
 
 def encode_labels(labels: np.ndarray, *, merge_spellings: bool = True) -> tuple[np.ndarray, np.ndarray]:
@@ -158,7 +159,8 @@ def match_labels(labels: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, l
         by_value[_as_number(name)].append(i)
 
     codes, distinct = pd.factorize(label_array(labels if isinstance(labels, np.ndarray) else object_array(labels)))
-    positions, new = [], []
+    positions: list[int] = []
+    new: list[Any] = []
     for label in _plain_values(distinct):
         key, number = spelling_key(label), _as_number(label)
         position = exact.get(cell_text(label), by_key.get(key))

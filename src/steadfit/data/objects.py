@@ -184,7 +184,7 @@ def _texts_or_paths(items: Sequence[Any], schema: Schema | None) -> Column:
     if schema:
         are_paths = bool({"image", "pixels"} & set(schema.inputs.values()))
     else:
-        are_paths = sum(map(has_image_suffix, texts)) >= 0.9 * np.count_nonzero(texts != "") > 0
+        are_paths = sum(map(has_image_suffix, texts)) >= 0.9 * sum(map(bool, texts)) > 0
     if are_paths or isinstance(items[0], os.PathLike):
         paths = object_array(str(Path(text).absolute()) if text else "" for text in texts)
         return replace(column, name="image", kind="image", values=paths)

@@ -60,7 +60,7 @@ def _with_extra(frame: pd.DataFrame, extra: Extra, rows: np.ndarray, own_labels:
         if not pd.api.types.is_float_dtype(cells.dtype):
             cells = cells.astype(object)
             if out.suffix.lower() in DELIMITED:
-                cells[:] = [cell if cell_text(cell) in own else escape(cell) for cell in cells]
+                cells[:] = object_array(cell if cell_text(cell) in own else escape(cell) for cell in cells)
         name = unused_name(name, lambda candidate: name_key(candidate) in taken)
         taken.add(name_key(name))
         added[name] = cells.reindex(frame.index)
@@ -84,7 +84,7 @@ def _write_own_table(
     if dialect and columns.encoding:
         dialect = replace(dialect, byte_order_mark=True)  # tells a spreadsheet that the copy is UTF-8
     if dialect and table_decimal_mark(table.frame) == ",":
-        for name in frame[added].select_dtypes("floating"):
+        for name in filter(lambda name: frame[name].dtype.kind == "f", added):
             frame[name] = [cell_text(number).replace(".", ",") for number in frame[name].to_numpy()]
     write_table(frame.set_axis([*table.header, *added], axis=1), out, escaped=False, dialect=dialect)
     if examples.of_kind("image") and out.parent.resolve() != source.parent.resolve():

@@ -60,7 +60,10 @@ def unused_name(name: str, is_taken: Callable[[str], bool]) -> str:
 def expected_names(columns: Columns, schema: Schema | None) -> list[str]:
     """Names that a table's header is likely to hold."""
     names = [columns.label or "label", columns.image, columns.id, columns.group, *columns.text]
+    if not (schema or columns.label):
+        names += ["labels", "class", "target"]
     if schema:
+        names.append("text" if "text" in schema.inputs.values() else None)
         # Short and numeric names, such as x or 0, turn up among the cells too.
         names += [schema.label, *(name for name in schema.inputs if len(name) > 1 and not name.isdigit())]
     return [name for name in names if name]
@@ -76,7 +79,7 @@ def read_table(path: Path, encoding: str | None = None, expected: Iterable[str] 
         raise InputError(f"{path} is not a kind of table that can be read; use .csv, .tsv, .parquet, .jsonl or .xlsx.")
     try:
         if suffix in DELIMITED:
-            dialect = sniff_dialect(path, encoding)
+            dialect = sniff_dialect(path, encoding, lambda cells: _names_a_column(cells, keys))
             return _from_rows(path, split_rows(path, encoding, dialect), keys, dialect)
         if suffix == ".xlsx":
             return _from_rows(path, _sheet_rows(path, keys), keys, None)
@@ -127,14 +130,15 @@ def _sheet_rows(path: Path, expected: set[str]) -> Iterator[Row]:
         return
     chosen = max(sheets, key=lambda name: any(_names_a_column(row, expected) for row in sheets[name][:_HEAD_ROWS]))
     if len(sheets) > 1:
-        warn(f"{path} has several sheets: {chosen!r} was read, and {listed(set(sheets) - {chosen})} left out.")
+        warn(f"{path} has several sheets: {chosen!r} was read, and {listed(sorted(set(sheets) - {chosen}))} left out.")
     for line, row in enumerate(sheets[chosen], 1):
-        # A workbook stores every number as a float.
-        yield line, [int(cell) if _is_whole(cell) else None if cell == "" else cell for cell in row]
+        yield line, [_sheet_value(cell) for cell in row]
 
 
-def _is_whole(cell: Any) -> bool:
-    return isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53
+def _sheet_value(cell: Any) -> Any:
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+        return int(cell)  # a workbook stores every number as a float
+    return None if cell == "" else cell
 
 
 def _from_rows(path: Path, rows: Iterator[Row], expected: set[str], dialect: Dialect | None) -> Table:

@@ -93,6 +93,10 @@ def _values(cells: pd.Series) -> list[Any]:
     return values
 
 
+def _distinct_names(frame: pd.DataFrame) -> list[str]:
+    return tidy_names(frame.columns) if frame.columns.has_duplicates else list(map(str, frame.columns))
+
+
 def _as_text(value: Any) -> str:
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False, default=cell_text)
@@ -105,13 +109,13 @@ def _write_delimited(frame: pd.DataFrame, path: Path, dialect: Dialect, escaped:
         writer = csv.writer(file, delimiter=dialect.delimiter, lineterminator="\n")
         # The writer quotes a carriage return only if it is part of the line ending.
         quoting_all = csv.writer(file, delimiter=dialect.delimiter, lineterminator="\n", quoting=csv.QUOTE_ALL)
-        for row in itertools.chain([frame.columns], _rows(frame)):
+        for row in itertools.chain([tuple(frame.columns)], _rows(frame)):
             cells = [_as_text(escape(value) if escaped else value) for value in row]
             (quoting_all if "\r" in "".join(cells) else writer).writerow(cells)
 
 
 def _write_json_lines(frame: pd.DataFrame, path: Path) -> None:
-    names = tidy_names(frame.columns) if frame.columns.has_duplicates else list(map(str, frame.columns))
+    names = _distinct_names(frame)
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
         for row in _rows(frame):
             file.write(json.dumps(dict(zip(names, row, strict=True)), ensure_ascii=False, default=cell_text) + "\n")
@@ -126,7 +130,7 @@ def _write_parquet(frame: pd.DataFrame, path: Path) -> None:
         except (pa.ArrowException, OverflowError):  # a Parquet column has one type
             return pa.array([None if is_missing(value) else _as_text(value) for value in _values(cells)], pa.string())
 
-    names = tidy_names(frame.columns) if frame.columns.has_duplicates else list(map(str, frame.columns))
+    names = _distinct_names(frame)
     with path.open("wb") as file:
         pq.write_table(pa.table([as_arrow(cells) for _, cells in frame.items()], names=names), file)
 
@@ -139,11 +143,8 @@ def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
     sheet = book.create_sheet("Sheet1")
 
     def as_cell(value: Any) -> Any:
-        is_number = (
-            isinstance(value, int | float)
-            and math.isfinite(value)
-            and not (isinstance(value, int) and abs(value) >= 10**15)
-        )
+        # A spreadsheet keeps 15 digits, so a longer integer is safe only as text.
+        is_number = abs(value) < 10**15 if isinstance(value, int) else isinstance(value, float) and math.isfinite(value)
         is_time = isinstance(value, date | datetime | time | timedelta) and getattr(value, "tzinfo", None) is None
         if value is None or is_number or is_time:
             return value
@@ -151,6 +152,6 @@ def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
         cell.data_type = "s"  # even if it starts with =
         return cell
 
-    for row in itertools.chain([frame.columns], _rows(frame)):
+    for row in itertools.chain([tuple(frame.columns)], _rows(frame)):
         sheet.append([as_cell(value) for value in row])
     book.save(path)
