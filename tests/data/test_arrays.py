@@ -118,6 +118,7 @@ def test_a_sparse_matrix_stays_sparse():
 def test_a_dataset_brings_its_own_labels():
     examples = as_examples(torch.utils.data.TensorDataset(torch.tensor(VECTORS), torch.tensor(Y)))
     assert (only_input(examples), examples.labels.tolist()) == (("vectors", VECTORS.tolist()), Y)
+    assert as_examples(list(zip(VECTORS, Y, strict=True))).labels.tolist() == Y
     assert as_examples(torch.utils.data.TensorDataset(torch.tensor(VECTORS))).labels is None
 
 

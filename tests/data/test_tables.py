@@ -166,14 +166,15 @@ def test_typed_parquet_columns_are_recognised(tmp_path):
         "day": [date(1970, 1, 2), None],
         "moment": [datetime(1970, 1, 1, 12), None],
         "price": [Decimal("1.50"), None],
+        "wait": pd.to_timedelta(["1min", None]),
         "colour": pd.Categorical(["red", None]),
         "embedding": [[1.0, 2.0], [3.0, 4.0]],
         "label": pd.array([7, None], dtype="Int64"),
     }
     pd.DataFrame(columns).to_parquet(tmp_path / "data.parquet")
     examples = read_data(tmp_path / "data.parquet")
-    assert list(examples.schema.inputs.values()) == ["date", "date", "number", "category", "vectors"]
-    assert [values[0] for values in inputs(examples).values()] == [1, 0.5, 1.5, "red", [1, 2]]
+    assert list(examples.schema.inputs.values()) == ["date", "date", "number", "number", "category", "vectors"]
+    assert [values[0] for values in inputs(examples).values()] == [1, 0.5, 1.5, 60, "red", [1, 2]]
     assert examples.labels.tolist() == [7, None]
 
 

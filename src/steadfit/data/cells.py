@@ -107,6 +107,8 @@ def decimal_mark_of(texts: Iterable[str]) -> DecimalMark | None:
 
 def to_numbers(cells: pd.Series, table_mark: DecimalMark | None = None) -> tuple[np.ndarray, list[str]]:
     """The column as float64, and the cells that are no numbers, which become NaN."""
+    if cells.dtype.kind == "m":
+        cells = cells.dt.total_seconds()
     if pd.api.types.is_numeric_dtype(cells.dtype) or pd.api.types.is_bool_dtype(cells.dtype):
         return cells.to_numpy(dtype=np.float64, na_value=np.nan), []
     texts = pa.array(cells if isinstance(cells.dtype, pd.StringDtype) else to_texts(cells), pa.large_string())

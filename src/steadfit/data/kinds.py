@@ -40,7 +40,7 @@ def table_decimal_mark(frame: pd.DataFrame) -> DecimalMark | None:
 
 def guess_kind(cells: pd.Series) -> Kind | None:
     """The kind of input that a column makes, or None where its cells are nested records."""
-    if pd.api.types.is_numeric_dtype(cells.dtype) or pd.api.types.is_bool_dtype(cells.dtype):
+    if pd.api.types.is_numeric_dtype(cells.dtype) or pd.api.types.is_bool_dtype(cells.dtype) or cells.dtype.kind == "m":
         return "number"
     first = next((cell for cell in cells if not is_missing(cell)), "")
     if isinstance(first, list | tuple | np.ndarray):

@@ -69,6 +69,8 @@ def _untensored(value: Any) -> Any:
 
 
 def _is_dataset(X: Any) -> bool:
+    if isinstance(X, list) and X and isinstance(X[0], tuple) and len(X[0]) == 2:
+        return np.ndim(X[0][0]) > np.ndim(X[0][1])  # (x, y) pairs, as opposed to rows of two features
     if isinstance(X, Sequence | Mapping) or hasattr(X, "__array__") or sparse.issparse(X):
         return False
     return isinstance(X, Iterable) or (hasattr(X, "__getitem__") and hasattr(X, "__len__"))
@@ -145,7 +147,7 @@ def _inputs(X: Any, schema: Schema | None, own_module: bool) -> Column | pd.Data
         if isinstance(first, str | bytes | os.PathLike):
             return _texts_or_paths(X, schema)
         X = _stacked([_untensored(item) for item in X])
-    elif not sparse.issparse(X) and not isinstance(X, np.ndarray):
+    elif not sparse.issparse(X):
         X = np.asarray(X)
 
     if X.ndim == 2 and X.dtype.kind in "OUS" and any(isinstance(cell, str) for cell in X.flat):
