@@ -45,5 +45,9 @@ class Batch:
         """On the usual view. The first network's are the training dynamics that the audit reads."""
         logits = self._run.networks[network](self.inputs)
         if network == 0:
-            self._run.dynamics.record(self.rows, logits)
+            self.record(logits)
         return logits
+
+    def record(self, logits: Tensor) -> None:
+        """Book these as the rows' training dynamics, for a method that has no use for `logits`."""
+        self._run.dynamics.record(self.rows, logits)

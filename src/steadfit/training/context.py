@@ -47,6 +47,7 @@ class Context:
         self.train_rows = torch.as_tensor(task.train_rows, device=ranks.device)
         self.labels = torch.as_tensor(task.labels[task.train_rows], device=ranks.device)
         self.every_row = torch.arange(len(self.labels), device=ranks.device)
+        self.validates = len(task.validation_rows) > 0
 
         self.stage_index = self.epoch = self.step = 0  # the epoch counts within the stage, the step within the epoch
         self.progress = 0.0  # through the stage, from 0 to 1
@@ -129,18 +130,22 @@ class Context:
 
     # Passes over the training rows, in `Method.begin_epoch` and `end_epoch`
 
-    def scan(self, measure: Callable[[Tensor, Tensor], Tensor], augmented: bool = False) -> Tensor:
-        """`measure(x, index)` over all training rows, with every network in eval mode and no gradients.
+    def scan(
+        self, measure: Callable[[Tensor, Tensor], Tensor], augmented: bool = False, among: Tensor | None = None
+    ) -> Tensor:
+        """`measure(x, index)` over the training rows, or some of them, in eval mode and without gradients.
 
         Reduce inside it, since N×K logits may not fit in memory, and write no state there: ranks share the pass.
         """
 
-        def on_view(x: Tensor, index: Tensor) -> Tensor:
-            return measure(self.inputs.view(x, self.augment) if augmented else x, index)
+        index = self.every_row if among is None else among
+
+        def on_view(x: Tensor, positions: Tensor) -> Tensor:
+            return measure(self.inputs.view(x, self.augment) if augmented else x, index[positions])
 
         # Ranks draw different amounts of randomness here, and must agree again afterwards.
         with evaluating(self.modules), own_randomness(self._ranks.device):
-            return scan(self.inputs, self.train_rows, on_view, self._ranks)
+            return scan(self.inputs, self.train_rows[index], on_view, self._ranks)
 
     def feature_width(self) -> int:
         with evaluating(self.modules):

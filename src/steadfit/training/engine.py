@@ -135,8 +135,9 @@ class _Engine:
     def begin_stage(self) -> None:
         run, stage = self.run, self.stages[self.run.stage_index]
         self.reseed("stage", run.stage_index)
-        if stage.start == "best":
+        if stage.start != "last":
             self.load_chosen()
+        self.method.begin_stage(stage)
         for i, network in enumerate(run.networks):
             if stage.start == "fresh":
                 network.load_state_dict(self.fresh_network(twin=i > 0).state_dict())

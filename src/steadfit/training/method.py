@@ -1,7 +1,8 @@
 """The Method contract. A method says how it differs from plain training, and nothing else.
 
-For each stage, and each of its epochs, the engine calls `begin_epoch`, `streams`, `step` for every batch, and
-`end_epoch`. Whatever a method keeps from one call to the next it declares in `setup`, so that the engine can save it.
+For each stage the engine calls `begin_stage`, and for each of its epochs `begin_epoch`, `streams`, `step` for every
+batch, and `end_epoch`. Whatever a method keeps from one call to the next it declares in `setup`, so that the engine can
+save it.
 """
 
 from collections.abc import Mapping, Sequence
@@ -79,6 +80,9 @@ class Method:
 
     def stages(self, epochs: int) -> Sequence[Stage]:
         return [Stage("train", epochs)]
+
+    def begin_stage(self, stage: Stage) -> None:
+        """Before any weights are replaced. Unless the stage starts from the last epoch, they are the chosen one's."""
 
     def begin_epoch(self) -> None:
         pass
