@@ -5,12 +5,14 @@ a class drawn from its pool, so that a wrong label cannot push the network the s
 """
 
 import math
-from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
+
+from steadfit.nn.losses import at
+from steadfit.nn.stateful import Labels, StatefulLoss
 
 Confidence = Literal["predicted", "given"]
 WARMUP = 15 / 200
@@ -22,9 +24,16 @@ def draw_directions(pool: Tensor) -> Tensor:
     return (cumulative <= torch.rand_like(pool[:, :1]) * cumulative[:, -1:]).sum(1).clamp_(max=pool.shape[1] - 1)
 
 
+def opinion_of(logits: Tensor, labels: Tensor) -> Tensor:
+    """All that a pool takes from a prediction, in three columns: p_y, max p and argmax p."""
+    probabilities = logits.detach().softmax(1)
+    p_predicted, predicted = probabilities.max(1)
+    return torch.stack([at(probabilities, labels), p_predicted, predicted.to(p_predicted.dtype)], 1)
+
+
 def updated_pool(
     pool: Tensor,
-    probabilities: Tensor,
+    opinion: Tensor,
     labels: Tensor,
     progress: float,
     predicted_weight: float | Tensor,
@@ -38,8 +47,7 @@ def updated_pool(
 
     `progress` is e/E, the weights λ1 and λ2 are numbers or one for each row, and c is max p or p_y.
     """
-    p_given = probabilities.gather(1, labels[:, None])[:, 0]
-    p_predicted, predicted = probabilities.max(1)
+    p_given, p_predicted, predicted = opinion.unbind(1)
     if random_classes is None:
         random_classes = torch.randint_like(labels, pool.shape[1])
     c = p_predicted if confidence == "predicted" else p_given
@@ -48,11 +56,11 @@ def updated_pool(
         c * (predicted_weight * progress),
         torch.ones_like(c) * (random_weight * progress),
     ]
-    pool = pool.scatter_add(1, torch.stack([labels, predicted, random_classes], 1), torch.stack(votes, 1))
+    pool = pool.scatter_add(1, torch.stack([labels, predicted.long(), random_classes], 1), torch.stack(votes, 1))
     return pool / pool.sum(1, keepdim=True) if renormalise else pool
 
 
-class GradientSwitching(nn.Module):
+class GradientSwitching(StatefulLoss):
     """The GSS-SB loss. Call it as `criterion(logits, index, epoch)`, with `epoch` counted from 0.
 
     `labels` holds the given class of every training row, and `index` says which rows the logits belong to. During the
@@ -60,12 +68,11 @@ class GradientSwitching(nn.Module):
     The pools are in `state_dict()`; draws come from torch's global generator, as dropout's do.
     """
 
-    labels: Tensor
     pool: Tensor
 
     def __init__(
         self,
-        labels: Tensor | Sequence[int] | Any,
+        labels: Labels,
         num_classes: int,
         epochs: int,
         *,
@@ -75,10 +82,7 @@ class GradientSwitching(nn.Module):
         confidence: Confidence = "predicted",
         renormalise: bool = False,
     ) -> None:
-        super().__init__()
-        labels = labels.clone() if isinstance(labels, Tensor) else torch.tensor(labels)
-        if labels.ndim != 1 or (labels != labels.long()).any() or ((labels < 0) | (labels.long() >= num_classes)).any():
-            raise ValueError(f"labels must hold one class from 0 to {num_classes - 1} for each training row.")
+        super().__init__(labels, num_classes)
         if epochs < 1:
             raise ValueError(f"epochs must be at least 1, not {epochs}.")
         if confidence not in ("predicted", "given"):
@@ -86,20 +90,16 @@ class GradientSwitching(nn.Module):
         self.epochs, self.warmup_epochs = epochs, math.ceil(warmup * epochs - 1e-9)
         self.predicted_weight, self.random_weight = predicted_weight, random_weight
         self.confidence, self.renormalise = confidence, renormalise
-        self.register_buffer("labels", labels.long())
         self.register_buffer("pool", F.one_hot(self.labels, num_classes).float())
 
     def forward(self, logits: Tensor, index: Tensor, epoch: int) -> Tensor:
-        if self.pool.device != logits.device or self.pool.dtype != torch.float32:
-            self.to(logits.device, torch.float32)
-        index = torch.as_tensor(index, device=logits.device)
-        logits, labels = logits.float(), self.labels[index]
+        logits, index, labels = self.aligned(logits, index)
         if not self.training or epoch < self.warmup_epochs:
             return F.cross_entropy(logits, labels)
         pool = self.pool[index]
         self.pool[index] = updated_pool(
             pool,
-            logits.detach().softmax(1),
+            opinion_of(logits, labels),
             labels,
             min((epoch + 1) / self.epochs, 1.0),
             self.predicted_weight,

@@ -1,0 +1,69 @@
+"""Sparse over-parameterisation: Liu, Zhu, Qu and You, ICML 2022.
+
+Each row has parameters u (one number) and v (one for each class) that can explain its label away. They start tiny and
+grow geometrically, fastest where the network disagrees with the label, so they absorb an error before the network can.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from steadfit.nn.losses import at
+from steadfit.nn.stateful import Labels, StatefulLoss
+
+# The paper's learning rate of 10 on the mean loss of 128 rows, as a rate on one row's loss.
+ROW_LR = 10 / 128
+
+
+def starting_size(epochs: int) -> float:
+    """The paper's 1e-8 in a long run. A shorter one starts larger, so that u and v mature at the same share of it."""
+    return min(0.1, 1e-8 ** min(epochs / 150, 1))
+
+
+def sop_terms(logits: Tensor, labels: Tensor, u: Tensor, v: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """For each row: -log s_y, ‖onehot(argmax p) + U - V - q‖², and the corrected prediction s ∝ p + U - V.
+
+    q is the one-hot label, U = u²·q and V = v²·(1 - q). The network learns from the first term, v from the second.
+    """
+    given = F.one_hot(labels, logits.shape[1])
+    added, removed = (u[:, None].square() * given).clamp(max=1), (v.square() * (1 - given)).clamp(max=1)
+    corrected = (logits.softmax(1) + added - removed.detach()).clamp(min=1e-4)
+    corrected = (corrected / corrected.sum(1, keepdim=True)).clamp(min=1e-4)
+    residual = F.one_hot(logits.argmax(1), logits.shape[1]) + added - removed - given
+    return -at(corrected, labels).log(), residual.square().sum(1), corrected
+
+
+class SOP(StatefulLoss):
+    """The mean of -log s_y + ‖onehot(argmax p) + U - V - q‖², where s ∝ p + U - V, U = u²·q and V = v²·(1 - q).
+
+    Call it as `criterion(logits, index)`. `labels` holds the given class of every training row (q is its one-hot form),
+    and `index` says which rows the logits belong to. Each call takes a gradient step on those rows' u and v, so your
+    optimizer needs no change; `u_lr` and `v_lr` apply to a row's own loss, whatever the batch size. Both are in
+    `state_dict()`. In eval mode it is cross-entropy on the given labels and no state changes.
+    """
+
+    u: Tensor
+    v: Tensor
+
+    def __init__(
+        self, labels: Labels, num_classes: int, epochs: int, *, u_lr: float = ROW_LR, v_lr: float = ROW_LR
+    ) -> None:
+        super().__init__(labels, num_classes)
+        if epochs < 1:
+            raise ValueError(f"epochs must be at least 1, not {epochs}.")
+        self.u_lr, self.v_lr = u_lr, v_lr
+        self.register_buffer("u", torch.full((len(self.labels),), starting_size(epochs)))
+        self.register_buffer("v", torch.full((len(self.labels), num_classes), starting_size(epochs)))
+
+    def forward(self, logits: Tensor, index: Tensor) -> Tensor:
+        logits, index, labels = self.aligned(logits, index)
+        if not self.training:
+            return F.cross_entropy(logits, labels)
+        u, v = self.u[index].requires_grad_(), self.v[index].requires_grad_()
+        with torch.enable_grad():
+            likelihood, residual, _ = sop_terms(logits, labels, u, v)
+            losses = likelihood + residual
+            u_gradient, v_gradient = torch.autograd.grad(losses.sum(), [u, v], retain_graph=True)
+        self.u[index] = u.detach() - self.u_lr * u_gradient
+        self.v[index] = v.detach() - self.v_lr * v_gradient
+        return losses.mean()
