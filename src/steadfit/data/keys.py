@@ -2,7 +2,7 @@
 
 import hashlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,12 +17,16 @@ _CHUNK_BYTES = 2**24
 
 def row_keys(examples: Examples) -> np.ndarray:
     """Sixteen hex digits for each row. They depend on its inputs, not on its label, position or order of columns."""
-    columns = sorted(examples.inputs, key=lambda column: name_key(column.name))
+    return column_keys(examples.inputs)
+
+
+def column_keys(inputs: Sequence[Column]) -> np.ndarray:
+    columns = sorted(inputs, key=lambda column: name_key(column.name))
     sources = [_contents(column) for column in columns if column.kind not in ("number", "date")]
     if numbers := [column.values for column in columns if column.kind in ("number", "date")]:
         matrix = np.column_stack(numbers) + 0.0  # which turns -0.0 into 0.0
         sources.append(_array_rows(np.where(np.isnan(matrix), np.nan, matrix)))
-    return np.fromiter(map(_key, zip(*sources, strict=True)), dtype="U16", count=len(examples))
+    return np.fromiter(map(_key, zip(*sources, strict=True)), dtype="U16", count=columns[0].values.shape[0])
 
 
 def fingerprint(keys: np.ndarray, labels: np.ndarray | None) -> str:

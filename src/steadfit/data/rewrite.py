@@ -15,8 +15,9 @@ from steadfit.data.examples import Columns, Examples
 from steadfit.data.kinds import table_decimal_mark
 from steadfit.data.labels import label_array, match_labels
 from steadfit.data.tables import DELIMITED, TABLE_SUFFIXES, expected_names, name_key, read_table, unused_name
-from steadfit.data.write import escape, replacing, write_table
+from steadfit.data.write import escape, write_table
 from steadfit.errors import InputError, warn
+from steadfit.files import replacing
 
 Extra = Mapping[str, Sequence[Any] | np.ndarray]
 

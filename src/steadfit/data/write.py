@@ -5,9 +5,7 @@ import itertools
 import json
 import math
 import re
-import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from typing import Any
@@ -20,6 +18,7 @@ from steadfit.data.cells import cell_text, is_missing
 from steadfit.data.delimited import Dialect
 from steadfit.data.tables import DELIMITED, JSON_LINES, PARQUET, TABLE_SUFFIXES, tidy_names
 from steadfit.errors import InputError
+from steadfit.files import replacing
 
 # Text that already starts with apostrophes gets one more, which is what makes escaping reversible.
 _FORMULA = re.compile(r"'*(?:[\t\r]|\s*(?![+-](?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?\Z)[=+\-@])")
@@ -40,21 +39,6 @@ def check_table_path(path: Path) -> None:
     """Refuse a path that `write_table` would refuse, for callers with long work to do first."""
     if path.suffix.lower() not in TABLE_SUFFIXES or path.is_dir():
         raise InputError(f"Cannot write a table to {path}; name a .csv, .tsv, .parquet, .jsonl or .xlsx file.")
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A scratch file that takes the place of `path` once it is complete."""
-    scratch = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield scratch
-            scratch.replace(path)
-        finally:
-            scratch.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"{path} cannot be written ({error.strerror or error}); choose another place.") from error
 
 
 def write_table(frame: pd.DataFrame, path: str | Path, *, escaped: bool = True, dialect: Dialect | None = None) -> None:

@@ -6,7 +6,10 @@ from typing import Any
 
 from steadfit.errors import InputError
 from steadfit.models.convnet import ConvNet
+from steadfit.models.forest import Forest
+from steadfit.models.kernel import KernelMachine
 from steadfit.models.network import Network
+from steadfit.models.pretrained import FineTuned
 from steadfit.models.resnet import ResNet
 from steadfit.models.simple import MLP, LeNet, Linear
 
@@ -20,12 +23,15 @@ _RESNETS = {
 }
 HEADS = ("linear", "mlp")
 IMAGE_MODELS = ("lenet", "convnet", *_RESNETS)
-FAMILIES: dict[str, Callable[..., Network]] = {
+FAMILIES: dict[str, Callable[..., Any]] = {
     "linear": Linear,
     "mlp": MLP,
     "lenet": LeNet,
     "convnet": ConvNet,
     "resnet": ResNet,
+    "kernel": KernelMachine,
+    "forest": Forest,
+    "fine-tuned": FineTuned,
 }
 
 

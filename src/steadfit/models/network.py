@@ -50,14 +50,20 @@ class Network(nn.Module):
 
 
 class Ensemble(nn.Module):
-    """The mean of its members' logits."""
+    """A weighted sum of its members' logits, plus a bias; by default, their mean."""
 
-    def __init__(self, members: Sequence[Network]) -> None:
+    bias: Tensor
+
+    def __init__(self, members: Sequence[nn.Module], weights: Sequence[float] = (), bias: Tensor | None = None) -> None:
         super().__init__()
         self.members = nn.ModuleList(members)
+        self.weights = list(weights) or [1 / len(members)] * len(members)
+        self.register_buffer("bias", torch.zeros(()) if bias is None else bias)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return torch.stack([member(inputs) for member in self.members]).mean(0)
+        return sum(
+            (weight * member(inputs) for weight, member in zip(self.weights, self.members, strict=True)), self.bias
+        )
 
 
 def reinitialise(part: nn.Module) -> None:

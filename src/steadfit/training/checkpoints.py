@@ -38,6 +38,9 @@ class Checkpoints:
     identity: dict[str, Any]
     _next_save: float = 0.0
 
+    def within(self, name: str) -> "Checkpoints":
+        return Checkpoints(self.folder / name, self.identity)
+
     def is_due(self) -> bool:
         return time.monotonic() >= self._next_save
 

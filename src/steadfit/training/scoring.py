@@ -4,10 +4,12 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from steadfit.data.batches import Inputs
+from steadfit.noise.shortlist import Shortlist
 from steadfit.ranks import Ranks
 
 
@@ -39,3 +41,17 @@ def scan(inputs: Inputs, rows: Tensor, measure: Callable[[Tensor, Tensor], Tenso
     chunks = (ranks.share(positions) if shared else positions).split(chunk_rows(inputs))
     measured = torch.cat([measure(inputs.take(rows[chunk]), chunk) for chunk in chunks])
     return ranks.gathered(measured) if shared else measured
+
+
+def shortlist_of(
+    inputs: Inputs, labels: np.ndarray, classes: int, logits: Callable[[Tensor, Tensor], Tensor], ranks: Ranks
+) -> Shortlist:
+    """Of all rows, from `logits(x, rows)`."""
+    given = torch.tensor(labels, device=ranks.device)
+
+    def measure(x: Tensor, rows: Tensor) -> Tensor:
+        part = Shortlist.of(logits(x, rows), given[rows])
+        return torch.stack([part.classes.float(), part.scores[:, :, 0]], 2)
+
+    both = scan(inputs, torch.arange(len(inputs), device=ranks.device), measure, ranks).cpu()
+    return Shortlist(given.cpu(), both[:, :, 0].long(), both[:, :, 1:].contiguous(), classes)

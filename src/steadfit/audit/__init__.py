@@ -1,0 +1,1 @@
+"""Which labels are wrong, and what checked rows teach about the rest."""

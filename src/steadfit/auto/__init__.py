@@ -1,0 +1,1 @@
+"""Choosing representation, model, method and settings from the data, and fitting them."""

@@ -1,0 +1,139 @@
+"""Any mix of columns as one matrix of features."""
+
+import math
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from steadfit.data.batches import Inputs
+from steadfit.data.examples import Column, Examples
+from steadfit.data.ngrams import NgramFeatures
+from steadfit.data.pixels import PixelFormat, fitted_within, native_shape
+from steadfit.data.stores import Computed
+from steadfit.data.tabular import TableFeatures
+from steadfit.models.encoding import Encoding
+from steadfit.models.pretrained import Backbone
+from steadfit.ranks import Ranks
+
+TABULAR = ("number", "category", "date", "vectors")
+THUMBNAIL_SIDE = 16
+BLOCK_VARIANCE = 256.0  # of a whole row, shared equally among its blocks
+MOST_COPIED_BYTES = 2**29
+
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass
+class Block:
+    """The features of some columns: all the tabular ones, or one of text or images.
+
+    Text without a backbone becomes character n-grams, and an image without one a thumbnail.
+    """
+
+    columns: list[str]
+    backbone: Backbone | None = None
+    pixel_format: PixelFormat | None = None
+    scaler: TableFeatures | NgramFeatures | None = None
+    weight: float = 1.0
+
+    @classmethod
+    def of(cls, column: Column, backbone: Backbone | None) -> Self:
+        if column.kind == "text":
+            return cls([column.name], backbone)
+        if backbone is None:
+            return cls(
+                [column.name], None, PixelFormat.fit(column, fitted_within(native_shape(column), THUMBNAIL_SIDE))
+            )
+        return cls([column.name], backbone, backbone_format(column, backbone))
+
+    def encoding(self, examples: Examples, device: torch.device) -> Encoding | None:
+        return self.backbone and Encoding(self.backbone, self._own(examples)[0], self.pixel_format, device)
+
+    def _own(self, examples: Examples) -> list[Column]:
+        by_name = {column.name: column for column in examples.inputs}
+        return [by_name[name] for name in self.columns]
+
+    def matrix(self, examples: Examples, ranks: Ranks) -> Any:
+        """The first call fits the scaler."""
+        columns = self._own(examples)
+        if encoding := self.encoding(examples, ranks.device):
+            columns = [Column("x", "vectors", encoding.features(ranks))]
+        elif self.pixel_format:
+            pixels = self.pixel_format.inputs(columns[0], read_once=True)
+            thumbnails = [pixels.take(rows).flatten(1) for rows in torch.arange(len(pixels)).split(1024)]
+            columns = [Column("x", "vectors", torch.cat(thumbnails).numpy())]
+        elif columns[0].kind == "text":
+            self.scaler = self.scaler or NgramFeatures.fit(columns[0].values)
+            return self.scaler.transform(columns[0].values)
+        scaler = self.scaler = self.scaler or TableFeatures.fit(columns)
+        first = columns[0]
+        if len(columns) == 1 and isinstance(first.values, np.ndarray) and 4 * first.values.size > MOST_COPIED_BYTES:
+
+            def compute(rows: np.ndarray) -> np.ndarray:
+                return scaler.transform([replace(first, values=first.values[rows])])
+
+            return Computed((len(examples), compute(np.arange(1)).shape[1]), compute)
+        return scaler.transform(columns)
+
+
+def backbone_format(column: Column, backbone: Backbone) -> PixelFormat:
+    return PixelFormat.fit(column, (backbone.size, backbone.size, 3), list(backbone.mean), list(backbone.std))
+
+
+@dataclass
+class Features:
+    blocks: list[Block]
+    is_fitted: bool = field(default=False, compare=False)
+
+    def inputs(self, examples: Examples, ranks: Ranks) -> Inputs:
+        """The first call fits the scalers and weights."""
+        matrices = [block.matrix(examples, ranks) for block in self.blocks]
+        any_sparse = any(map(sparse.issparse, matrices))
+        if len(matrices) == 1 and not any_sparse:
+            return Inputs(matrices[0])
+        matrices = [m[np.arange(len(examples))] if isinstance(m, Computed) else m for m in matrices]
+        if not self.is_fitted:
+            # Equal variance, so that a few table columns are not drowned by hundreds of encoder features.
+            for block, matrix in zip(self.blocks, matrices, strict=True):
+                variance = matrix.power(2).sum() / matrix.shape[0] if sparse.issparse(matrix) else matrix.var(0).sum()
+                block.weight = math.sqrt(BLOCK_VARIANCE / len(matrices) / max(float(variance), 1e-3))
+            self.is_fitted = True
+        matrices = [matrix * np.float32(block.weight) for block, matrix in zip(self.blocks, matrices, strict=True)]
+        return Inputs(
+            sparse.hstack(list(map(sparse.csr_matrix, matrices)), format="csr") if any_sparse else np.hstack(matrices)
+        )
+
+    def state(self) -> tuple[dict[str, Any], Arrays]:
+        blocks, arrays = [], {}
+        for position, block in enumerate(self.blocks):
+            assert block.scaler is not None
+            config, own_arrays = block.scaler.state()
+            arrays |= {f"{position}.{name}": array for name, array in own_arrays.items()}
+            blocks.append(
+                {
+                    "columns": block.columns,
+                    "backbone": block.backbone and asdict(block.backbone),
+                    "pixel_format": block.pixel_format and block.pixel_format.state(),
+                    "ngrams" if isinstance(block.scaler, NgramFeatures) else "table": config,
+                    "weight": block.weight,
+                }
+            )
+        return {"blocks": blocks}, arrays
+
+    @classmethod
+    def from_state(cls, config: dict[str, Any], arrays: Arrays) -> Self:
+        blocks = []
+        for position, block in enumerate(config["blocks"]):
+            own = {name.split(".", 1)[1]: array for name, array in arrays.items() if name.startswith(f"{position}.")}
+            scaler = (
+                NgramFeatures.from_state(block["ngrams"], own)
+                if "ngrams" in block
+                else TableFeatures.from_state(block["table"], own)
+            )
+            backbone = block["backbone"] and Backbone(**block["backbone"])
+            pixel_format = block["pixel_format"] and PixelFormat(**block["pixel_format"])
+            blocks.append(Block(block["columns"], backbone, pixel_format, scaler, block["weight"]))
+        return cls(blocks, is_fitted=True)

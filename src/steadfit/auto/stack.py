@@ -1,0 +1,2 @@
+def train_stack(job):
+    raise NotImplementedError

@@ -1,0 +1,53 @@
+"""Decision trees as tensors, so that they are stored and run like any other model."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+
+class Forest(nn.Module):
+    """The log of the trees' mean class shares. All trees' nodes lie in one table, and a leaf is its own child."""
+
+    roots: Tensor
+    columns: Tensor
+    thresholds: Tensor
+    branches: Tensor
+    shares: Tensor
+
+    def __init__(self, classes: int, trees: int, nodes: int, depth: int) -> None:
+        super().__init__()
+        self.architecture = {"family": "forest", "classes": classes, "trees": trees, "nodes": nodes, "depth": depth}
+        self.depth = depth
+        self.register_buffer("roots", torch.zeros(trees, dtype=torch.int64))
+        self.register_buffer("columns", torch.zeros(nodes, dtype=torch.int64))
+        self.register_buffer("thresholds", torch.zeros(nodes))
+        self.register_buffer("branches", torch.zeros(nodes, 2, dtype=torch.int64))
+        self.register_buffer("shares", torch.zeros(nodes, classes))
+
+    @classmethod
+    def from_scikit_learn(cls, fitted: Any, classes: int) -> Self:
+        trees: Sequence[Any] = [estimator.tree_ for estimator in fitted.estimators_]
+        starts = np.cumsum([0, *(tree.node_count for tree in trees)])
+        forest = cls(classes, len(trees), int(starts[-1]), max(tree.max_depth for tree in trees))
+        forest.roots.copy_(torch.from_numpy(starts[:-1]))
+        for tree, start in zip(trees, starts, strict=False):
+            nodes, children = (
+                slice(start, start + tree.node_count),
+                np.stack([tree.children_left, tree.children_right], 1),
+            )
+            forest.branches[nodes] = torch.from_numpy(
+                start + np.where(children < 0, np.arange(tree.node_count)[:, None], children)
+            )
+            forest.columns[nodes] = torch.from_numpy(tree.feature.clip(0))
+            forest.thresholds[nodes] = torch.tensor(tree.threshold)
+            forest.shares[nodes, torch.from_numpy(fitted.classes_)] = torch.tensor(tree.value[:, 0]).float()
+        return forest
+
+    def forward(self, x: Tensor) -> Tensor:
+        nodes = self.roots.expand(len(x), -1)
+        for _ in range(self.depth):
+            nodes = self.branches[nodes, (x.gather(1, self.columns[nodes]) > self.thresholds[nodes]).long()]
+        return (self.shares[nodes].mean(1) + 0.1 / self.shares.shape[1]).log()

@@ -1,0 +1,59 @@
+"""One training under the benchmark protocol. True labels are used here to score it, and reach nothing else."""
+
+import time
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.metrics import f1_score
+
+from steadfit.auto.fit import fit
+from steadfit.auto.job import prepare
+from steadfit.auto.options import Options
+from steadfit.data.examples import Examples
+from steadfit.data.labels import match_labels
+from steadfit.models.network import Ensemble
+from steadfit.training.context import Context
+from steadfit.training.engine import Site
+from steadfit.training.scoring import scan
+
+
+def run_trial(
+    train: Examples, truth: np.ndarray | None, tests: dict[str, Examples], options: Options, site: Site
+) -> dict[str, Any]:
+    """Test accuracy at the chosen and the last epoch, detection F1, time, and the learning curves."""
+    job = prepare(train, options, site)
+    ranks, _ = site.ranks, job.inputs  # the training data must be the first that the representation sees
+    prepared = {
+        name: (
+            job.plan.representation.inputs(test, ranks).to(ranks.device),
+            torch.tensor(match_labels(test.labels, job.classes)[0]),
+        )
+        for name, test in tests.items()
+    }
+
+    def test_accuracies(run: Context) -> dict[str, float]:
+        model, accuracies = Ensemble(run.networks).to(ranks.device), {}
+        for name, (inputs, labels) in prepared.items():
+            predicted = scan(
+                inputs, torch.arange(len(labels), device=ranks.device), lambda x, _: model(x).argmax(1), ranks
+            )
+            accuracies[f"{name}_accuracy"] = (predicted.cpu() == labels).double().mean().item()
+        return accuracies
+
+    started = time.perf_counter()
+    fitted = fit(job, test_accuracies)
+    history, seconds = fitted.history, time.perf_counter() - started
+    result: dict[str, Any] = {"seconds": seconds if job.is_cross_validated else float(history["seconds"].sum())}
+    for name, test in tests.items():
+        result[f"{name}_accuracy"] = chosen = fitted.predictor.evaluate(test, ranks)["accuracy"]
+        result[f"{name}_accuracy_last"] = (
+            chosen if job.is_cross_validated else float(history[f"{name}_accuracy"].iloc[-1])
+        )
+    if truth is not None:
+        is_wrong = (match_labels(truth, job.classes)[0] != job.labels) & (job.labels >= 0)
+        result |= {
+            "wrong_share": float(is_wrong.mean()),
+            "f1": float(f1_score(is_wrong, fitted.audit.table["flagged"], zero_division=0)),
+        }
+    return result | {"estimated_rate": fitted.audit.noise_rate, "history": history.to_dict("list")}
