@@ -2,10 +2,7 @@
 
 from torch import Tensor
 
-from steadfit.methods.common import (
-    ramp,
-    row_losses,
-)
+from steadfit.methods.common import ramp, row_losses
 from steadfit.methods.registry import register
 from steadfit.settings import setting
 from steadfit.training.batch import Batch

@@ -7,11 +7,7 @@ import math
 import torch
 from torch import Tensor
 
-from steadfit.methods.common import (
-    ramp,
-    row_losses,
-    weighted_mean,
-)
+from steadfit.methods.common import ramp, row_losses, weighted_mean
 from steadfit.methods.registry import register
 from steadfit.settings import setting
 from steadfit.training.batch import Batch

@@ -5,9 +5,7 @@ ICML 2019.
 from torch import Tensor
 
 from steadfit.methods.co_teaching import CoTeaching, both_networks, exchanged, small_losses
-from steadfit.methods.common import (
-    warming_up,
-)
+from steadfit.methods.common import warming_up
 from steadfit.methods.registry import register
 from steadfit.settings import setting
 from steadfit.training.batch import Batch

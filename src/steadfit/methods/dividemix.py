@@ -7,14 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from steadfit.methods.common import (
-    entropy,
-    label_prior,
-    prior_divergence,
-    ramp,
-    row_losses,
-    warming_up,
-)
+from steadfit.methods.common import entropy, label_prior, prior_divergence, ramp, row_losses, warming_up
 from steadfit.methods.mixmatch import guessed, mixed_pass, sharpened, squared_error, views_of
 from steadfit.methods.registry import register
 from steadfit.settings import setting

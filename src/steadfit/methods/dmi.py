@@ -7,9 +7,7 @@ from collections.abc import Sequence
 import torch.nn.functional as F
 from torch import Tensor
 
-from steadfit.methods.common import (
-    opening_epochs,
-)
+from steadfit.methods.common import opening_epochs
 from steadfit.methods.registry import register
 from steadfit.nn.losses import dmi_loss
 from steadfit.settings import setting

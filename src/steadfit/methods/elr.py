@@ -8,13 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from steadfit.methods.common import (
-    mixed,
-    mixup_draw,
-    ramp,
-    row_losses,
-    steps_per_epoch,
-)
+from steadfit.methods.common import mixed, mixup_draw, ramp, row_losses, steps_per_epoch
 from steadfit.methods.registry import register
 from steadfit.nn.elr import early_learning_term, updated_targets
 from steadfit.settings import setting

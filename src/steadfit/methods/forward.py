@@ -8,10 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from steadfit.methods.common import (
-    opening_epochs,
-    ranks_in_class,
-)
+from steadfit.methods.common import opening_epochs, ranks_in_class
 from steadfit.methods.registry import register
 from steadfit.nn.losses import forward_loss
 from steadfit.settings import setting

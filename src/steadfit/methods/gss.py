@@ -7,12 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from steadfit.methods.co_teaching import both_networks, exchanged, small_losses
-from steadfit.methods.common import (
-    ROWS_AT_ONCE,
-    ramp,
-    row_losses,
-    warming_up,
-)
+from steadfit.methods.common import ROWS_AT_ONCE, ramp, row_losses, warming_up
 from steadfit.methods.dividemix import DivideMix
 from steadfit.methods.registry import register
 from steadfit.nn.switching import WARMUP, Confidence, draw_directions, opinion_of, updated_pool

@@ -6,13 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from steadfit.methods.common import (
-    entropy,
-    label_prior,
-    opening_epochs,
-    prior_divergence,
-    warming_up,
-)
+from steadfit.methods.common import entropy, label_prior, opening_epochs, prior_divergence, warming_up
 from steadfit.methods.registry import register
 from steadfit.settings import setting
 from steadfit.training.batch import Batch

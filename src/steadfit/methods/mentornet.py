@@ -5,9 +5,7 @@ corrupted labels", ICML 2018. This is the predefined curriculum, applied directl
 import torch
 from torch import Tensor
 
-from steadfit.methods.common import (
-    row_losses,
-)
+from steadfit.methods.common import row_losses
 from steadfit.methods.registry import register
 from steadfit.settings import setting
 from steadfit.training.batch import Batch

@@ -5,10 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from steadfit.methods.common import (
-    mixed,
-    mixup_draw,
-)
+from steadfit.methods.common import mixed, mixup_draw
 from steadfit.models.network import Network
 from steadfit.training.batch import Batch
 from steadfit.training.context import Context

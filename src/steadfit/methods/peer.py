@@ -2,9 +2,7 @@
 
 from torch import Tensor
 
-from steadfit.methods.common import (
-    ramp,
-)
+from steadfit.methods.common import ramp
 from steadfit.methods.registry import register
 from steadfit.nn.losses import peer_loss
 from steadfit.settings import setting

@@ -8,11 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from steadfit.methods.common import (
-    epochs_in,
-    opening_epochs,
-    steps_per_epoch,
-)
+from steadfit.methods.common import epochs_in, opening_epochs, steps_per_epoch
 from steadfit.methods.mixmatch import guessed, mixed_pass, sharpened, squared_error, views_of
 from steadfit.methods.registry import register
 from steadfit.settings import setting

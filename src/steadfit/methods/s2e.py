@@ -9,9 +9,7 @@ import torch
 from torch import Tensor
 
 from steadfit.methods.co_teaching import both_networks, exchanged, small_losses
-from steadfit.methods.common import (
-    epochs_in,
-)
+from steadfit.methods.common import epochs_in
 from steadfit.methods.registry import register
 from steadfit.settings import setting
 from steadfit.training.batch import Batch

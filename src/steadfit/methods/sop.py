@@ -5,11 +5,7 @@ The loss is in `nn.sop`.
 import torch.nn.functional as F
 from torch import Tensor
 
-from steadfit.methods.common import (
-    ROWS_AT_ONCE,
-    label_prior,
-    prior_divergence,
-)
+from steadfit.methods.common import ROWS_AT_ONCE, label_prior, prior_divergence
 from steadfit.methods.registry import register
 from steadfit.nn.sop import ROW_LR, sop_terms, starting_size
 from steadfit.settings import setting

@@ -8,11 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from steadfit.methods.common import (
-    opening_epochs,
-    row_losses,
-    steps_per_epoch,
-)
+from steadfit.methods.common import opening_epochs, row_losses, steps_per_epoch
 from steadfit.methods.forward import AnchoredMethod
 from steadfit.methods.registry import register
 from steadfit.nn.losses import forward_loss
