@@ -1,16 +1,17 @@
 """The processes that `torchrun` started. Alone, every operation here returns its input."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from steadfit.errors import InputError
 from steadfit.hardware import choose_device
 
 T = TypeVar("T")
@@ -21,6 +22,10 @@ class Ranks:
     device: torch.device
     rank: int = 0
     size: int = 1
+
+    @classmethod
+    def alone(cls, device_name: str | None = None) -> "Ranks":
+        return cls(choose_device(device_name))
 
     @property
     def leads(self) -> bool:
@@ -46,6 +51,21 @@ class Ranks:
         if self.size > 1:
             dist.all_gather_object(values, value)
         return values
+
+    def once(self, work: Callable[[], T]) -> T:
+        """The leader does the work. All ranks get its result, or its complaint."""
+        if self.size == 1:
+            return work()
+        outcome: list[Any] = [None, None]
+        if self.leads:
+            try:
+                outcome[0] = work()
+            except InputError as error:
+                outcome[1] = error
+        dist.broadcast_object_list(outcome)
+        if outcome[1]:
+            raise outcome[1]
+        return outcome[0]
 
     def sum_in_place(self, tensors: Iterable[Tensor], scale: float = 1.0) -> None:
         """One message for all the tensors."""

@@ -26,7 +26,7 @@ def describe_settings(owner: Any) -> list[dict[str, Any]]:
 
 
 def settings_for(owner: Any, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The entries of `given` that name a field of the dataclass `owner`, converted from text if need be, and checked."""
+    """The entries of `given` that name a field of the dataclass `owner`, converted from text and checked."""
     hints, values = typing.get_type_hints(owner), {}
     for field in dataclasses.fields(owner):
         if field.name in given:

@@ -64,7 +64,7 @@ def method_reason(job: Job) -> str:
     recipe = recipe_for(job)
     length = f"{recipe.epochs} epochs of {recipe.optimizer}"
     if job.options.method == "auto":
-        return f"Method: {length} on the probable true labels, re-estimated each epoch, since the network trains end to end."
+        return f"Method: {length} on the probable true labels, which are re-estimated as the network learns."
     return f"Method: {job.options.method}, {length}."
 
 

@@ -57,6 +57,12 @@ class Job:
         labels[self.checks.positions] = self.checks.labels
         return labels
 
+    def keyed(self, answers: pd.DataFrame) -> pd.DataFrame:
+        """With their rows' keys, so that a later change to the data is noticed."""
+        positions = pd.Index(self.examples.rows).get_indexer(answers["row"])
+        keys = np.where(positions >= 0, self.keys[positions].astype(object), answers["key"].to_numpy(object))
+        return answers.assign(key=pd.Series(keys, answers.index, dtype=object))
+
     def variant(self, **changes: Any) -> Self:
         """Another training on the same inputs."""
         job = replace(self, **changes)

@@ -41,7 +41,6 @@ class OnlinePosterior(Method):
 
     warmup: float = setting(0.15, "share of the run on the given labels", high=1)
     memory: float = setting(0.5, "weight of a row's past predictions against its present one", high=1)
-    sharpen: float = 1.0
 
     def setup(self) -> None:
         self.scale = self.run.buffer("scale", torch.zeros(()))
@@ -70,5 +69,5 @@ class OnlinePosterior(Method):
         if self.is_warming_up():
             return F.cross_entropy(logits, batch.labels)
         belief = torch.lerp(logits.detach().softmax(1), self.past(batch.rows), self.memory).add(1e-4).log()
-        posterior = (self.sharpen * (self.scale * belief + self.bias + self.log_transition[batch.labels])).softmax(1)
+        posterior = (self.scale * belief + self.bias + self.log_transition[batch.labels]).softmax(1)
         return F.cross_entropy(logits, posterior)

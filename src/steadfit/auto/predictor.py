@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from steadfit.auto.features import Features
 from steadfit.auto.representations import Representation
 from steadfit.data.examples import Examples, Schema
 from steadfit.data.labels import match_labels
@@ -27,6 +28,14 @@ class Predictor:
     representation: Representation
     architectures: list[Architecture]  # one for each member
     model: Ensemble
+
+    @property
+    def width(self) -> int | None:
+        """Of the matrix that it was trained on, if it was trained on one."""
+        kinds = list(self.schema.inputs.values())
+        if kinds != ["vectors"] or not isinstance(self.representation, Features):
+            return None
+        return self.representation.blocks[0].scaler.parts[0]["width"]  # type: ignore[union-attr]
 
     def _scan(self, examples: Examples, ranks: Ranks, reduce: Callable[[Tensor], Tensor]) -> Tensor:
         inputs, model = self.representation.inputs(examples, ranks).to(ranks.device), self.model.to(ranks.device)

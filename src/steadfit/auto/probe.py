@@ -15,6 +15,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from steadfit.auto.members import Targets
 from steadfit.models.catalogue import Architecture, build
 from steadfit.models.kernel import Similarities
 from steadfit.models.network import Network
@@ -26,29 +27,21 @@ BANDWIDTHS = (0.0, 1.0, 3.0)  # gamma times the mean squared distance between ro
 JUDGED_ROWS = 10_000  # held-out rows that suffice to compare two penalties
 
 
-@dataclass(frozen=True)
-class Probed:
-    network: Network
-    architecture: Architecture
-    shortlist: Shortlist  # out of fold
-
-
-def probe(matrix: Any, labels: np.ndarray, num_classes: int, folds: np.ndarray, centres: int, seed: int) -> Probed:
+def tuned_ridge(matrix: Any, labels: np.ndarray, classes: int, folds: np.ndarray, centres: int, seed: int) -> "Ridge":
     """`matrix` is dense or CSR. `centres` bounds the number of rows that the kernel is expanded around."""
     shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(labels >= 0))
 
-    def ridge(bandwidth: float, rows: np.ndarray, count: int) -> _Ridge:
-        return _Ridge(
-            _basis(matrix[np.sort(rows[:count])], bandwidth), matrix, labels, num_classes, folds, np.sort(rows)
-        )
+    def ridge(bandwidth: float, rows: np.ndarray, count: int) -> Ridge:
+        return Ridge(_basis(matrix[np.sort(rows[:count])], bandwidth), matrix, labels, classes, folds, np.sort(rows))
 
     if sparse.issparse(matrix) or matrix.shape[1] > 2048:
-        return ridge(0.0, shuffled, centres).probed()
-    trial_centres = min(centres, TUNING_CENTRES)
-    bandwidth = min(BANDWIDTHS, key=lambda bandwidth: ridge(bandwidth, shuffled[:TUNING_ROWS], trial_centres).error)
-    if len(shuffled) > TUNING_ROWS and num_classes < centres / 8:
-        bandwidth = bandwidth or 1.0  # the rows beyond the trial can support more than a straight line
-    return ridge(bandwidth, shuffled, centres).probed()
+        return ridge(0.0, shuffled, centres)
+    trial_rows, trial_centres = shuffled[: min(TUNING_ROWS, 6 * centres)], min(centres // 2, TUNING_CENTRES)
+    bandwidth = min(BANDWIDTHS, key=lambda bandwidth: ridge(bandwidth, trial_rows, trial_centres).error)
+    if len(shuffled) > len(trial_rows):
+        # The rows beyond the trial can support more than a straight line, unless each class gets few of the centres.
+        bandwidth = (bandwidth or 1.0) if classes < centres else 0.0
+    return ridge(bandwidth, shuffled, centres)
 
 
 @dataclass(frozen=True)
@@ -93,77 +86,93 @@ def _basis(centres: Any, bandwidth: float) -> _Basis:
     return _Basis(lambda rows: similarities(_dense(rows)), norm, architecture, {"body.centres": similarities.centres})
 
 
-class _Ridge:
-    """Regression of one-hot labels on a basis, with the penalty that has the least held-out squared error."""
+class Ridge:
+    """Regression of class probabilities on a basis, with the penalty that has the least held-out squared error."""
 
     def __init__(
-        self, basis: _Basis, matrix: Any, labels: np.ndarray, num_classes: int, folds: np.ndarray, rows: np.ndarray
+        self, basis: _Basis, matrix: Any, labels: np.ndarray, classes: int, folds: np.ndarray, rows: np.ndarray
     ) -> None:
-        self.basis, self.matrix, self.labels, self.num_classes, self.folds = basis, matrix, labels, num_classes, folds
+        """It starts out aimed at the given labels of `rows`."""
+        self.basis, self.matrix, self.labels, self.classes, self.folds = basis, matrix, labels, classes, folds
+        self.rows, self.rows_by_fold = rows, [rows[folds[rows] == fold] for fold in range(folds.max() + 1)]
         # Centred columns keep float32 products accurate.
         self.mean = basis.expand(matrix[rows[:: math.ceil(len(rows) / CHUNK)]]).mean(0)
-        self.shares = torch.tensor(np.bincount(labels[rows], minlength=num_classes) / len(rows))
-        self.by_fold = [self.normal_equations(rows[folds[rows] == fold]) for fold in range(folds.max() + 1)]
-        self.gram, self.moment = (
-            sum(part.double() for part in parts) + torch.zeros(1) for parts in zip(*self.by_fold, strict=True)
-        )
-        self.judges = self.by_fold[: math.ceil(len(self.by_fold) * min(1, JUDGED_ROWS / len(rows)))]
+        self.grams = [self._gram(own) for own in self.rows_by_fold]
+        self.gram = sum((gram.double() for gram in self.grams), torch.zeros(1))
+        # Penalties are counted from the variance of a row in the kernel's space.
+        spread = (torch.cholesky_inverse(torch.linalg.cholesky(basis.norm)) * self.gram).sum()
+        self.unit, self.power = max(float(spread) / len(rows), 1e-9), 1
+        self.aim_at(Targets.hard(labels))
 
-        # Downhill in steps of two, from the variance of a row in the kernel's space.
-        unit = max(
-            float((torch.cholesky_inverse(torch.linalg.cholesky(basis.norm)) * self.gram).sum()) / len(rows), 1e-9
-        )
-        error = cache(lambda power: self.held_out_error(unit * 2.0**power))
-        power = 1
-        for direction in (1, -1):
-            while -8 < power + direction < 12 and error(power + direction) < error(power):
-                power += direction
-        self.penalty, self.error = unit * 2.0**power, error(power)
+    def aim_at(self, targets: Targets) -> None:
+        classes, probabilities = targets.classes[self.rows].flatten(), targets.probabilities[self.rows].flatten()
+        self.shares = torch.zeros(self.classes).index_add_(0, classes, probabilities) / len(self.rows)
+        self.variance = float(probabilities.square().sum() / len(self.rows) - self.shares.square().sum())
+        self.moments = [self._moment(own, targets) for own in self.rows_by_fold]
+        self.moment = sum((moment.double() for moment in self.moments), torch.zeros(1))
 
-    def columns(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Tensor]]:
+        error = cache(self._held_out_error)
+        for direction in (-1, 1):  # downhill, in steps of two
+            while -8 < self.power + direction < 12 and error(self.power + direction) < error(self.power):
+                self.power += direction
+        self.error = error(self.power)
+
+    def loss(self) -> float:
+        """The held-out squared error of a row."""
+        return self.variance + self.error
+
+    def shortlist(self) -> Shortlist:
+        """Each row's scores come from the other folds."""
+        labels = torch.tensor(self.labels)
+        classes = torch.empty(len(labels), min(WIDTH, self.classes), dtype=torch.int64)
+        scores = torch.empty(classes.shape)
+        for fold in range(len(self.grams)):
+            weights = self._weights(self.power, without=fold)
+            for chunk, columns in self._columns(np.flatnonzero(self.folds == fold)):
+                logits = torch.addmm(self.shares, columns, weights)
+                classes[chunk] = shortlisted = candidates(logits, labels[chunk])
+                scores[chunk] = logits.gather(1, shortlisted)
+        return Shortlist(labels, classes, scores[:, :, None], self.classes)
+
+    def network(self) -> tuple[Network, Architecture]:
+        """Fitted to all folds."""
+        weights, architecture = self._weights(self.power), self.basis.architecture | {"classes": self.classes}
+        network = build(architecture)
+        head = {"head.weight": self.basis.to_head(weights).T, "head.bias": self.shares - self.mean @ weights}
+        network.load_state_dict(self.basis.state | head)
+        return network, architecture
+
+    def _columns(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Tensor]]:
         for start in range(0, len(rows), CHUNK):
             chunk = rows[start : start + CHUNK]
             yield chunk, self.basis.expand(self.matrix[chunk]).sub_(self.mean)
 
-    def normal_equations(self, rows: np.ndarray) -> tuple[Tensor, Tensor]:
-        gram, sums = torch.zeros(len(self.mean), len(self.mean)), torch.zeros(self.num_classes, len(self.mean))
-        for chunk, columns in self.columns(rows):
+    def _gram(self, rows: np.ndarray) -> Tensor:
+        gram = torch.zeros(len(self.mean), len(self.mean))
+        for _, columns in self._columns(rows):
             gram.addmm_(columns.T, columns)
-            sums.index_add_(0, torch.tensor(self.labels[chunk]), columns)
-        return gram, (sums - self.shares[:, None].float() * sums.sum(0)).T
+        return gram
 
-    def weights(self, penalty: float, without: tuple[Tensor | int, Tensor | int] = (0, 0)) -> Tensor:
-        system = torch.add(self.gram, self.basis.norm, alpha=penalty).sub_(without[0])
+    def _moment(self, rows: np.ndarray, targets: Targets) -> Tensor:
+        moment = torch.zeros(self.classes, len(self.mean))
+        for chunk, columns in self._columns(rows):
+            moment.addmm_(targets.dense(chunk, self.classes).sub_(self.shares).T, columns)
+        return moment.T
+
+    def _weights(self, power: int, without: int | None = None) -> Tensor:
+        system, moment = torch.add(self.gram, self.basis.norm, alpha=self.unit * 2.0**power), self.moment
+        if without is not None:
+            system, moment = system.sub_(self.grams[without]), moment - self.moments[without]
         factor, failed = torch.linalg.cholesky_ex(system)
         # Rounding can make the system indefinite when the penalty is tiny.
-        return (
-            self.weights(4 * penalty, without)
-            if failed
-            else torch.cholesky_solve(self.moment - without[1], factor).float()
-        )
+        return self._weights(power + 2, without) if failed else torch.cholesky_solve(moment, factor).float()
 
-    def held_out_error(self, penalty: float) -> float:
-        """Less the error of predicting the class shares."""
-        error = 0.0
-        for gram, moment in self.judges:
-            weights = self.weights(penalty, without=(gram, moment))
-            error += float((weights * (gram @ weights - 2 * moment)).sum())
-        return error
-
-    def probed(self) -> Probed:
-        labels, shares = torch.tensor(self.labels), self.shares.float()
-        classes = torch.empty(len(labels), min(WIDTH, self.num_classes), dtype=torch.int64)
-        scores = torch.empty(classes.shape)
-        for fold, sums in enumerate(self.by_fold):
-            weights = self.weights(self.penalty, without=sums)
-            for chunk, columns in self.columns(np.flatnonzero(self.folds == fold)):
-                logits = torch.addmm(shares, columns, weights)
-                classes[chunk] = shortlisted = candidates(logits, labels[chunk])
-                scores[chunk] = logits.gather(1, shortlisted)
-
-        weights = self.weights(self.penalty)
-        architecture = self.basis.architecture | {"classes": self.num_classes}
-        network = build(architecture)
-        head = {"head.weight": self.basis.to_head(weights).T, "head.bias": shares - self.mean @ weights}
-        network.load_state_dict(self.basis.state | head)
-        return Probed(network, architecture, Shortlist(labels, classes, scores[:, :, None], self.num_classes))
+    def _held_out_error(self, power: int) -> float:
+        """For each row, less the error of predicting the class shares."""
+        error, rows = 0.0, 0
+        for fold, own in enumerate(self.rows_by_fold):
+            if rows < JUDGED_ROWS:
+                weights = self._weights(power, without=fold)
+                error += float((weights * (self.grams[fold] @ weights - 2 * self.moments[fold])).sum())
+                rows += len(own)
+        return error / rows

@@ -1,2 +1,130 @@
-def train_stack(job):
-    raise NotImplementedError
+"""`auto` on frozen features: expectation-maximisation over cross-validated models.
+
+A ridge regression on the given labels scores each row out of fold. A noise model turns those scores into the
+probability of each true class, and these are the targets of the next regression, then of networks and trees. A last
+noise model weighs all their scores, for the audit and for the classifier alike.
+"""
+
+import time
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from steadfit.auto import members
+from steadfit.auto.job import Job
+from steadfit.auto.members import Member, Targets
+from steadfit.auto.outcome import Outcome
+from steadfit.auto.probe import Ridge, tuned_ridge
+from steadfit.data.folds import assign_folds
+from steadfit.models.network import Ensemble
+from steadfit.noise.minimise import minimise
+from steadfit.noise.model import FIT_ROWS, NoiseModel, has_skill
+from steadfit.noise.shortlist import Shortlist
+from steadfit.progress import progress_bar
+
+CENTRES = {"quick": 512, "standard": 2048, "best": 4096}
+ROUNDS = {"quick": 2, "standard": 4, "best": 4}
+RIDGE_FOLDS = 10
+FEWEST_ROWS_TO_STACK = 60
+MOST_TREE_COLUMNS, MOST_TREE_CLASSES = 300, 50
+
+
+def train_stack(job: Job) -> Outcome:
+    ridge, shortlist, informed = job.site.ranks.once(lambda: _regressions(job))
+    stack, settings = [ridge], {"centres": CENTRES[job.options.effort], "rounds": len(ridge.history)}
+    model = job.noise_model(shortlist)
+    if informed and has_networks(job):
+        targets = Targets(shortlist.classes, job.posterior(shortlist, model))
+        folds = _folds(job, job.options.general.folds)
+        noise_rate = float(1 - targets.probabilities.max(1).values.mean())
+        stack.append(members.networks(job, folds, shortlist, targets, noise_rate))
+        settings |= asdict(members.head_recipe(job))
+        if has_trees(job):
+            stack.append(members.trees(job, folds, shortlist, targets))
+        for member in stack[1:]:
+            shortlist = shortlist.with_model(member.scores)
+        model = job.noise_model(shortlist)
+
+    posterior = job.posterior(shortlist, model)
+    weights, bias = _fitted_to(posterior, shortlist, model) if len(job.checks) else (model.weights, model.bias)
+    shares = [float(w) / len(member.parts) for w, member in zip(weights, stack, strict=True) for _ in member.parts]
+    history = [line for member in stack for line in member.history]
+    return Outcome(
+        Ensemble([part for member in stack for part in member.parts], shares, bias),
+        [architecture for member in stack for architecture in member.architectures],
+        shortlist,
+        posterior,
+        informed,
+        [{"epoch": number} | line for number, line in enumerate(history, 1)],
+        settings,
+        " + ".join(member.name for member in stack),
+    )
+
+
+def has_networks(job: Job) -> bool:
+    options = job.options
+    is_wanted = options.effort != "quick" or options.epochs is not None or options.optimizer is not None
+    return (
+        is_wanted
+        and len(np.unique(job.groups[job.labels >= 0])) >= 2
+        and (job.labels >= 0).sum() >= FEWEST_ROWS_TO_STACK
+    )
+
+
+def has_trees(job: Job) -> bool:
+    inputs = job.inputs
+    return not inputs.is_sparse and inputs.shape[0] <= MOST_TREE_COLUMNS and len(job.classes) <= MOST_TREE_CLASSES
+
+
+def _folds(job: Job, count: int) -> np.ndarray:
+    labelled_groups = len(np.unique(job.groups[job.labels >= 0]))
+    return assign_folds(job.labels, job.groups, max(1, min(count, labelled_groups)), job.site.seed)
+
+
+def _regressions(job: Job) -> tuple[Member, Shortlist, bool]:
+    """The last round's model and its scores, and whether the first found anything to learn."""
+    rounds, history = ROUNDS[job.options.effort], []
+    with progress_bar("Cross-validating", rounds + 2) as show:
+        started = time.perf_counter()
+        store = job.inputs.store
+        matrix = store.numpy() if isinstance(store, Tensor) else store
+        folds, centres = _folds(job, RIDGE_FOLDS), CENTRES[job.options.effort]
+        ridge = tuned_ridge(matrix, job.labels, len(job.classes), folds, centres, job.site.seed)
+        for number in range(rounds):
+            shortlist = job.with_checked_classes(ridge.shortlist())
+            model = job.noise_model(shortlist)
+            history.append(_history_line(ridge, shortlist, model, time.perf_counter() - started))
+            started = time.perf_counter()
+            show(number + 3)
+            if number == 0:
+                informed = has_skill(shortlist, model)
+            if number == rounds - 1 or not informed:
+                break
+            ridge.aim_at(Targets(shortlist.classes, job.posterior(shortlist, model)))
+    network, architecture = ridge.network()
+    name = "kernel ridge" if architecture["family"] == "kernel" else "ridge"
+    return Member(name, [network], [architecture], shortlist.scores[:, :, 0], history), shortlist, informed
+
+
+def _history_line(ridge: Ridge, shortlist: Shortlist, model: NoiseModel, seconds: float) -> dict[str, Any]:
+    agrees = (model.log_prior(shortlist).argmax(1) == 0)[shortlist.labels >= 0]
+    accuracy = float(agrees.double().mean())
+    return {"stage": "ridge", "loss": ridge.loss(), "validation_accuracy": accuracy, "seconds": seconds}
+
+
+def _fitted_to(posterior: Tensor, shortlist: Shortlist, start: NoiseModel) -> tuple[Tensor, Tensor]:
+    """The models' weights and the classes' biases that best predict the posterior."""
+    chosen = torch.randperm(len(shortlist), generator=torch.Generator().manual_seed(0))[:FIT_ROWS]
+    rows, targets = shortlist[chosen], posterior[chosen]
+    log_factors, bias = torch.zeros_like(start.weights), start.bias.clone()
+
+    def objective() -> Tensor:
+        logits = rows.scores @ (start.weights * log_factors.exp()) + bias[rows.classes]
+        prior = log_factors.square().sum() + bias.square().sum()
+        return (prior / 2 - (targets * logits.log_softmax(1)).sum()) / len(rows)
+
+    minimise(objective, [log_factors, bias])
+    return start.weights * log_factors.exp(), bias

@@ -28,10 +28,11 @@ class Forest(nn.Module):
         self.register_buffer("shares", torch.zeros(nodes, classes))
 
     @classmethod
-    def from_scikit_learn(cls, fitted: Any, classes: int) -> Self:
+    def from_scikit_learn(cls, fitted: Any) -> Self:
+        """From a regressor of class shares."""
         trees: Sequence[Any] = [estimator.tree_ for estimator in fitted.estimators_]
         starts = np.cumsum([0, *(tree.node_count for tree in trees)])
-        forest = cls(classes, len(trees), int(starts[-1]), max(tree.max_depth for tree in trees))
+        forest = cls(fitted.n_outputs_, len(trees), int(starts[-1]), max(tree.max_depth for tree in trees))
         forest.roots.copy_(torch.from_numpy(starts[:-1]))
         for tree, start in zip(trees, starts, strict=False):
             nodes, children = (
@@ -43,7 +44,7 @@ class Forest(nn.Module):
             )
             forest.columns[nodes] = torch.from_numpy(tree.feature.clip(0))
             forest.thresholds[nodes] = torch.tensor(tree.threshold)
-            forest.shares[nodes, torch.from_numpy(fitted.classes_)] = torch.tensor(tree.value[:, 0]).float()
+            forest.shares[nodes] = torch.tensor(tree.value[:, :, 0])
         return forest
 
     def forward(self, x: Tensor) -> Tensor:

@@ -12,11 +12,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from steadfit.noise.minimise import minimise
 from steadfit.noise.shortlist import Shortlist
 
 FIT_ROWS = 20_000
 MOST_CLASSES_WITH_PAIRS = 300  # beyond this, T is symmetric
 PAIR_SPREAD = 1.5  # prior deviation of log T[i, j] from symmetric noise
+SHARPNESS = 0.05
 SKILL_THRESHOLD = 3.0  # standard errors
 
 
@@ -41,7 +43,7 @@ class NoiseModel:
         return torch.lerp(self.log_joint(shortlist).softmax(1), self.log_prior(shortlist).exp(), self.guessed)
 
 
-def fit_noise_model(shortlist: Shortlist, noise_rate: float | None = None, eps: float = 0.0) -> NoiseModel:
+def fit_noise_model(shortlist: Shortlist, noise_rate: float | None = None) -> NoiseModel:
     """With `noise_rate`, the model is held to that share of wrong labels."""
     labelled = (shortlist.labels >= 0).nonzero()[:, 0]
     rows = shortlist[labelled[torch.randperm(len(labelled), generator=torch.Generator().manual_seed(0))[:FIT_ROWS]]]
@@ -68,7 +70,6 @@ def fit_noise_model(shortlist: Shortlist, noise_rate: float | None = None, eps: 
         )
 
     def objective() -> Tensor:
-        optimizer.zero_grad()
         logits = (rows.scores * (log_weights.clamp(max=6).exp() / spread)).sum(2) + bias.gather(
             0, rows.classes.flatten()
         ).view_as(rows.classes)
@@ -80,16 +81,12 @@ def fit_noise_model(shortlist: Shortlist, noise_rate: float | None = None, eps: 
             + ((log_weights - start) / 2).square().sum()
             + (log_odds / 6) ** 2
         )
-        loss = prior / 2 / len(rows) - joint.logsumexp(1).mean() - eps * (log_f.exp() * log_f).sum(1).mean()
+        loss = prior / 2 / len(rows) - joint.logsumexp(1).mean() - SHARPNESS * (log_f.exp() * log_f).sum(1).mean()
         if noise_rate is not None:
             loss = loss + 100 * (1 - joint.softmax(1)[:, 0].mean() - noise_rate) ** 2
-        loss.backward()
         return loss
 
-    parameters = [parameter.requires_grad_() for parameter in (log_weights, bias, log_odds, pairs)]
-    optimizer = torch.optim.LBFGS(parameters, max_iter=60, tolerance_change=1e-7, line_search_fn="strong_wolfe")
-    with torch.enable_grad():
-        optimizer.step(objective)
+    minimise(objective, [log_weights, bias, log_odds, pairs])
     with torch.no_grad():
         every = torch.arange(classes)
         transition = log_transition(every[:, None], every[None, :]).exp()

@@ -36,10 +36,14 @@ class Checkpoints:
 
     folder: Path
     identity: dict[str, Any]
+    prefix: str = ""
     _next_save: float = 0.0
 
     def within(self, name: str) -> "Checkpoints":
-        return Checkpoints(self.folder / name, self.identity)
+        return Checkpoints(self.folder, self.identity, f"{self.prefix}{name}-")
+
+    def _path(self, name: str) -> Path:
+        return self.folder / f"{self.prefix}{name}.checkpoint"
 
     def is_due(self) -> bool:
         return time.monotonic() >= self._next_save
@@ -47,20 +51,27 @@ class Checkpoints:
     def save(self, name: str, snapshot: Snapshot) -> None:
         started, (tensors, facts) = time.monotonic(), snapshot
         header = json.dumps({"format": FORMAT, "identity": self.identity, "facts": facts})
-        with replacing(self.folder / f"{name}.safetensors") as draft:
+        with replacing(self._path(name)) as draft:
             draft.write_bytes(save(portable(tensors), {"steadfit": header}))
         self._next_save = time.monotonic() + WORK_PER_SAVE * (time.monotonic() - started)
 
     def load(self, name: str) -> Snapshot | None:
-        path = self.folder / f"{name}.safetensors"
+        path = self._path(name)
         if not path.exists():
             return None
         with self._opened(path) as (file, facts):
             return {key: file.get_tensor(key) for key in file.keys()}, facts  # noqa: SIM118
 
+    def are_own(self) -> bool:
+        try:
+            self.verify()
+        except InputError:
+            return False
+        return True
+
     def verify(self) -> None:
         """Refuse foreign checkpoints now, rather than when training reaches them."""
-        for path in self.folder.glob("[!.]*.safetensors"):
+        for path in self.folder.glob("[!.]*.checkpoint"):
             with self._opened(path):
                 pass
 

@@ -103,8 +103,7 @@ class _Engine:
 
     def train(self) -> Trained:
         run, checkpoints = self.run, self.site.checkpoints
-        saved = checkpoints.load(self.name) if checkpoints and self.ranks.leads else None
-        if saved := self.ranks.each(saved)[0]:
+        if checkpoints and (saved := self.ranks.once(lambda: checkpoints.load(self.name))):
             self.restore(saved)
         total = sum(stage.epochs for stage in self.stages)
         with (

@@ -1,0 +1,180 @@
+"""The scikit-learn estimator."""
+
+import numbers
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+from torch import nn
+
+from steadfit.auto.cost import check_memory
+from steadfit.auto.fit import Fitted, fit, method_reason
+from steadfit.auto.job import prepare
+from steadfit.auto.options import Options
+from steadfit.data.answers import as_answers
+from steadfit.data.examples import Examples
+from steadfit.data.objects import as_examples
+from steadfit.errors import InputError
+from steadfit.models.own import OwnModule
+from steadfit.progress import log, narrated
+from steadfit.ranks import Ranks
+from steadfit.report.exhibits import Exhibits, exhibits_of
+from steadfit.report.page import render
+from steadfit.run import storage
+from steadfit.run.checked import merge_answers, stored_answers
+from steadfit.run.folder import findings_of, load_run, save_run
+from steadfit.training.engine import Site
+
+
+class Classifier(ClassifierMixin, BaseEstimator):
+    """A classifier that does not learn wrong labels, and says which they are.
+
+    Parameters
+    ----------
+    method : "auto", or a name that `steadfit methods` lists.
+    model : "auto", a model's name, "timm:NAME", "hf:NAME", or a torch module, of which a copy is trained.
+    optimizer : "sgd", "adamw" or "cdr"; by default, the model's usual one.
+    effort : "quick", "standard" or "best".
+    pretrained : whether a pretrained encoder may be downloaded for texts and images.
+    noise_rate : the share of wrong labels, if it is known.
+    epochs : by default, the model's usual number.
+    settings : a dict of any other settings, as `--set` takes them.
+    device : by default, a GPU if there is one.
+    random_state : the seed. None is 0, so that a fit repeats unless you ask otherwise.
+    verbose : print the plan and the progress.
+
+    Attributes
+    ----------
+    classes_ : the classes, in the order of `predict_proba`'s columns.
+    audit_ : a DataFrame of row, id, given, suggested, p_suggested, p_wrong and flagged, in row order.
+    noise_rate_ : given or estimated; NaN if the inputs say nothing about the labels.
+    transition_ : entry [i, j] is the probability that a row of class i was labelled j.
+    history_ : a DataFrame with a line for each epoch.
+    module_ : the trained copy of your own module.
+    """
+
+    def __init__(
+        self,
+        method: str = "auto",
+        model: str | nn.Module = "auto",
+        *,
+        optimizer: str | None = None,
+        effort: str = "standard",
+        pretrained: bool = True,
+        noise_rate: float | None = None,
+        epochs: int | None = None,
+        settings: Mapping[str, Any] | None = None,
+        device: str | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.method = method
+        self.model = model
+        self.optimizer = optimizer
+        self.effort = effort
+        self.pretrained = pretrained
+        self.noise_rate = noise_rate
+        self.epochs = epochs
+        self.settings = settings
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None, *, groups: Any = None, checked: Any = None) -> Self:
+        """Train, and audit the labels.
+
+        `X` is an array, a sparse matrix, a DataFrame, texts, image paths or a torch Dataset. Rows of one of `groups`
+        stay in one fold. `checked` holds labels that a person has checked: a dict from row number to label, or a
+        DataFrame or file with the columns row and label.
+        """
+        options = self._options()
+        with narrated(self.verbose):
+            examples = as_examples(X, y, groups=groups, own_module=isinstance(self.model, nn.Module))
+            answers = None if checked is None else as_answers(checked)
+            job = prepare(examples, options, Site(Ranks.alone(self.device), options.seed), answers)
+            check_memory(job)
+            for line in [*job.plan.reasons, method_reason(job)] * self.verbose:
+                log.info(line)
+            fitted = fit(job)
+        answers = None if answers is None else job.keyed(answers)
+        self._adopt(fitted, exhibits_of(examples, fitted.audit, job.keys), answers)
+        if isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns):
+            self.feature_names_in_ = X.columns.to_numpy(object)
+        if len(getattr(X, "shape", ())) == 2:
+            self.n_features_in_ = X.shape[1]
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        examples = self._examples(X)
+        with narrated(self.verbose):
+            return self.classes_[self._fitted.predictor.best_classes(examples, Ranks.alone(self.device))[0]]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        examples = self._examples(X)
+        with narrated(self.verbose):
+            return self._fitted.predictor.probabilities(examples, Ranks.alone(self.device))
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write a RUN folder. One that holds results is replaced only with `overwrite`, and keeps its checked.csv."""
+        check_is_fitted(self)
+        run, report = Path(path), self._report
+        with storage.claimed(run):
+            if storage.holds_results(run) and not overwrite:
+                raise InputError(f"{run} already holds results; pass overwrite=True, or choose another folder.")
+            page = report if isinstance(report, str) else render(findings_of(self._fitted), report)
+            save_run(run, self._fitted, page)
+            if self._answers is not None:
+                merge_answers(run, self._answers)
+
+    def _options(self) -> Options:
+        seed = self.random_state or 0
+        if not isinstance(seed, numbers.Integral):
+            seed = check_random_state(seed).randint(2**31)
+        shared = {name: getattr(self, name) for name in _SHARED_WITH_OPTIONS}
+        return Options(**shared, seed=int(seed), settings=self.settings or {})
+
+    def _adopt(self, fitted: Fitted, report: Exhibits | str, answers: pd.DataFrame | None) -> None:
+        for name in ("feature_names_in_", "n_features_in_", "module_"):
+            vars(self).pop(name, None)
+        self._fitted, self._report, self._answers = fitted, report, answers
+        self.classes_, self.history_ = fitted.predictor.classes, fitted.history
+        self.audit_, self.transition_ = fitted.audit.table.copy(), fitted.audit.transition
+        self.noise_rate_ = np.nan if fitted.facts["noise_rate"] is None else fitted.facts["noise_rate"]
+        if isinstance(first := fitted.predictor.model.members[0], OwnModule):
+            self.module_ = first.module
+        if (width := fitted.predictor.width) is not None:
+            self.n_features_in_ = width
+
+    def _examples(self, X: Any) -> Examples:
+        check_is_fitted(self)
+        predictor = self._fitted.predictor
+        examples = as_examples(X, schema=predictor.schema, own_module=isinstance(self.model, nn.Module))
+        if examples.skipped:  # an array of predictions has no way to leave a row out
+            first = examples.skipped[0]
+            raise InputError(f"Row {first.row} ({first.id}) cannot be classified, since {first.reason}; leave it out.")
+        return examples
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        return tags
+
+
+_SHARED_WITH_OPTIONS = ("method", "model", "optimizer", "effort", "pretrained", "noise_rate", "epochs")
+
+
+def load(path: str | os.PathLike[str], model: nn.Module | None = None) -> Classifier:
+    """Open a RUN folder. For one that was trained with a module of your own, pass a module built like it."""
+    run = Path(path)
+    fitted, report = load_run(run, model), storage.stored(run, "report.html")
+    options = fitted.facts["options"]
+    parameters = {name: options[name] for name in _SHARED_WITH_OPTIONS} | ({} if model is None else {"model": model})
+    classifier = Classifier(**parameters, settings=options["settings"] or None, random_state=options["seed"])
+    classifier._adopt(fitted, report.read_text(encoding="utf-8") if report.exists() else "", stored_answers(run))
+    return classifier

@@ -1,0 +1,123 @@
+"""predict, evaluate and audit: applying a model to other data."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from steadfit.cli import flags
+from steadfit.errors import InputError
+
+
+def predict(
+    run: flags.Run,
+    data: flags.Data,
+    out: Annotated[Path, Option("--out", metavar="FILE", help="A .csv, .tsv, .parquet, .jsonl or .xlsx file.")],
+    probabilities: Annotated[bool, Option("--probabilities", help="Add a column for each class.")] = False,
+    encoding: flags.Encoding = None,
+    device: flags.Device = None,
+) -> None:
+    """Classify new data."""
+    from steadfit.data.examples import Columns
+    from steadfit.data.read import read_data
+    from steadfit.data.wording import counted
+    from steadfit.data.write import check_table_path, write_table
+    from steadfit.ranks import Ranks
+    from steadfit.run.folder import load_predictor
+    from steadfit.run.predictions import prediction_table
+
+    check_table_path(out)
+    if out.exists() and data.exists() and out.samefile(data):
+        raise InputError(f"{out} is the data itself, which is never changed; choose another file to write.")
+    ranks, predictor = Ranks.alone(device), load_predictor(run)
+    examples = read_data(data, Columns(encoding=encoding), schema=predictor.schema, split="test", labelled=False)
+    write_table(prediction_table(predictor, examples, ranks, probabilities), out)
+    print(f"Wrote {counted(len(examples), 'prediction')} to {out}.")
+
+
+def evaluate(
+    run: flags.Run,
+    data: flags.Data,
+    as_json: flags.Json = False,
+    label: flags.Label = None,
+    encoding: flags.Encoding = None,
+    device: flags.Device = None,
+) -> None:
+    """Measure accuracy against DATA's labels."""
+    from steadfit.data.cells import cell_text
+    from steadfit.data.examples import Columns
+    from steadfit.data.read import read_data
+    from steadfit.ranks import Ranks
+    from steadfit.run.folder import load_predictor
+
+    ranks, predictor = Ranks.alone(device), load_predictor(run)
+    examples = read_data(data, Columns(label=label, encoding=encoding), schema=predictor.schema, split="test")
+    scores = predictor.evaluate(examples, ranks)
+    if as_json:
+        print(json.dumps(scores, indent=2))
+        return
+    print(f"Accuracy {scores['accuracy']:.2%}, balanced {scores['balanced_accuracy']:.2%}, on {scores['rows']:,} rows.")
+    names = [cell_text(line["class"]) for line in scores["per_class"]]
+    width = max(len("class"), *map(len, names))
+    print(f"\n{'class':{width}}      rows  precision  recall      F1")
+    for name, line in zip(names, scores["per_class"], strict=True):
+        print(f"{name:{width}} {line['rows']:9,} {line['precision']:10.1%} {line['recall']:7.1%} {line['f1']:7.1%}")
+
+
+def audit(
+    data: flags.Data,
+    out: Annotated[Path, Option("--out", metavar="DIR", help="The folder for labels.csv and report.html.")],
+    run: Annotated[Path | None, Option("--run", metavar="RUN", help="Judge with this run's model.")] = None,
+    probabilities: Annotated[
+        Path | None, Option(metavar="FILE", help="Or with any model's: a table or .npy, a column for each class.")
+    ] = None,
+    label: flags.Label = None,
+    text: flags.Text = None,
+    image: flags.Image = None,
+    id_: flags.Id = None,
+    group: flags.Group = None,
+    ignore: flags.Ignore = None,
+    encoding: flags.Encoding = None,
+    device: flags.Device = None,
+) -> None:
+    """Check the labels of data that a model was not trained on."""
+    import pandas as pd
+
+    from steadfit.audit.outside import audit_outside, known_labels, shortlist_from_file
+    from steadfit.data.keys import fingerprint, row_keys
+    from steadfit.data.read import read_data
+    from steadfit.errors import warn
+    from steadfit.ranks import Ranks
+    from steadfit.report.exhibits import exhibits_of
+    from steadfit.report.page import render
+    from steadfit.run import storage
+    from steadfit.run.folder import Findings, load_facts, load_predictor
+    from steadfit.run.label_list import write_label_list
+
+    if storage.stored(out, "run.json").exists():
+        raise InputError(f"{out} is a RUN, whose labels.csv would be replaced; choose another --out.")
+    storage.refuse_to_replace(data, out)
+    columns = flags.columns_of(label, text, image, id_, group, ignore, encoding)
+    if run and not probabilities:
+        ranks, predictor = Ranks.alone(device), load_predictor(run)
+        examples, classes = read_data(data, columns, schema=predictor.schema, split="test"), predictor.classes
+        keys = row_keys(examples)
+        if fingerprint(keys, examples.labels) == load_facts(run)["data"]["fingerprint"]:
+            warn(f"The model was trained on these labels, so it will favour them; {run / 'labels.csv'} judges better.")
+        shortlist = predictor.shortlist(examples, known_labels(examples, classes), ranks)
+    elif probabilities and not run:
+        storage.refuse_to_replace(probabilities, out)
+        examples = read_data(data, columns, split="test")
+        keys, (classes, shortlist) = row_keys(examples), shortlist_from_file(probabilities, examples)
+    else:
+        raise InputError("Give either --run or --probabilities, to say which model judges the labels.")
+
+    found = audit_outside(examples, classes, shortlist)
+    skipped = [vars(row) for row in examples.skipped]
+    facts = {"noise_rate": found.noise_rate, "data": {"path": str(data), "rows": len(examples), "skipped": skipped}}
+    page = render(Findings(classes, examples.schema, found, pd.DataFrame(), facts), exhibits_of(examples, found, keys))
+    with storage.claimed(out), storage.new_results(out) as folder:
+        write_label_list(found.table, folder / "labels.csv")
+        (folder / "report.html").write_text(page, encoding="utf-8", errors="backslashreplace")
+    print(f"{found.verdict()}\nOpen {out / 'report.html'}; the whole list is {out / 'labels.csv'}.")

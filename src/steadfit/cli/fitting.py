@@ -1,0 +1,104 @@
+"""fit and refit."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from steadfit.cli import flags
+from steadfit.errors import InputError
+
+
+def fit(
+    data: flags.Data,
+    out: Annotated[Path, Option("--out", metavar="RUN", help="The folder to write.")],
+    label: flags.Label = None,
+    text: flags.Text = None,
+    image: flags.Image = None,
+    id_: flags.Id = None,
+    group: flags.Group = None,
+    ignore: flags.Ignore = None,
+    encoding: flags.Encoding = None,
+    method: Annotated[str, Option(metavar="NAME", help="One of those that `steadfit methods` lists.")] = "auto",
+    model: Annotated[
+        str, Option(metavar="NAME", help="linear, mlp, lenet, convnet, a resnet, timm:NAME, hf:NAME or a folder.")
+    ] = "auto",
+    optimizer: Annotated[str | None, Option(metavar="sgd|adamw|cdr", help="Replaces the networks' optimizer.")] = None,
+    effort: Annotated[str, Option(metavar="quick|standard|best", help="How much time to spend.")] = "standard",
+    no_pretrained: Annotated[bool, Option("--no-pretrained", help="Download nothing; learn from DATA alone.")] = False,
+    noise_rate: Annotated[float | None, Option(metavar="R", help="The share of wrong labels, if known.")] = None,
+    epochs: flags.Epochs = None,
+    seed: flags.Seed = 0,
+    device: flags.Device = None,
+    assignments: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any other setting; may be repeated.")
+    ] = None,
+    checked: Annotated[Path | None, Option(metavar="FILE", help="Labels that a person has checked.")] = None,
+    test: Annotated[
+        Path | None, Option(metavar="DATA", help="Also train plainly, and report both accuracies on this.")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Print the plan and a time estimate, and stop.")] = False,
+    resume: Annotated[bool, Option("--resume", help="Go on with a fit that was interrupted.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace RUN's results; checked.csv is kept.")] = False,
+) -> None:
+    """Train a classifier, and list the labels that are probably wrong."""
+    from steadfit.auto.job import prepare
+    from steadfit.auto.options import Options
+    from steadfit.cli.fit_run import FitRun, print_plan
+    from steadfit.data.answers import read_answers
+    from steadfit.data.examples import Columns
+    from steadfit.data.read import read_data
+    from steadfit.ranks import joined
+    from steadfit.training.engine import Site
+
+    options = Options(
+        method=method,
+        model=model,
+        optimizer=optimizer,  # type: ignore[arg-type]
+        effort=effort,  # type: ignore[arg-type]
+        pretrained=not no_pretrained,
+        noise_rate=noise_rate,
+        epochs=epochs,
+        seed=seed,
+        settings=flags.settings_of(assignments),
+    )
+    with joined(device) as ranks:
+        examples = read_data(data, flags.columns_of(label, text, image, id_, group, ignore, encoding))
+        answers = read_answers(checked, encoding) if checked else None
+        job = prepare(examples, options, Site(ranks, seed), answers)
+        tested = test and read_data(test, Columns(encoding=encoding), schema=examples.schema, split="test")
+        if dry_run:
+            print_plan(job)
+            return
+        restarted = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") != "0"
+        FitRun(job, out, encoding, answers, tested).complete(resume=resume or restarted, overwrite=overwrite)
+
+
+def refit(run: flags.Run, data: flags.MovedData = None, device: flags.Device = None) -> None:
+    """Train again with RUN's settings, and learn from its checked.csv."""
+    from steadfit.auto.job import prepare
+    from steadfit.auto.options import Options
+    from steadfit.cli.fit_run import FitRun
+    from steadfit.errors import warn
+    from steadfit.ranks import joined
+    from steadfit.run.checked import stored_answers
+    from steadfit.run.folder import load_findings
+    from steadfit.run.source import is_unchanged, reread
+    from steadfit.training.engine import Site
+
+    findings, answers = load_findings(run), stored_answers(run)
+    if findings.facts["options"]["model"] == "own":
+        raise InputError(f"{run} was trained with a module of your own; use Classifier.fit(..., checked=...).")
+    options = Options(**findings.facts["options"])
+    examples, columns = reread(findings, data)
+    if answers is None:
+        warn(f"{run} has no checked.csv, so there is nothing new to learn from; steadfit review makes one.")
+    elif answers["key"][answers["label"].notna()].isna().any() and not is_unchanged(findings, examples):
+        raise InputError(
+            f"{examples.source} has changed, and checks without a key cannot be matched to it; "
+            "pass the data that they were made for with --data."
+        )
+    with joined(device) as ranks:
+        job = prepare(examples, options, Site(ranks, options.seed), answers)
+        FitRun(job, run, columns.encoding).complete(resume=True, overwrite=True)

@@ -1,0 +1,46 @@
+"""Arguments and flags that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from steadfit.errors import InputError
+
+if TYPE_CHECKING:
+    from steadfit.data.examples import Columns
+
+Data = Annotated[Path, Argument(metavar="DATA", help="A table, an .npz, or a folder of images or IDX files.")]
+Run = Annotated[Path, Argument(metavar="RUN", help="The folder that fit wrote.")]
+MovedData = Annotated[Path | None, Option("--data", metavar="DATA", help="The training data, if it has moved.")]
+Device = Annotated[str | None, Option("--device", metavar="D", help="cpu, cuda, cuda:1, ...; by default a GPU if any.")]
+Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="The same seed gives the same result.")]
+Epochs = Annotated[int | None, Option("--epochs", metavar="N", help="Passes over the data.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+Label = Annotated[str | None, Option("--label", metavar="COL", help="The column of labels.")]
+Text = Annotated[list[str] | None, Option("--text", metavar="COL", help="A column of text; may be repeated.")]
+Image = Annotated[str | None, Option("--image", metavar="COL", help="A column of image paths.")]
+Id = Annotated[str | None, Option("--id", metavar="COL", help="The column that names each row.")]
+Group = Annotated[str | None, Option("--group", metavar="COL", help="Rows of one group stay in one fold.")]
+Ignore = Annotated[list[str] | None, Option("--ignore", metavar="COL", help="A column to leave out; may be repeated.")]
+Encoding = Annotated[str | None, Option("--encoding", metavar="NAME", help="Of a table that is not UTF-8.")]
+
+
+def columns_of(
+    label: Label, text: Text, image: Image, id_: Id, group: Group, ignore: Ignore, encoding: Encoding
+) -> "Columns":
+    from steadfit.data.examples import Columns
+
+    return Columns(label, tuple(text or ()), image, id_, group, tuple(ignore or ()), encoding)
+
+
+def settings_of(assignments: list[str] | None) -> dict[str, str]:
+    """From --set KEY=VALUE."""
+    settings = {}
+    for assignment in assignments or ():
+        name, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE, such as lr=0.01, not {assignment!r}.")
+        settings[name.strip().replace("-", "_")] = value
+    return settings

@@ -1,0 +1,1 @@
+"""The RUN folder: its format, and what is read from it and added to it."""

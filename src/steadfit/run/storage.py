@@ -1,0 +1,87 @@
+"""Claiming a RUN folder, and replacing its files all at once."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from steadfit.errors import InputError
+from steadfit.files import DRAFT_PREFIX
+
+RESULTS = ("model.safetensors", "labels.csv", "history.csv", "report.html", "run.json")
+CHECKPOINTS = "checkpoints"
+# New results are written to the first folder, which is renamed to the second when they are complete.
+_INCOMING, _READY = ".incoming", ".ready"
+
+
+def stored(run: Path, name: str) -> Path:
+    """Where a result is now, even if a fit was killed while it moved its files into place."""
+    return run / _READY / name if (run / _READY / name).exists() else run / name
+
+
+def holds_results(run: Path) -> bool:
+    return any(stored(run, name).exists() for name in RESULTS)
+
+
+def refuse_to_replace(data: Path | None, run: Path) -> None:
+    if data and any((run / name).exists() and (run / name).samefile(data) for name in RESULTS):
+        raise InputError(f"The results would replace the data, {data}; choose another folder for --out.")
+
+
+@contextmanager
+def claimed(run: Path) -> Iterator[None]:
+    """Keeps other fits out. The lock dies with its process, so a killed fit leaves nothing to clear."""
+    lock = FileLock(run / ".fit.lock", blocking=False)
+    try:
+        run.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"Another fit is writing to {run}; wait for it, or choose another folder.") from None
+    except OSError as error:
+        raise InputError(f"{run} cannot be written ({error.strerror}); choose another folder.") from error
+    try:
+        _settle(run)
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def new_results(run: Path) -> Iterator[Path]:
+    """Yields a folder to write to. Its files replace the run's only if all of them were written."""
+    incoming = run / _INCOMING
+    try:
+        shutil.rmtree(incoming, ignore_errors=True)
+        incoming.mkdir()
+        yield incoming
+        for path in incoming.iterdir():
+            with path.open("r+b") as file:
+                os.fsync(file.fileno())
+        incoming.rename(run / _READY)
+        _settle(run)
+    except OSError as error:
+        raise InputError(f"{run} cannot be written ({error.strerror}); its earlier files are unharmed.") from error
+    finally:
+        shutil.rmtree(incoming, ignore_errors=True)
+
+
+def clear_checkpoints(run: Path) -> None:
+    """Removes what steadfit wrote there, and nothing else."""
+    for path in [*checkpoint_files(run), *(run / CHECKPOINTS).glob(f"{DRAFT_PREFIX}*")]:
+        path.unlink()
+    if (run / CHECKPOINTS).is_dir() and not any((run / CHECKPOINTS).iterdir()):
+        (run / CHECKPOINTS).rmdir()
+
+
+def checkpoint_files(run: Path) -> list[Path]:
+    return list((run / CHECKPOINTS).glob("[!.]*.checkpoint"))
+
+
+def _settle(run: Path) -> None:
+    if (run / _READY).is_dir():
+        for path in (run / _READY).iterdir():
+            path.replace(run / path.name)
+        (run / _READY).rmdir()
