@@ -10,6 +10,7 @@ import numba
 import numpy as np
 import torch
 from llvmlite import ir
+from numba.core import cgutils
 from numba.extending import intrinsic
 from torch import Tensor
 
@@ -37,12 +38,15 @@ class _Vectors:
         return self.builder.load(self.builder.bitcast(pointer, self.type.as_pointer()), align=4)
 
     def store(self, vector: Any, pointer: Any) -> None:
-        self.builder.store(vector, self.builder.bitcast(pointer, self.type.as_pointer()), align=4)
+        self.builder.store(vector, self.builder.bitcast(pointer, vector.type.as_pointer()), align=4)
+
+    def repeated(self, scalar: Any) -> Any:
+        single = self.builder.insert_element(ir.VectorType(scalar.type, LANES)(None), scalar, ir.IntType(32)(0))
+        return self.builder.shuffle_vector(single, single, ir.VectorType(ir.IntType(32), LANES)(None))
 
     def multiply_add(self, scalar: Any, vector: Any, total: Any) -> Any:
-        single = self.builder.insert_element(self.type(None), scalar, ir.IntType(32)(0))
-        repeated = self.builder.shuffle_vector(single, single, ir.VectorType(ir.IntType(32), LANES)(None))
-        return self.builder.fadd(total, self.builder.fmul(repeated, vector, flags=["contract"]), flags=["contract"])
+        product = self.builder.fmul(self.repeated(scalar), vector, flags=["contract"])
+        return self.builder.fadd(total, product, flags=["contract"])
 
 
 @intrinsic
@@ -59,97 +63,132 @@ def _add_scaled(typing_context: Any, target: Any, target_at: Any, source: Any, s
 
 
 @intrinsic
-def _add_windows(typing_context: Any, sums: Any, pixels: Any, pixel_at: Any, width: Any, taps: Any, tap_at: Any) -> Any:
-    """Add one channel's response of LANES filters to sums[0:4], the four positions of a pooling window."""
+def _pool(
+    typing_context: Any,
+    pooled: Any,
+    winners: Any,
+    at: Any,
+    pixels: Any,
+    corner: Any,
+    channels: Any,
+    row: Any,
+    taps: Any,
+    tap_at: Any,
+) -> Any:
+    """LANES filters' largest response in the window at `corner`, and where in `pixels` it came from.
+
+    `row` is the length of an image's row in `pixels`. A filter's bias is its first tap.
+    """
 
     def generate(*call: Any) -> None:
         v = _Vectors(*call)
-        sums, pixels, pixel_at, width, taps, tap_at = v.arguments
-        totals, rows = [v.load(v.at(sums, LANES * k)) for k in range(4)], [v.at(pixels, pixel_at)]
-        for _ in range(SIZE):
-            rows.append(v.at(rows[-1], width))
-        for i, j in np.ndindex(SIZE, SIZE):
-            tap = v.load(v.at(v.at(taps, tap_at), LANES * (SIZE * i + j)))
-            for k in range(4):
-                totals[k] = v.multiply_add(v.builder.load(v.at(rows[i + k // 2], j + k % 2)), tap, totals[k])
-        for k in range(4):
-            v.store(totals[k], v.at(sums, LANES * k))
+        (pooled, winners, at, pixels, corner, channels, row, taps, tap_at), b = v.arguments, v.builder
+        starts = [corner, b.add(corner, channels), b.add(corner, row), b.add(b.add(corner, row), channels)]
+        taps, stretch = v.at(taps, tap_at), b.mul(channels, channels.type(SIZE))
+        sums = [cgutils.alloca_once_value(b, v.load(taps)) for _ in starts]
+        with cgutils.for_range(b, stretch) as column:
+            for i in range(SIZE):
+                tap = v.load(v.at(v.at(taps, b.mul(column.index, row.type(SIZE * LANES))), (i + 1) * LANES))
+                line = v.at(v.at(pixels, column.index), b.mul(row, row.type(i)))
+                for start, total in zip(starts, sums, strict=True):
+                    b.store(v.multiply_add(b.load(v.at(line, start)), tap, b.load(total)), total)
+        best, winner = v.type(None), ir.VectorType(ir.IntType(32), LANES)([-1] * LANES)
+        for start, total in zip(starts, map(b.load, sums), strict=True):
+            wins = b.fcmp_unordered(">", total, best)  # unordered, so that NaN is passed on
+            best = b.select(wins, total, best)
+            winner = b.select(wins, v.repeated(b.trunc(start, ir.IntType(32))), winner)
+        v.store(best, v.at(pooled, at))
+        v.store(winner, v.at(winners, at))
 
-    return numba.types.void(sums, pixels, pixel_at, width, taps, tap_at), generate
+    return numba.types.void(pooled, winners, at, pixels, corner, channels, row, taps, tap_at), generate
 
 
 @kernel
-def _forward(images: np.ndarray, filters: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    count, channels, height, width = images.shape
-    shape = (count, len(filters), (height - SIZE + 1) // 2, (width - SIZE + 1) // 2)
-    pooled, winners = np.empty(shape, np.float32), np.empty(shape, np.int32)
-    sums = np.empty((4, LANES), np.float32)
-    for first in range(0, len(filters), LANES):
-        lanes, taps = min(LANES, len(filters) - first), np.zeros((channels * SIZE * SIZE, LANES), np.float32)
-        taps[:, :lanes] = filters.reshape(len(filters), -1)[first : first + lanes].T
-        for n, y, x in np.ndindex(count, shape[2], shape[3]):
-            corner = 2 * y * width + 2 * x
-            for k, lane in np.ndindex(4, LANES):
-                sums[k, lane] = 0
-            for c in range(channels):
-                _add_windows(
-                    sums, images, (n * channels + c) * height * width + corner, width, taps, c * SIZE * SIZE * LANES
-                )
-            for lane in range(lanes):
-                top, bottom = max(sums[0, lane], sums[1, lane]), max(sums[2, lane], sums[3, lane])
-                below = bottom > top
-                right = (below & (sums[3, lane] > sums[2, lane])) | (~below & (sums[1, lane] > sums[0, lane]))
-                pooled[n, first + lane, y, x] = max(top, bottom) + bias[first + lane]
-                winners[n, first + lane, y, x] = corner + below * width + right
-    return pooled, winners
+def _forward(images: np.ndarray, filters: np.ndarray, bias: np.ndarray, padding: int) -> tuple[np.ndarray, ...]:
+    """All arrays are channels-last, so that each row of a window is one stretch of memory."""
+    count, inner_height, inner_width, channels = images.shape
+    height, row = inner_height + 2 * padding, (inner_width + 2 * padding) * channels
+    # A spare image at the end gives whole vectors room to overrun; the same serves the outputs.
+    pixels, lines = np.zeros((count + 1, height, row), np.float32), images.reshape(count, inner_height, -1)
+    for n in range(count):
+        for y in range(inner_height):
+            source, target = lines[n, y], pixels[n, y + padding, padding * channels :]
+            for p in range(len(source)):
+                target[p] = source[p]
+
+    groups, by_row = -(-len(filters) // LANES), filters.reshape(len(filters), SIZE, SIZE * channels)
+    taps = np.zeros((groups, 1 + SIZE * SIZE * channels, LANES), np.float32)
+    for f in range(len(filters)):
+        taps[f // LANES, 0, f % LANES] = bias[f]
+        for i, column in np.ndindex(SIZE, SIZE * channels):
+            taps[f // LANES, 1 + column * SIZE + i, f % LANES] = by_row[f, i, column]
+
+    shape = (count + LANES, (height - SIZE + 1) // 2, (row // channels - SIZE + 1) // 2, len(filters))
+    pooled, winners, at = np.empty(shape, np.float32), np.empty(shape, np.int32), 0
+    for n in range(count):
+        for y in range(shape[1]):
+            for x in range(shape[2]):
+                corner = (n * height + 2 * y) * row + 2 * x * channels
+                for g in range(groups):
+                    _pool(pooled, winners, at + g * LANES, pixels, corner, channels, row, taps, g * taps[0].size)
+                at += len(filters)
+    return pooled[:count], winners[:count], pixels
 
 
 @kernel
 def _backward(
-    images: np.ndarray, filters: np.ndarray, grads: np.ndarray, winners: np.ndarray, to_images: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Images and filters are channels-last here, so that each row of a window is one stretch of memory."""
-    count, _, width, channels = images.shape
-    length, stretch = images[0].size, SIZE * channels
-    # Stretches are padded to whole vectors: the filters with zeros, and the last image with room to overrun.
-    padded = -(-stretch // LANES) * LANES
-    taps, pixels = np.zeros((len(filters), SIZE, padded), np.float32), np.zeros(count * length + LANES, np.float32)
-    taps[:, :, :stretch] = filters.reshape(len(filters), SIZE, stretch)
-    for p, pixel in enumerate(images.ravel()):
-        pixels[p] = pixel
-    tap_grads, pixel_grads = np.zeros_like(taps), np.zeros_like(pixels)
-    active = np.empty(grads.shape[2], np.int64)
-    for n in range(count):
-        for f in range(len(filters)):
-            found = 0
-            for p in range(grads.shape[2]):
-                active[found] = p
-                found += grads[n, f, p] != 0
-            for winner in range(found):
-                grad, corner = grads[n, f, active[winner]], n * length + winners[n, f, active[winner]] * channels
-                for k in range(0, padded, LANES):
-                    for i in range(SIZE):
-                        pixel_at, tap_at = corner + i * width * channels + k, (f * SIZE + i) * padded + k
-                        _add_scaled(tap_grads, tap_at, pixels, pixel_at, grad)
-                        if to_images:
-                            _add_scaled(pixel_grads, pixel_at, taps, tap_at, grad)
-    return pixel_grads[:-LANES].reshape(images.shape), tap_grads[:, :, :stretch].copy().reshape(filters.shape)
+    pixels: np.ndarray, filters: np.ndarray, grads: np.ndarray, winners: np.ndarray, to_pixels: bool
+) -> tuple[np.ndarray, ...]:
+    """`grads` and `winners` have a row for each window."""
+    row, stretch = pixels.shape[2], SIZE * filters.shape[3]
+    padded = -(-stretch // LANES) * LANES  # with zeros, to whole vectors
+    taps, by_row = np.zeros((len(filters), SIZE, padded), np.float32), filters.reshape(len(filters), SIZE, stretch)
+    for f, i, column in np.ndindex(by_row.shape):
+        taps[f, i, column] = by_row[f, i, column]
+    tap_grads, bias_grads = np.zeros_like(taps), np.zeros(len(filters), np.float32)
+    pixel_grads, active = np.zeros_like(pixels[: len(pixels) * to_pixels]), np.empty(len(grads), np.int64)
+    for f in range(len(filters)):
+        found = 0
+        for window in range(len(grads)):
+            active[found] = window
+            found += winners[window, f] >= 0
+        for window in active[:found]:
+            grad, corner = grads[window, f], winners[window, f]
+            bias_grads[f] += grad
+            for k in range(0, padded, LANES):
+                for i in range(SIZE):
+                    pixel_at, tap_at = corner + i * row + k, (f * SIZE + i) * padded + k
+                    _add_scaled(tap_grads, tap_at, pixels, pixel_at, grad)
+                    if to_pixels:
+                        _add_scaled(pixel_grads, pixel_at, taps, tap_at, grad)
+    return pixel_grads[:-1], tap_grads[:, :, :stretch].copy().reshape(filters.shape), bias_grads
+
+
+def _channels_last(tensor: Tensor) -> np.ndarray:
+    return np.ascontiguousarray(tensor.numpy(force=True).transpose(0, 2, 3, 1))
+
+
+def _channels_first(array: np.ndarray) -> Tensor:
+    return torch.from_numpy(array.transpose(0, 3, 1, 2))
 
 
 class ConvPoolReLU(torch.autograd.Function):
-    """relu(max_pool2d(conv2d(images, filters, bias), 2)) for float32 CPU tensors."""
+    """relu(max_pool2d(conv2d(images, filters, bias, padding=padding), 2)) for float32 CPU tensors."""
 
     @staticmethod
-    def forward(context: Any, images: Tensor, filters: Tensor, bias: Tensor) -> Tensor:
-        pooled, context.winners = _forward(*(np.ascontiguousarray(t.detach().numpy()) for t in (images, filters, bias)))
-        context.save_for_backward(images, filters, output := torch.from_numpy(pooled).relu_())
-        return output
+    def forward(context: Any, images: Tensor, filters: Tensor, bias: Tensor, padding: int) -> Tensor:
+        context.filters, context.padding = _channels_last(filters), padding
+        pooled, context.winners, context.pixels = _forward(
+            _channels_last(images), context.filters, bias.numpy(force=True), padding
+        )
+        return _channels_first(pooled)
 
     @staticmethod
-    def backward(context: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        images, filters, output = (tensor.detach().numpy() for tensor in context.saved_tensors)
-        grads = np.ascontiguousarray(grad.numpy() * (output > 0)).reshape(*output.shape[:2], -1)
-        images, filters = (np.ascontiguousarray(array.transpose(0, 2, 3, 1)) for array in (images, filters))
-        both = _backward(images, filters, grads, context.winners.reshape(grads.shape), context.needs_input_grad[0])
-        image_grads, filter_grads = (torch.from_numpy(array.transpose(0, 3, 1, 2)) for array in both)
-        return image_grads, filter_grads, torch.from_numpy(grads.sum((0, 2)))
+    def backward(context: Any, grad: Tensor) -> tuple[Tensor | None, Tensor, Tensor, None]:
+        (count, *_, channels), padding, to_images = context.filters.shape, context.padding, context.needs_input_grad[0]
+        grads, winners = _channels_last(grad).reshape(-1, count), context.winners.reshape(-1, count)
+        pixel_grads, filter_grads, bias_grads = _backward(context.pixels, context.filters, grads, winners, to_images)
+        inner, image_grads = slice(padding, -padding or None), None
+        if to_images:
+            image_grads = _channels_first(pixel_grads.reshape(*pixel_grads.shape[:2], -1, channels)[:, inner, inner])
+        return image_grads, _channels_first(filter_grads), torch.from_numpy(bias_grads), None

@@ -32,15 +32,14 @@ class MLP(Network):
 class _LeNetStage(nn.Module):
     def __init__(self, inputs: int, outputs: int, padding: int) -> None:
         super().__init__()
-        self.conv, self.padding = nn.Conv2d(inputs, outputs, 5), padding
+        self.conv, self.padding = nn.Conv2d(inputs, outputs, 5, padding=padding), padding
 
     def forward(self, images: Tensor) -> Tensor:
-        images = F.pad(images, [self.padding] * 4) if self.padding else images
         # A hook on the convolution wants to see its output, which the fused kernel never forms.
         if images.is_cpu and images.dtype == torch.float32 and not self.conv._forward_hooks:
             from steadfit.models.fused_conv import ConvPoolReLU
 
-            return ConvPoolReLU.apply(images, self.conv.weight, self.conv.bias)
+            return ConvPoolReLU.apply(images, self.conv.weight, self.conv.bias, self.padding)
         return F.max_pool2d(self.conv(images), 2).relu()
 
 
