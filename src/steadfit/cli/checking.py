@@ -1,0 +1,56 @@
+"""review and export."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from steadfit.cli import flags
+from steadfit.errors import InputError
+
+
+def review(
+    run: flags.Run,
+    queue: Annotated[int | None, Option(metavar="N", min=1, help="Write the next N rows to a file instead.")] = None,
+    out: Annotated[Path | None, Option("--out", metavar="FILE", help="The table for --queue.")] = None,
+    data: flags.MovedData = None,
+    port: Annotated[int | None, Option(metavar="N", min=0, max=65535, help="Of the page; 0 is any free one.")] = None,
+) -> None:
+    """Check labels on a local page, or in a spreadsheet."""
+    if (queue is None) != (out is None):
+        raise InputError("--queue and --out go together; give both, as in --queue 100 --out queue.csv, or neither.")
+    from steadfit.data.wording import counted
+    from steadfit.data.write import check_table_path
+    from steadfit.report.review import Review
+    from steadfit.report.server import serve
+    from steadfit.report.sheet import write_queue
+
+    if queue and out:
+        check_table_path(out)
+        sheet = write_queue(Review(run, data), queue, out)
+        print(f"Wrote {counted(len(sheet), 'row')} to {out}, {sheet['sampled'].sum():,} of them drawn at random.")
+        print("From the top, write each row's true class under label, even where the given one is right.")
+        print(f"Then pass the file to: steadfit fit DATA --checked {shlex.quote(str(out))}")
+    else:
+        serve(Review(run, data), port)
+        print(f"The answers are in {run / 'checked.csv'}. Learn from them with: steadfit refit {shlex.quote(str(run))}")
+
+
+def export(
+    run: flags.Run,
+    corrected: Annotated[Path, Option(metavar="FILE", help="The table to write; for arrays, also an .npz.")],
+    accept: Annotated[
+        float | None, Option(metavar="P", min=0, max=1, help="Also take suggestions that are at least this probable.")
+    ] = None,
+    data: flags.MovedData = None,
+) -> None:
+    """Write a copy of the data with the checked labels in place."""
+    from steadfit.data.wording import counted
+    from steadfit.run.export import export_corrected
+
+    changes = export_corrected(run, corrected, accept, data)
+    suggestions = (
+        "; --accept P also takes suggestions" if accept is None else f" and {changes.accepted:,} by suggestions"
+    )
+    print(f"Wrote {corrected}, with {counted(changes.checked, 'label')} changed by checks{suggestions}.")

@@ -1,0 +1,72 @@
+"""report.html: one page that needs no other file, no network and no script."""
+
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import jinja2
+
+from steadfit.audit.findings import Audit
+from steadfit.data.wording import counted
+from steadfit.report.confusion import confusion_of
+from steadfit.report.curves import charts_of
+from steadfit.report.exhibits import Exhibits
+
+if TYPE_CHECKING:
+    from steadfit.run.folder import Findings
+
+# Some honest rows look odd in any data set.
+MOST_FLAGS_WHEN_CLEAN, HIGHEST_RATE_WHEN_CLEAN = 0.02, 0.03
+
+
+@cache
+def templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("steadfit.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"counted": counted, "commas": "{:,}".format, "percent": "{:.1%}".format, "chance": _chance}
+    return environment
+
+
+def render(findings: "Findings", exhibits: Exhibits) -> str:
+    audit, facts = findings.audit, findings.facts
+    table, path = audit.table, facts.get("data", {}).get("path")
+    page = templates().get_template("report.html")
+    text = page.render(
+        verdict=_verdict(audit),
+        audit=audit,
+        name=path and Path(path).name,
+        rows=len(table),
+        labelled=int(table["given"].notna().sum()),
+        flagged=int(table["flagged"].sum()),
+        precision=table["p_wrong"][table["flagged"]].mean(),
+        classes=len(findings.classes),
+        is_opaque=set(findings.schema.inputs.values()) <= {"vectors", "tokens"},
+        exhibits=exhibits,
+        confusion=confusion_of(table),
+        charts=charts_of(findings.history),
+        method=facts.get("method"),
+        model=facts.get("model"),
+        reasons=facts.get("reasons", []),
+        left_out=findings.schema.left_out,
+        test=facts.get("test"),
+    )
+    return text.encode(errors="replace").decode()  # a file's name may not be valid Unicode
+
+
+def _verdict(audit: Audit) -> Literal["unknown", "clean", "unlocated", "noisy"]:
+    flagged, labelled = audit.table["flagged"].sum(), audit.table["given"].notna().sum()
+    if audit.noise_rate is None:
+        return "unknown"
+    if flagged <= MOST_FLAGS_WHEN_CLEAN * labelled and audit.noise_rate <= HIGHEST_RATE_WHEN_CLEAN:
+        return "clean"
+    return "noisy" if flagged else "unlocated"
+
+
+def _chance(probability: float) -> str:
+    """No model has earned "100%"."""
+    return "over 99%" if probability > 0.99 else f"{probability:.0%}"

@@ -1,0 +1,73 @@
+"""A copy of the user's data with corrected labels."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from steadfit.audit.checks import Checks, match_checks
+from steadfit.data.examples import Examples
+from steadfit.data.keys import row_keys
+from steadfit.data.labels import match_labels
+from steadfit.data.rewrite import write_relabelled
+from steadfit.data.write import check_table_path
+from steadfit.errors import InputError
+from steadfit.run.checked import stored_answers
+from steadfit.run.folder import load_findings
+from steadfit.run.source import source_of
+from steadfit.run.storage import RESULTS
+
+
+@dataclass(frozen=True)
+class Changes:
+    checked: int
+    accepted: int
+
+
+def export_corrected(run: Path, out: Path, accept: float | None = None, data: Path | None = None) -> Changes:
+    """Checked rows get their answer. With `accept`, others get a suggestion that is at least so probable."""
+    if out.suffix.lower() != ".npz":
+        check_table_path(out)
+    refuse_to_replace(out, *(run / name for name in (*RESULTS, "checked.csv")))
+    findings, answers = load_findings(run), stored_answers(run)
+    table, is_informed = findings.audit.table, findings.audit.noise_rate is not None
+    if accept is not None and not is_informed:
+        raise InputError(
+            f"The model in {run} does no better than chance, so its suggestions are guesses; omit --accept."
+        )
+    examples, columns = source_of(findings, data)
+    checks, classes = _checks(answers, examples, findings.classes)
+
+    given, suggested = (class_numbers(table[name], findings.classes) for name in ("given", "suggested"))
+    p_suggested = table["p_suggested"].to_numpy()
+    is_accepted = (suggested != given) & (p_suggested >= (np.inf if accept is None else accept))
+    is_accepted[checks.positions] = False
+    labels = np.where(is_accepted, suggested, given)
+    labels[checks.positions] = checks.labels
+
+    # The chance that the exported label is right.
+    weights = np.where(is_accepted, p_suggested, 1 - is_informed * table["p_wrong"].to_numpy()) * (labels >= 0)
+    weights[checks.positions] = 1
+    changed = np.flatnonzero(labels != given)
+    changes = dict(zip(examples.rows[changed].tolist(), classes[labels[changed]].tolist(), strict=True))
+    assert examples.labels is not None
+    extra = {"original_label": examples.labels, "label_weight": weights.round(6)}
+    write_relabelled(examples, columns, out, changes, extra)
+    return Changes(len(changed) - int(is_accepted.sum()), int(is_accepted.sum()))
+
+
+def class_numbers(names: pd.Series, classes: np.ndarray) -> np.ndarray:
+    """Positions among `classes`, and -1 where there is no name."""
+    codes, distinct = pd.factorize(names)
+    return np.append(match_labels(distinct.to_numpy(object), classes)[0], -1)[codes]
+
+
+def refuse_to_replace(out: Path, *kept: Path | None) -> None:
+    for path in filter(None, kept):
+        if out.resolve() == path.resolve() or (out.exists() and path.exists() and out.samefile(path)):
+            raise InputError(f"{out} is the run's data or one of its own files; choose another file to write.")
+
+
+def _checks(answers: pd.DataFrame | None, examples: Examples, classes: np.ndarray) -> tuple[Checks, np.ndarray]:
+    return (Checks(), classes) if answers is None else match_checks(answers, examples, row_keys(examples), classes)

@@ -1,0 +1,73 @@
+"""Which rows a person should check next: the most suspect ones, mixed with a random sample.
+
+The labelled rows have one random order, which depends on their numbers alone and so outlasts refits. The sample is
+always a start of that order. A row in it counts whether it was answered as a draw, as a suspect or under a filter;
+passing over those that were already answered would hide the very rows that are likeliest to be wrong.
+"""
+
+import numpy as np
+import pandas as pd
+
+RANDOM_SHARE = 2 / 3
+# Draws may be skipped, but where fewer than this share are answered, the marks come from a sample of the user's own.
+LEAST_ANSWERED_SHARE = 2 / 3
+
+
+class Queue:
+    """Works with positions in `table`, which is the audit's."""
+
+    def __init__(self, table: pd.DataFrame) -> None:
+        is_labelled = table["given"].notna().to_numpy()
+        shuffled = random_order(table["row"].to_numpy())
+        self.draws = shuffled[is_labelled[shuffled]]
+        self.suspects = np.argsort(-np.where(is_labelled, table["p_wrong"], -1), kind="stable")
+
+    def next(self, is_open: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The next open positions, and whether each is a draw. The mix goes on from where the closed rows left it."""
+        done, count = int((~is_open).sum()), min(count, int(is_open.sum()))
+        is_draw = np.diff(np.floor(RANDOM_SHARE * np.arange(done, done + count + 1) + 1e-9)) > 0
+        draws = self.draws[is_open[self.draws]][: is_draw.sum()]
+        is_draw[np.flatnonzero(is_draw)[len(draws) :]] = False
+        # A suspect that is also drawn keeps its turn as a draw, so that a half-filled queue holds a fair sample too.
+        is_left = is_open.copy()
+        is_left[draws] = False
+        positions = np.empty(count, dtype=np.int64)
+        positions[is_draw] = draws
+        positions[~is_draw] = self.suspects[is_left[self.suspects]][: count - len(draws)]
+        return positions, is_draw
+
+
+def next_rows(table: pd.DataFrame, answers: pd.DataFrame | None, count: int) -> pd.DataFrame:
+    """The next lines of an audit's table to check, with a column `sampled` and their positions as the index.
+
+    After a second round, pass all the answers through `with_sample_marked`.
+    """
+    answered = [] if answers is None else answers["row"][answers["label"].notna()]
+    positions, is_draw = Queue(table).next(~table["row"].isin(answered).to_numpy(), count)
+    return table.iloc[positions].set_axis(positions).assign(sampled=is_draw)
+
+
+def with_sample_marked(table: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:
+    """The answers, with `sampled` also true for those that the draw has reached since they were given."""
+    rows = table["row"].to_numpy()[table["given"].notna()]
+    return mark_reached(rows[random_order(rows)], answers)
+
+
+def mark_reached(drawn_rows: np.ndarray, answers: pd.DataFrame) -> pd.DataFrame:
+    """`drawn_rows` are all labelled rows, in the order of the draw."""
+    given = answers[answers["label"].notna()]
+    is_marked = np.isin(drawn_rows, given["row"][given["sampled"]])
+    is_passed_over = ~np.isin(drawn_rows, given["row"])
+    marked, passed_over = is_marked.cumsum(), is_passed_over.cumsum()
+    ends = np.flatnonzero(is_marked & (marked >= LEAST_ANSWERED_SHARE * (marked + passed_over)))
+    # With no row left to draw, the answers are a census.
+    reached = len(drawn_rows) if is_marked.any() and not is_passed_over.any() else ends.max(initial=0)
+    return answers.assign(sampled=answers["sampled"] | answers["row"].isin(drawn_rows[:reached]))
+
+
+def random_order(rows: np.ndarray) -> np.ndarray:
+    # SplitMix64. A seeded generator could change with NumPy, or be the very one that shuffled or spoiled the data.
+    mixed = (rows.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
+    return np.argsort(mixed)
