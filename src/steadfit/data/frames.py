@@ -149,6 +149,8 @@ class _Reader:
                 continue
             elif name in ignored:
                 left_out[name] = _IGNORED
+            elif kinds.is_exported_weight(name):
+                left_out[name] = "it holds the row weights of an export"
             elif (kind := kinds.guess_kind(self.frame[name])) is None:
                 left_out[name] = "its cells are nested records"
             else:

@@ -86,6 +86,10 @@ def is_unnamed(name: str) -> bool:
     return name.startswith("Unnamed: ")
 
 
+def is_exported_weight(name: str) -> bool:
+    return re.fullmatch(r"label weight( \d+)?", name_key(name)) is not None
+
+
 def is_named_like_id(name: str) -> bool:
     return _ID_NAME.fullmatch(name_key(re.sub("(?<=[a-z])(?=[A-Z])", " ", name))) is not None
 
