@@ -30,5 +30,8 @@ class Dynamics:
     def flush(self) -> None:
         if self._pending:
             rows, logits = (torch.cat(parts) for parts in zip(*self._pending, strict=True))
-            self.average[rows] = torch.lerp(logits.softmax(1), self.average[rows], DECAY)
+            # Of two writes to a row one would be lost, and which visits meet here depends on when a run was resumed.
+            visits = [(rows, logits)] if len(rows.unique()) == len(rows) else self._pending
+            for rows, logits in visits:
+                self.average[rows] = torch.lerp(logits.softmax(1), self.average[rows], DECAY)
         self._pending, self._pending_values = [], 0
