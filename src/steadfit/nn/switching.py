@@ -85,6 +85,11 @@ class GradientSwitching(StatefulLoss):
         super().__init__(labels, num_classes)
         if epochs < 1:
             raise ValueError(f"epochs must be at least 1, not {epochs}.")
+        if not 0 <= warmup <= 1:
+            raise ValueError(f"warmup is a share of the epochs, from 0 to 1, not {warmup}.")
+        for name, weight in (("predicted_weight", predicted_weight), ("random_weight", random_weight)):
+            if not 0 <= weight < math.inf:
+                raise ValueError(f"{name} must be a number of at least 0, not {weight}.")
         if confidence not in ("predicted", "given"):
             raise ValueError(f"confidence must be 'predicted' or 'given', not {confidence!r}.")
         self.epochs, self.warmup_epochs = epochs, math.ceil(warmup * epochs - 1e-9)
