@@ -33,27 +33,35 @@ def run_trial(
     }
 
     def test_accuracies(run: Context) -> dict[str, float]:
-        model, accuracies = Ensemble(run.networks).to(ranks.device), {}
+        nonlocal resumed
+        measured = {"cpu_seconds": time.process_time() - resumed}
+        model = Ensemble(run.networks).to(ranks.device)
         for name, (inputs, labels) in prepared.items():
             predicted = scan(
                 inputs, torch.arange(len(labels), device=ranks.device), lambda x, _: model(x).argmax(1), ranks
             )
-            accuracies[f"{name}_accuracy"] = (predicted.cpu() == labels).double().mean().item()
-        return accuracies
+            measured[f"{name}_accuracy"] = (predicted.cpu() == labels).double().mean().item()
+        resumed = time.process_time()
+        return measured
 
-    started = time.perf_counter()
+    started, resumed = time.perf_counter(), time.process_time()
     fitted = fit(job, test_accuracies)
-    history, seconds = fitted.history, time.perf_counter() - started
-    result: dict[str, Any] = {"seconds": seconds if job.is_cross_validated else float(history["seconds"].sum())}
+    history = fitted.history
+    result: dict[str, Any] = {"seconds": time.perf_counter() - started, "cpu_seconds": time.process_time() - resumed}
+    if not job.is_cross_validated:
+        result = {name: float(history[name].sum()) for name in result}
     for name, test in tests.items():
         result[f"{name}_accuracy"] = chosen = fitted.predictor.evaluate(test, ranks)["accuracy"]
         result[f"{name}_accuracy_last"] = (
             chosen if job.is_cross_validated else float(history[f"{name}_accuracy"].iloc[-1])
         )
     if truth is not None:
-        is_wrong = (match_labels(truth, job.classes)[0] != job.labels) & (job.labels >= 0)
+        true_classes = match_labels(truth, job.classes)[0]
+        known = (true_classes >= 0) & (job.labels >= 0)
+        is_wrong = (true_classes != job.labels)[known]
         result |= {
             "wrong_share": float(is_wrong.mean()),
-            "f1": float(f1_score(is_wrong, fitted.audit.table["flagged"], zero_division=0)),
+            "f1": float(f1_score(is_wrong, fitted.audit.table["flagged"][known], zero_division=0)),
         }
-    return result | {"estimated_rate": fitted.audit.noise_rate, "history": history.to_dict("list")}
+    curves = history.astype(object).where(history.notna(), None).to_dict("list")  # JSON has no NaN
+    return result | {"estimated_rate": fitted.audit.noise_rate, "history": curves}

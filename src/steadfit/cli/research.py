@@ -1,0 +1,96 @@
+"""corrupt, bench and diagnose."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from steadfit.cli.flags import Data, Device, Encoding, Epochs, Group, Id, Ignore, Image, Label, Seed, Text, columns_of
+from steadfit.errors import InputError
+
+OutFolder = Annotated[Path, Option("--out", metavar="DIR", help="The folder to write to.")]
+
+
+def corrupt(
+    data: Data,
+    noise: Annotated[str, Option(metavar="KIND", help="symmetric, asymmetric, pairflip or instance.")],
+    rate: Annotated[float, Option(metavar="R", help="The chance that a label changes, from 0 to 1.")],
+    out: Annotated[Path, Option(metavar="FILE", help="A table, or an .npz for arrays and IDX files.")],
+    map_: Annotated[
+        list[str] | None,
+        Option("--map", metavar="FROM:TO", help="Two classes, or a paper's map such as cifar10; may be repeated."),
+    ] = None,
+    inclusive: Annotated[bool, Option("--inclusive", help="Symmetric noise may draw the old label again.")] = False,
+    truth: Annotated[Path | None, Option(metavar="FILE", help="Write the old labels here, for diagnose.")] = None,
+    seed: Seed = 0,
+    label: Label = None,
+    text: Text = None,
+    image: Image = None,
+    id_: Id = None,
+    group: Group = None,
+    ignore: Ignore = None,
+    encoding: Encoding = None,
+) -> None:
+    """Write a copy of the data with some labels made wrong."""
+    from steadfit.research.corrupt import corrupt
+    from steadfit.research.spoiling import Noise
+
+    columns = columns_of(label, text, image, id_, group, ignore, encoding)
+    changed, labelled = corrupt(data, columns, Noise(noise, rate, tuple(map_ or ()), inclusive), seed, out, truth)
+    print(f"Changed {changed:,} of {labelled:,} labels ({changed / labelled:.1%}) in {out}.")
+
+
+def bench(
+    recipe: Annotated[str, Argument(metavar="RECIPE", help="A TOML file, or a shipped recipe such as cdr-table1.")],
+    data: Annotated[Path, Option(metavar="DIR", help="The folder that holds the data sets.")],
+    out: OutFolder,
+    only: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Run only this data set, noise or method; may be repeated.")
+    ] = None,
+    epochs: Annotated[int | None, Option(metavar="N", min=1, help="Instead of the recipe's epochs.")] = None,
+    seed: Annotated[
+        list[int] | None, Option(metavar="N", min=0, help="Instead of the recipe's seeds; may be repeated.")
+    ] = None,
+    rows: Annotated[int | None, Option(metavar="N", min=20, help="Use only N rows of each data set.")] = None,
+    jobs: Annotated[int, Option(metavar="N", min=1, help="Runs at once; they share the threads and GPUs.")] = 1,
+    device: Device = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Redo runs that were made under other settings.")] = False,
+) -> None:
+    """Compare methods under a recipe's noise and seeds. Repeat the command to resume."""
+    from steadfit.research.bench import bench
+    from steadfit.research.recipe import read_recipe
+
+    chosen = read_recipe(recipe).miniature(epochs, seed or (), rows)
+    results, failures = bench(
+        chosen, data.expanduser(), out.expanduser(), only=only or (), jobs=jobs, device=device, overwrite=overwrite
+    )
+    print(results, end="")
+    if failures:
+        name, error = next(iter(failures.items()))
+        raise InputError(f"{len(failures):,} of the runs failed. The first was {name}: {error}")
+
+
+def diagnose(
+    data: Data,
+    truth: Annotated[Path, Option(metavar="FILE", help="The true labels: a table with the columns row and label.")],
+    out: OutFolder,
+    model: Annotated[str, Option(metavar="NAME", help="As for fit; by default a small one that memorises.")] = "auto",
+    epochs: Epochs = None,
+    seed: Seed = 0,
+    device: Device = None,
+    label: Label = None,
+    text: Text = None,
+    image: Image = None,
+    id_: Id = None,
+    group: Group = None,
+    ignore: Ignore = None,
+    encoding: Encoding = None,
+) -> None:
+    """Plot how wrong labels are memorised, and what CDR and GSS do about it."""
+    from steadfit.data.read import read_data
+    from steadfit.research.diagnose import diagnose
+    from steadfit.research.truth import read_truth
+
+    examples = read_data(data, columns_of(label, text, image, id_, group, ignore, encoding))
+    true_labels = read_truth(truth.expanduser(), examples)
+    print(diagnose(examples, true_labels, out.expanduser(), model=model, epochs=epochs, seed=seed, device=device))

@@ -1,0 +1,122 @@
+"""Finding and reading the data sets that recipes name."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from steadfit.data.array_files import idx_files
+from steadfit.data.arrays import array_column, examples_from_column
+from steadfit.data.examples import Columns, Examples
+from steadfit.data.read import read_data
+from steadfit.data.tables import TABLE_SUFFIXES
+from steadfit.errors import InputError
+from steadfit.research import cifar
+from steadfit.research.truth import read_truth
+
+TORCHVISION_FOLDERS = {"mnist": "MNIST/raw", "fashion-mnist": "FashionMNIST/raw"}
+
+
+@dataclass(frozen=True)
+class DataSet:
+    train: Examples
+    truth: np.ndarray | None
+    tests: dict[str, Examples]
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a data set lies."""
+
+    name: str
+    form: Literal["prepared", "idx", "cifar"]
+    train: tuple[Path, ...]
+    tests: tuple[tuple[str, Path], ...]
+    labels: Path | None = None  # truth.csv, or CIFAR-N's file
+    columns: Columns = Columns()  # noqa: RUF009 (it is frozen)
+
+    def digest(self) -> str:
+        """Of the files' content; of a folder of images, of their names and sizes."""
+        digest = hashlib.sha256()
+        for path in filter(None, [*self.train, *dict(self.tests).values(), self.labels]):
+            if path.is_file():
+                with path.open("rb") as file:
+                    digest.update(hashlib.file_digest(file, "sha256").digest())
+            else:
+                files = sorted(filter(Path.is_file, path.rglob("*")))
+                digest.update(repr([(f.relative_to(path).as_posix(), f.stat().st_size) for f in files]).encode())
+        return digest.hexdigest()[:16]
+
+    def read(self) -> DataSet:
+        if self.form == "cifar":
+            x, truth = cifar.read_batches(list(self.train))
+            y = cifar.read_human_labels(self.labels, cifar.HUMAN_LABELS[self.name][1], truth) if self.labels else truth
+            tests = {name: _examples(*cifar.read_batches([path])) for name, path in self.tests}
+            return DataSet(_examples(x, y), truth, tests)
+        train = read_data(self.train[0], self.columns)
+        tests = {name: read_data(path, self.columns, schema=train.schema, split="test") for name, path in self.tests}
+        return DataSet(train, read_truth(self.labels, train) if self.labels else None, tests)
+
+
+def locate(root: Path, name: str, tests: tuple[str, ...], columns: Columns) -> Source:
+    """A prepared set in root/name, or else the set's official files."""
+    folder = root if root.resolve().name == name and not (root / name).is_dir() else root / name
+    base = cifar.HUMAN_LABELS.get(name, (name,))[0]
+    if base in cifar.FOLDERS and tests == ("test",) and not any(folder.glob("train.*")):
+        return _official_cifar(root, name, base)
+    if train := _split(folder, "train"):
+        found = {test: path for test in tests if (path := _split(folder, test))}
+        if missing := [test for test in tests if test not in found]:
+            raise InputError(f"{folder} has no test set {missing[0]}; add {missing[0]}{train.suffix} there.")
+        truth = folder / "truth.csv"
+        return Source(name, "prepared", (train,), tuple(found.items()), truth if truth.is_file() else None, columns)
+    for place in (folder, root / TORCHVISION_FOLDERS.get(name, name)):
+        if place.is_dir() and idx_files(place) and tests == ("test",):
+            return Source(name, "idx", (place,), (("test", place),))
+    raise InputError(
+        f"The data set {name} is not in {root}; put train and {' and '.join(tests)} (tables, .npz archives or folders "
+        f"of images), or IDX files, in {folder}."
+    )
+
+
+def _split(folder: Path, name: str) -> Path | None:
+    paths = (folder / f"{name}{suffix}" for suffix in (".npz", *sorted(TABLE_SUFFIXES), ""))
+    return next(filter(Path.exists, paths), None)
+
+
+def _official_cifar(root: Path, name: str, base: str) -> Source:
+    places = [root / name, root / base, root]
+    batches = (
+        [folder / batch for batch in cifar.BATCHES[base]] for p in places for folder in (p / cifar.FOLDERS[base], p)
+    )
+    files = next((files for files in batches if all(map(Path.is_file, files))), None)
+    human = next(filter(Path.is_file, (place / cifar.HUMAN_FILES[base] for place in places)), None)
+    if not files or (name != base and not human):
+        needed = cifar.FOLDERS[base] + ("" if name == base else f" and {cifar.HUMAN_FILES[base]}")
+        raise InputError(
+            f"The data set {name} is not in {root}; put the official {needed} there, "
+            f"or train.npz and test.npz in {root / name}."
+        )
+    return Source(name, "cifar", tuple(files[:-1]), (("test", files[-1]),), None if name == base else human)
+
+
+def _examples(x: np.ndarray, y: np.ndarray) -> Examples:
+    return examples_from_column(array_column(x, "CIFAR"), y, None)
+
+
+def sample_rows(count: int, most: int | None) -> np.ndarray | slice:
+    """The same rows for every run."""
+    return slice(None) if most is None else np.sort(np.random.default_rng(0).permutation(count)[:most])
+
+
+def taken(examples: Examples, rows: np.ndarray | slice) -> Examples:
+    return replace(
+        examples,
+        inputs=tuple(replace(column, values=column.values[rows]) for column in examples.inputs),
+        labels=None if examples.labels is None else examples.labels[rows],
+        rows=examples.rows[rows],
+        ids=examples.ids[rows],
+        groups=None if examples.groups is None else examples.groups[rows],
+    )

@@ -1,0 +1,126 @@
+"""A bench's results: mean ± deviation beside the published figure, and learning curves."""
+
+import math
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from steadfit.data.write import write_table
+from steadfit.files import replacing
+from steadfit.research import figures
+from steadfit.research.recipe import Recipe, Run, file_name
+
+Result = dict[str, Any]
+Setting = dict[str, list[tuple[Run, Result]]]  # the seeds of each arm, under one data set and noise
+
+BASELINE = "ce"
+CURVES_IN_A_PANEL = 6
+LEGEND = (
+    "Test accuracy in percent, as the mean ± standard deviation over seeds: at the epoch chosen on held-out rows with "
+    "their noisy labels, and at the last. Wrong is the share of wrong training labels, F1 scores the flagged rows, and "
+    f"time is relative to {BASELINE}."
+)
+
+
+def write_summary(recipe: Recipe, results: list[tuple[Run, Result]], out: Path) -> str:
+    """Write results.csv, results.md and curves/, and return the Markdown."""
+    settings: dict[tuple[str, str], Setting] = defaultdict(lambda: defaultdict(list))
+    for run, result in results:
+        settings[run.data, run.noise_name][run.arm].append((run, result))
+    table = pd.DataFrame([line for setting in settings.values() for line in _lines(setting)])
+    write_table(
+        table.assign(run_at_full_size=recipe.run_at_full_size, changes="; ".join(recipe.changes)), out / "results.csv"
+    )
+
+    notes = [recipe.about]
+    if not recipe.run_at_full_size:
+        notes.append("**steadfit's authors have never run this recipe at full size, only on a miniature.**")
+    if recipe.changes:
+        notes.append(f"**Changed from the recipe ({'; '.join(recipe.changes)}), unlike any published figure.**")
+    notes.append(f"{len(results):,} of {len(recipe.runs):,} runs are done. {LEGEND}")
+    sections = [f"## {data}\n\n{_markdown(lines)}" for data, lines in table.groupby("data", sort=False)]
+    text = "\n\n".join([f"# {recipe.name}", *filter(None, notes), *sections]) + "\n"
+    with replacing(out / "results.md") as draft:
+        draft.write_text(text, encoding="utf-8")
+    for (data, noise), setting in settings.items():
+        _draw_curves(setting, f"{data}, {noise}", out / "curves" / f"{file_name(data, noise)}.png")
+    return text
+
+
+def _cost(result: Result) -> float:
+    """On a CPU, processor time, which other programs disturb less than the clock."""
+    key = "cpu_seconds" if result["device"] == "cpu" else "seconds"
+    epochs = result["history"].get(key, []) if "cpu_seconds" in result["history"] else []
+    # The first epoch also pays for imports and for compiling kernels.
+    return sum(epochs[1:]) + min(epochs[:2]) if epochs else result[key]
+
+
+def _lines(setting: Setting) -> list[dict[str, Any]]:
+    costs = {arm: sum(_cost(result) for _, result in seeds) / len(seeds) for arm, seeds in setting.items()}
+    published_baseline = setting[BASELINE][0][0].published_seconds if BASELINE in setting else None
+    lines = []
+    for arm, seeds in setting.items():
+        run, results = seeds[0][0], pd.DataFrame([result for _, result in seeds])
+        results = results.assign(**{key: math.nan for key in ("f1", "wrong_share") if key not in results})
+        for test in run.tests:
+            line: dict[str, Any] = {"data": run.data, "noise": run.noise_name, "method": arm, "test": test}
+            line |= {"runs": len(seeds), "wrong": 100 * results["wrong_share"].mean()}
+            accuracies = {"chosen": f"{test}_accuracy", "last": f"{test}_accuracy_last"}
+            for name, values in ({k: 100 * results[v] for k, v in accuracies.items()} | {"f1": results["f1"]}).items():
+                line |= {name: values.mean(), f"{name}_sd": values.std()}
+            mean, _, deviation = (run.published if test == run.tests[0] else "").partition("±")
+            line |= {"published": float(mean or "nan"), "published_sd": float(deviation or "nan")}
+            line |= {"seconds": results["seconds"].mean(), "time": costs[arm] / (costs.get(BASELINE) or math.nan)}
+            lines.append(
+                line | {"published_time": (run.published_seconds or math.nan) / (published_baseline or math.nan)}
+            )
+    return lines
+
+
+def _markdown(lines: pd.DataFrame) -> str:
+    def figure(name: str, digits: int, unit: str = "") -> list[str]:
+        pairs = zip(lines[name], lines.get(f"{name}_sd", [math.nan] * len(lines)), strict=True)
+        return [" ± ".join(f"{x:.{digits}f}{unit}" for x in pair if not math.isnan(x)) for pair in pairs]
+
+    columns = {
+        "Noise": list(lines["noise"]),
+        "Wrong": figure("wrong", 1, "%"),
+        "Method": [name.replace("|", r"\|") for name in lines["method"]],
+        "Test set": list(lines["test"]) if lines["test"].nunique() > 1 else [],
+        "Runs": figure("runs", 0),
+        "Chosen epoch": figure("chosen", 2),
+        "Last epoch": figure("last", 2),
+        "Published": figure("published", 2),
+        "F1": figure("f1", 3),
+        "Time": figure("time", 2, "×"),
+        "Published time": figure("published_time", 2, "×"),
+    }
+    padded = []
+    for name, cells in columns.items():
+        if any(cells):
+            width = max(map(len, [name, *cells]))
+            padded.append([cell.ljust(width) for cell in (name, "-" * width, *cells)])
+    return "\n".join(f"| {' | '.join(row)} |" for row in zip(*padded, strict=True))
+
+
+def _draw_curves(setting: Setting, title: str, path: Path) -> None:
+    curves = {}
+    for arm, seeds in setting.items():
+        key = f"{seeds[0][0].tests[0]}_accuracy"
+        if all(key in result["history"] for _, result in seeds):  # cross-validated heads have no such curve
+            curves[arm] = 100 * pd.DataFrame([result["history"][key] for _, result in seeds], dtype=float)
+    if not curves:
+        return
+    others = [arm for arm in curves if arm != BASELINE]
+    count = max(1, math.ceil(len(others) / CURVES_IN_A_PANEL))
+    size = math.ceil(len(others) / count)
+    figure, panels = figures.panels(count, f"{title}: mean and range over seeds", same_y=True)
+    for i, axes in enumerate(panels):
+        for arm in filter(curves.__contains__, [BASELINE, *others[i * size : (i + 1) * size]]):
+            values, colour = curves[arm], "black" if arm == BASELINE else None
+            [line] = axes.plot(values.columns + 1, values.mean(), ".-", markersize=3, label=arm, color=colour)
+            axes.fill_between(values.columns + 1, values.min(), values.max(), color=line.get_color(), alpha=0.15, lw=0)
+        figures.by_epoch(axes, "test accuracy (%)")
+    figures.save(figure, path)
