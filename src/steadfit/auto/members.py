@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from steadfit.auto.job import Job
 from steadfit.auto.posterior import FixedTargets
 from steadfit.auto.single import network_maker, recipe_for
-from steadfit.models.catalogue import Architecture
+from steadfit.models.catalogue import Architecture, build, design
 from steadfit.models.forest import Forest
 from steadfit.noise.shortlist import Shortlist
 from steadfit.training.context import Task
@@ -61,7 +61,8 @@ def head_recipe(job: Job) -> Recipe:
     return replace(recipe, **own | job.options.recipe_changes() | {"augment": "none"})
 
 
-def networks(job: Job, folds: np.ndarray, shortlist: Shortlist, targets: Targets, noise_rate: float) -> Member:
+def networks(job: Job, folds: np.ndarray, shortlist: Shortlist, targets: Targets) -> Member:
+    noise_rate = float(1 - targets.probabilities.max(1).values.mean())  # should the optimizer be CDR
     architecture, new_network = network_maker(job)
     labels, parts, lines = job.fixed_labels, [], []
     for fold in range(folds.max() + 1):
@@ -96,6 +97,27 @@ def trees(job: Job, folds: np.ndarray, shortlist: Shortlist, targets: Targets) -
     forests = job.site.ranks.once(lambda: [grown(fold) for fold in range(folds.max() + 1)])
     parts: list[nn.Module] = list(forests)
     return Member("trees", parts, [f.architecture for f in forests], _out_of_fold(job, parts, folds, shortlist))
+
+
+def sparse_ridge(job: Job, folds: np.ndarray, shortlist: Shortlist, targets: Targets, penalty: float) -> Member:
+    """Ridge regression on every column of a sparse matrix, by conjugate gradients."""
+    from sklearn.linear_model import Ridge
+
+    matrix, architecture = job.inputs.store, design("linear", job.inputs.shape, len(job.classes))
+
+    def solved(fold: int) -> tuple[nn.Module, Tensor]:
+        rows = np.flatnonzero((folds != fold) & (job.fixed_labels >= 0))
+        solver = Ridge(penalty, solver="sparse_cg", tol=1e-2, max_iter=30)
+        solver.fit(matrix[rows], targets.dense(rows, len(job.classes)).numpy())
+        part = build(architecture)
+        part.load_state_dict({"head.weight": torch.tensor(solver.coef_), "head.bias": torch.tensor(solver.intercept_)})
+        return part, torch.tensor(solver.predict(matrix[folds == fold])).float()
+
+    parts, logits = zip(*job.site.ranks.once(lambda: [solved(fold) for fold in range(folds.max() + 1)]), strict=True)
+    scores = torch.empty(shortlist.classes.shape)
+    for fold, own in enumerate(logits):
+        scores[folds == fold] = own.gather(1, shortlist.classes[folds == fold])
+    return Member("sparse ridge", list(parts), [architecture] * len(parts), scores)
 
 
 def _out_of_fold(job: Job, parts: list[nn.Module], folds: np.ndarray, shortlist: Shortlist) -> Tensor:

@@ -29,21 +29,24 @@ CENTRES = {"quick": 512, "standard": 2048, "best": 4096}
 ROUNDS = {"quick": 2, "standard": 4, "best": 4}
 RIDGE_FOLDS = 10
 FEWEST_ROWS_TO_STACK = 60
-MOST_TREE_COLUMNS, MOST_TREE_CLASSES = 300, 50
+MOST_TREE_COLUMNS = 300
+FEW_CLASSES = 50  # trees and sparse solvers work class by class
 
 
 def train_stack(job: Job) -> Outcome:
-    ridge, shortlist, informed = job.site.ranks.once(lambda: _regressions(job))
+    ridge, shortlist, informed, penalty = job.site.ranks.once(lambda: _regressions(job))
     stack, settings = [ridge], {"centres": CENTRES[job.options.effort], "rounds": len(ridge.history)}
     model = job.noise_model(shortlist)
-    if informed and has_networks(job):
+    if informed and _has_more_members(job):
         targets = Targets(shortlist.classes, job.posterior(shortlist, model))
         folds = _folds(job, job.options.general.folds)
-        noise_rate = float(1 - targets.probabilities.max(1).values.mean())
-        stack.append(members.networks(job, folds, shortlist, targets, noise_rate))
-        settings |= asdict(members.head_recipe(job))
-        if has_trees(job):
+        if has_networks(job):
+            stack.append(members.networks(job, folds, shortlist, targets))
+            settings |= asdict(members.head_recipe(job))
+        if _has_trees(job):
             stack.append(members.trees(job, folds, shortlist, targets))
+        if _has_sparse_ridge(job):
+            stack.append(members.sparse_ridge(job, folds, shortlist, targets, penalty))
         for member in stack[1:]:
             shortlist = shortlist.with_model(member.scores)
         model = job.noise_model(shortlist)
@@ -64,19 +67,26 @@ def train_stack(job: Job) -> Outcome:
     )
 
 
+def _has_more_members(job: Job) -> bool:
+    groups = len(np.unique(job.groups[job.labels >= 0]))
+    is_large = groups >= 2 and (job.labels >= 0).sum() >= FEWEST_ROWS_TO_STACK
+    return bool(is_large) and (job.options.effort != "quick" or has_networks(job))
+
+
 def has_networks(job: Job) -> bool:
-    options = job.options
-    is_wanted = options.effort != "quick" or options.epochs is not None or options.optimizer is not None
-    return (
-        is_wanted
-        and len(np.unique(job.groups[job.labels >= 0])) >= 2
-        and (job.labels >= 0).sum() >= FEWEST_ROWS_TO_STACK
+    """Sparse rows are too wide for them to pay, unless the user asks for them by setting their recipe."""
+    return bool(job.options.recipe_changes()) or (
+        job.options.effort != "quick" and not job.plan.is_sparse(job.examples)
     )
 
 
-def has_trees(job: Job) -> bool:
-    inputs = job.inputs
-    return not inputs.is_sparse and inputs.shape[0] <= MOST_TREE_COLUMNS and len(job.classes) <= MOST_TREE_CLASSES
+def _has_trees(job: Job) -> bool:
+    return not job.inputs.is_sparse and job.inputs.shape[0] <= MOST_TREE_COLUMNS and len(job.classes) <= FEW_CLASSES
+
+
+def _has_sparse_ridge(job: Job) -> bool:
+    """Where the centres do not span all the rows."""
+    return job.inputs.is_sparse and len(job.labels) > CENTRES[job.options.effort] and len(job.classes) <= FEW_CLASSES
 
 
 def _folds(job: Job, count: int) -> np.ndarray:
@@ -84,8 +94,8 @@ def _folds(job: Job, count: int) -> np.ndarray:
     return assign_folds(job.labels, job.groups, max(1, min(count, labelled_groups)), job.site.seed)
 
 
-def _regressions(job: Job) -> tuple[Member, Shortlist, bool]:
-    """The last round's model and its scores, and whether the first found anything to learn."""
+def _regressions(job: Job) -> tuple[Member, Shortlist, bool, float]:
+    """The last round's model and scores, whether the first found anything to learn, and the ridge penalty."""
     rounds, history = ROUNDS[job.options.effort], []
     with progress_bar("Cross-validating", rounds + 2) as show:
         started = time.perf_counter()
@@ -106,7 +116,8 @@ def _regressions(job: Job) -> tuple[Member, Shortlist, bool]:
             ridge.aim_at(Targets(shortlist.classes, job.posterior(shortlist, model)))
     network, architecture = ridge.network()
     name = "kernel ridge" if architecture["family"] == "kernel" else "ridge"
-    return Member(name, [network], [architecture], shortlist.scores[:, :, 0], history), shortlist, informed
+    member = Member(name, [network], [architecture], shortlist.scores[:, :, 0], history)
+    return member, shortlist, informed, ridge.unit * 2.0**ridge.power
 
 
 def _history_line(ridge: Ridge, shortlist: Shortlist, model: NoiseModel, seconds: float) -> dict[str, Any]:
