@@ -1,6 +1,7 @@
 """Writing a file so that a crash or a full disk leaves the old one whole."""
 
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,3 +27,12 @@ def replacing(path: Path) -> Iterator[Path]:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"{path} cannot be written ({error.strerror or error}); choose another place.") from error
+
+
+def check_writable(folder: Path) -> None:
+    """Make the folder and try it, for callers with long work to do first."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(f"{folder} cannot be written ({error.strerror or error}); choose another place.") from error

@@ -15,7 +15,7 @@ from steadfit.data.cells import object_array
 from steadfit.data.labels import encode_labels
 from steadfit.data.wording import counted
 from steadfit.errors import InputError
-from steadfit.files import replacing
+from steadfit.files import check_writable, replacing
 from steadfit.hardware import choose_device
 from steadfit.models.pretrained import Backbone, is_backbone
 from steadfit.progress import duration, log
@@ -60,9 +60,7 @@ def bench(
     failures = {}
     try:
         _check(pending)
-        with replacing(out / "runs" / ".writable") as probe:
-            probe.touch()
-        (out / "runs" / ".writable").unlink(missing_ok=True)
+        check_writable(out / "runs")
         log.info(f"{recipe.name}: {counted(len(pending), 'run')} to do, {len(orders) - len(pending)} done already.")
         for done, (order, (error, note)) in enumerate(workers.completed(_perform, pending, jobs), 1):
             log.info(f"[{done}/{len(pending)}] {order.run.name}: {error or note}")
