@@ -7,7 +7,7 @@ import pandas as pd
 
 from steadfit.report.looks import clipped
 
-MOST_PAIRS, MOST_CLASSES = 10, 12
+MOST_LISTED, WIDEST_GRID = 10, 12
 
 
 @dataclass(frozen=True)
@@ -17,26 +17,27 @@ class Line:
     name: str
     rows: int
     flagged: int
-    counts: list[int]  # of flagged rows, by the suggested class
+    counts: list[int]  # in a grid: of flagged rows, by the suggested class
 
 
 @dataclass(frozen=True)
 class Confusion:
     pairs: list[tuple[str, str, int]]  # given, suggested, rows
-    grid: list[Line]  # the classes of the commonest pairs
+    lines: list[Line]  # all the classes involved if they fit in a grid, or else those with the most flagged rows
+    is_grid: bool
 
 
 def confusion_of(table: pd.DataFrame) -> Confusion:
     flagged = table[table["flagged"]]
     counts = Counter(zip(flagged["given"].tolist(), flagged["suggested"].tolist(), strict=True))
-    rows, flags = table["given"].value_counts().to_dict(), flagged["given"].value_counts().to_dict()
-    ranked = counts.most_common()
-    involved = list(dict.fromkeys(name for pair, _ in ranked for name in pair))[:MOST_CLASSES]
-    involved.sort(key=lambda name: (len(str(name)) if str(name).isdigit() else 0, str(name)))
+    rows, flags = table["given"].value_counts().to_dict(), Counter(flagged["given"].tolist())
+    involved = {name for pair in counts for name in pair}
+    if is_grid := len(involved) <= WIDEST_GRID:
+        listed = across = sorted(involved, key=lambda name: (len(str(name)) if str(name).isdigit() else 0, str(name)))
+    else:
+        listed, across = [name for name, _ in flags.most_common(MOST_LISTED)], []
     return Confusion(
-        [(clipped(given), clipped(suggested), count) for (given, suggested), count in ranked[:MOST_PAIRS]],
-        [
-            Line(clipped(name), rows.get(name, 0), flags.get(name, 0), [counts[name, other] for other in involved])
-            for name in involved
-        ],
+        [(clipped(given), clipped(suggested), count) for (given, suggested), count in counts.most_common(MOST_LISTED)],
+        [Line(clipped(name), rows.get(name, 0), flags[name], [counts[name, to] for to in across]) for name in listed],
+        is_grid,
     )

@@ -26,7 +26,9 @@ class Chart:
 
 
 def charts_of(history: pd.DataFrame) -> list[Chart]:
-    return [_chart(history, name) for name in TITLES if name in history and np.isfinite(_numbers(history[name])).any()]
+    """A single point is no curve."""
+    known = {name: np.isfinite(_numbers(history[name])).sum() for name in TITLES if name in history}
+    return [_chart(history, name) for name, points in known.items() if points > 1]
 
 
 def _numbers(cells: pd.Series) -> np.ndarray:
@@ -37,7 +39,7 @@ def _chart(history: pd.DataFrame, name: str) -> Chart:
     count, values = len(history), _numbers(history[name])
     known = np.flatnonzero(np.isfinite(values))
     levels = _round_numbers(values[known].min(), values[known].max(), least_step=0.01)
-    x = np.linspace(0, 100, count).round(2) if count > 1 else np.array([50.0])
+    x = np.linspace(0, 100, count).round(2)
 
     def y(value: float) -> float:
         return round(100 * (levels[-1] - value) / (levels[-1] - levels[0]), 2)

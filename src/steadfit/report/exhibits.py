@@ -11,7 +11,7 @@ from steadfit.data.examples import Examples, Skipped
 from steadfit.report.looks import Look, Size, Viewer, clipped
 
 # These bound the size of the page.
-MOST_SUSPECTS, MOST_CONFLICTS, MOST_SKIPPED, MOST_LISTED = 96, 12, 100, 8
+MOST_SUSPECTS, MOST_CONFLICTS, MOST_SKIPPED, MOST_LISTED = 60, 12, 100, 8
 CARD = Size(side=192, texts=3, characters=500, cells=4)
 
 

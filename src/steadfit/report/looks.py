@@ -122,9 +122,7 @@ class Viewer:
         for column in self.examples.of_kind("category"):
             value = column.values[position]
             usual, as_given, as_suggested = (column.values[self.peers(name)] for name in (rival, given, suggested))
-            lead = np.sum(as_suggested == value) / max(1, len(as_suggested)) - np.sum(usual == value) / max(
-                1, len(usual)
-            )
+            lead = _share(as_suggested == value) - _share(usual == value)
             cell = Cell(*map(clipped, (column.name, value, _commonest(as_given), _commonest(as_suggested))))
             scored.append((2 * lead, cell))  # a yes-or-no column has a deviation of at most a half
         return scored
@@ -158,6 +156,10 @@ def _entry_names(column: Column) -> list[str]:
 def _text(column: Column, position: int) -> str:
     value = column.values[position]
     return value if column.kind == "text" else "Tokens " + " ".join(map(str, value[value >= 0]))
+
+
+def _share(matches: np.ndarray) -> float:
+    return matches.sum() / max(1, len(matches))
 
 
 def _commonest(values: np.ndarray) -> str:

@@ -45,7 +45,7 @@ def render(findings: "Findings", exhibits: Exhibits) -> str:
         flagged=int(table["flagged"].sum()),
         precision=table["p_wrong"][table["flagged"]].mean(),
         classes=len(findings.classes),
-        is_opaque=set(findings.schema.inputs.values()) <= {"vectors", "tokens"},
+        is_opaque=set(findings.schema.inputs.values()) in ({"vectors"}, {"tokens"}),
         exhibits=exhibits,
         confusion=confusion_of(table),
         charts=charts_of(findings.history),

@@ -136,7 +136,13 @@ function pick(question, names, picked) {
     const typed = $("search").value.trim();
     const lower = typed.toLowerCase();
     const rank = (name, small = name.toLowerCase()) =>
-      [name === typed, small === lower, small.startsWith(lower), small.includes(lower)].indexOf(true);
+      [
+        name === typed,
+        small === lower,
+        small.split(/[\s_-]/).includes(lower),
+        small.startsWith(lower),
+        small.includes(lower),
+      ].indexOf(true);
     const ranks = names.map((name) => rank(name));
     matches = [...names.keys()].filter((i) => ranks[i] >= 0).sort((a, b) => ranks[a] - ranks[b]).slice(0, MOST_MATCHES);
     at = 0;

@@ -1,0 +1,152 @@
+import base64
+import io
+import pickle
+import re
+from html import unescape
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from scipy import sparse
+
+from steadfit.audit.findings import Audit
+from steadfit.data.examples import Column, Examples, Schema, Skipped
+from steadfit.data.keys import row_keys
+from steadfit.report.confusion import confusion_of
+from steadfit.report.curves import charts_of
+from steadfit.report.exhibits import Exhibits, exhibits_of
+from steadfit.report.looks import Cell
+from steadfit.report.page import render
+from steadfit.run.folder import Findings
+
+
+def audit_of(given, suggested, noise_rate=0.2, **more):
+    """The rows on which the two differ are flagged, the first most surely."""
+    rows, flagged = np.arange(len(given)), np.asarray(given) != np.asarray(suggested)
+    p_wrong = flagged * np.linspace(0.9, 0.8, len(rows))
+    table = pd.DataFrame({"row": rows, "id": rows.astype(str), "given": given, "suggested": suggested})
+    return Audit(table.assign(p_wrong=p_wrong, flagged=flagged), np.zeros((0, 0)), noise_rate, **more)
+
+
+def exhibits(audit, *inputs, skipped=()):
+    table = audit.table
+    examples = Examples(inputs, None, table["row"].to_numpy(), table["id"].to_numpy(), Schema({}), skipped=skipped)
+    return pickle.loads(pickle.dumps(exhibits_of(examples, audit, row_keys(examples))))
+
+
+def page_of(audit, shown=Exhibits(), history=(), **facts):  # noqa: B008 (it is frozen)
+    classes = audit.table["given"].unique()
+    return render(Findings(classes, Schema({"x": "number"}), audit, pd.DataFrame(history), facts), shown)
+
+
+def words(page):
+    return " ".join(unescape(re.sub("<[^>]*>", " ", page.split("</head>")[1])).split())
+
+
+@pytest.mark.parametrize(
+    ("flags", "noise_rate", "interval", "said", "unsaid"),
+    [
+        (40, 0.21, None, ["40 of 200 labels look wrong", "About 21.0%", "lower bound", "expects 89%"], "clean"),
+        (
+            40,
+            0.3,
+            (0.25, 0.36),
+            ["30.0% of the labels are wrong (95% interval 25.0% to 36.0%)", "refit RUN"],
+            "lower bound",
+        ),
+        (2, 0.012, None, ["The labels look clean", "2 flagged"], "look wrong"),
+        (0, 0.3, (0.2, 0.4), ["About 30.0% of the labels look wrong"], "clean"),
+        (0, None, None, ["Cannot tell"], "%"),
+    ],
+)
+def test_the_verdict(flags, noise_rate, interval, said, unsaid):
+    audit = audit_of([0, 1] * 100, [2] * flags + [0, 1] * (100 - flags // 2), noise_rate, interval=interval)
+    text = words(page_of(audit, method="ce", model="mlp"))
+    assert [phrase for phrase in said if phrase not in text] == []
+    assert unsaid not in text
+
+
+def test_an_audit_without_a_model_suggests_no_command_that_needs_a_run():
+    text = words(page_of(audit_of([0, 1, 1], [1, 1, 1])))
+    assert "RUN" not in text and "training" not in text and "labels.csv" in text
+
+
+def test_test_accuracy_and_the_meaning_of_validation_accuracy():
+    history = [{"loss": 1.0, "validation_accuracy": 0.5}] * 2
+    text = words(page_of(audit_of([0, 1], [0, 1]), history=history, test={"accuracy": 0.912, "plain_accuracy": 0.8}))
+    assert "91.2% right on your test set; plain training gets 80.0%" in text
+    assert "Validation accuracy, against noisy labels" in text
+
+
+def test_curves_break_between_stages():
+    history = {"stage": list("aabbb"), "loss": [5, 4, 2, np.nan, 0], "chosen": [False, False, True, False, False]}
+    [chart] = charts_of(pd.DataFrame(history).assign(validation_accuracy=np.nan))
+    assert chart.lines == [[(0, 0), (25, 20)], [(50, 60), (100, 100)]]
+    assert (chart.kept, chart.stages) == ([(50, 60)], [(0, "a"), (50, "b")])
+    assert (chart.y_ticks[0], chart.x_ticks[-1]) == ((100, "0"), (100, "5"))
+
+
+def test_confusions_are_counted_among_flagged_rows():
+    confusion = confusion_of(audit_of(list("aaaabbc"), list("bbaaabc")).table)
+    assert confusion.pairs == [("a", "b", 2), ("b", "a", 1)]
+    assert [(line.name, line.rows, line.flagged, line.counts) for line in confusion.lines] == [
+        ("a", 4, 2, [0, 2]),
+        ("b", 2, 1, [1, 0]),
+    ]
+
+
+def test_the_telling_columns_come_first():
+    given, true = ["mouse"] * 11 + ["horse"] * 10, ["horse"] + ["mouse"] * 10 + ["horse"] * 10
+    is_horse = np.array(true) == "horse"
+    noise = [Column(f"n{i}", "number", np.arange(21.0) % (i + 2)) for i in range(8)]
+    weight = Column("kg", "number", np.where(is_horse, 500.0, 0.02) + np.r_[12, [0] * 20])
+    home = Column("home", "category", np.where(is_horse, "stable", "hole").astype(object))
+    born = Column("born", "date", np.where(is_horse, 0.0, 19_000))
+    [look] = exhibits(audit_of(given, true), *noise, weight, home, born).suspects
+    assert set(look.cells[:3]) == {
+        Cell("kg", "512", "0.02", "500"),
+        Cell("home", "stable", "hole", "stable"),
+        Cell("born", "1970-01-01", "2022-01-08", "1970-01-01"),
+    }
+
+
+def test_sparse_rows_show_their_largest_entries():
+    x = sparse.csr_matrix([[0, 2, 0, -5], [1, 0, 0, 0]])
+    [look] = exhibits(audit_of([0, 1], [1, 1]), Column("x", "vectors", x)).suspects
+    assert look.cells == [Cell("x[3]", "-5"), Cell("x[1]", "2")]
+
+
+@pytest.mark.parametrize(("kind", "scale"), [("pixels", 255), ("pixels", 1), ("tensor", 1)])
+def test_arrays_become_thumbnails(kind, scale):
+    x = np.zeros((2, 8, 8, 3), np.uint8 if scale == 255 else np.float32)
+    x[0, 1, 2, 0] = scale
+    column = Column("x", kind, x.transpose(0, 3, 1, 2) if kind == "tensor" else x)
+    [look] = exhibits(audit_of([0, 1], [1, 1]), column).suspects
+    image = Image.open(io.BytesIO(base64.b64decode(look.picture.split(",")[1])))
+    assert (image.getpixel((2, 1)), image.getpixel((0, 0))) == ((255, 0, 0), (0, 0, 0))
+
+
+def test_conflicting_and_skipped_rows():
+    given = ["a", "b", "a", "a", "a", "b", None]
+    texts = Column("text", "text", np.array(["same"] * 3 + ["twin"] * 2 + ["half"] * 2, object))
+    audit = audit_of(given, given)
+    shown = exhibits(audit, texts, skipped=(Skipped(7, "cat/7.png", "truncated or damaged"),))
+    text = words(page_of(audit, shown))
+    assert "3 rows in 1 group" in text and "same a ×2 b Rows 0, 1, 2" in text
+    assert "7 cat/7.png truncated or damaged" in text
+
+
+def test_the_page_stays_small_and_offline_with_the_bulkiest_data(tmp_path):
+    Image.fromarray(np.random.default_rng(0).integers(0, 2, (192, 192, 3), np.uint8) * 255).save(tmp_path / "a.png")
+    rows, names = np.arange(20_000), np.array([f"{i} " + "&" * 200 for i in range(5000)], object)
+    audit = audit_of(names[rows % 5000], names[(rows + 1) % 5000])
+    inputs = [Column("photo", "image", np.full(len(rows), str(tmp_path / "a.png"), object))]
+    inputs += [Column(f"t{i}", "text", np.full(len(rows), "&" * 10_000, object)) for i in range(5)]
+    skipped = tuple(Skipped(row, "&" * 1000, "the file is missing") for row in range(1000))
+    examples = Examples(tuple(inputs), None, rows, rows.astype(str), Schema({}), skipped=skipped)
+    history = {"stage": rows.astype(str), "loss": rows, "validation_accuracy": rows / len(rows)}
+    page = page_of(audit, exhibits_of(examples, audit, (rows // 2).astype(str)), history)
+    assert len(page.encode()) < 5_000_000
+    assert "Of 5,000 classes, those with the most flagged rows" in page and "4 of 4" in page
+    assert not re.search(r'(src|href)="(?!data:)|url\(|@import', page)
