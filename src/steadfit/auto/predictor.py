@@ -15,7 +15,7 @@ from steadfit.data.labels import match_labels
 from steadfit.data.wording import counted, listed
 from steadfit.errors import InputError, warn
 from steadfit.models.catalogue import Architecture
-from steadfit.models.network import Ensemble
+from steadfit.models.network import Ensemble, Network
 from steadfit.noise.shortlist import Shortlist
 from steadfit.ranks import Ranks
 from steadfit.training.scoring import evaluating, scan, shortlist_of
@@ -37,8 +37,15 @@ class Predictor:
             return None
         return self.representation.blocks[0].scaler.parts[0]["width"]  # type: ignore[union-attr]
 
+    def _model_on(self, device: torch.device) -> Ensemble:
+        """In one precision and layout, so that it predicts the same whether it was just trained or loaded."""
+        for member in self.model.members:
+            if isinstance(member, Network):
+                member.placed_on(device).bfloat16 = False
+        return self.model.to(device)
+
     def _scan(self, examples: Examples, ranks: Ranks, reduce: Callable[[Tensor], Tensor]) -> Tensor:
-        inputs, model = self.representation.inputs(examples, ranks).to(ranks.device), self.model.to(ranks.device)
+        inputs, model = self.representation.inputs(examples, ranks).to(ranks.device), self._model_on(ranks.device)
         with evaluating(model):
             return scan(
                 inputs, torch.arange(len(inputs), device=ranks.device), lambda x, _: reduce(model(x)), ranks
@@ -53,7 +60,7 @@ class Predictor:
         return best[:, 1].long().numpy(), best[:, 0].numpy()
 
     def shortlist(self, examples: Examples, labels: np.ndarray, ranks: Ranks) -> Shortlist:
-        inputs, model = self.representation.inputs(examples, ranks).to(ranks.device), self.model.to(ranks.device)
+        inputs, model = self.representation.inputs(examples, ranks).to(ranks.device), self._model_on(ranks.device)
         with evaluating(model):
             return shortlist_of(inputs, labels, len(self.classes), lambda x, _: model(x), ranks)
 

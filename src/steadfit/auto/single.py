@@ -56,6 +56,8 @@ def recipe_for(job: Job) -> Recipe:
     changes, rows, name = job.options.recipe_changes(), int((job.labels >= 0).sum()), model_name(job)
     if name == "pretrained" and not job.options.pretrained:
         name = "resnet"
+    if getattr(job.options.model, "name_or_path", ""):  # a Hugging Face model, which a fresh network's rate would ruin
+        name = "pretrained"
     if changes.get("optimizer") == "muon" and name != "convnet":
         raise InputError("The muon optimizer is for convnet alone; choose sgd, adamw or cdr.")
     recipe = default_recipe(name, rows, changes.get("optimizer"))
