@@ -2,7 +2,7 @@
 
 import numbers
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,6 +20,7 @@ from steadfit.auto.options import Options
 from steadfit.data.answers import as_answers
 from steadfit.data.examples import Examples
 from steadfit.data.objects import as_examples
+from steadfit.data.tables import tidy_names
 from steadfit.errors import InputError
 from steadfit.models.own import OwnModule
 from steadfit.progress import log, narrated
@@ -86,16 +87,17 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None, *, groups: Any = None, checked: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, groups: Any = None, checked: Any = None, keep: Iterable[str] = ()) -> Self:
         """Train, and audit the labels.
 
         `X` is an array, a sparse matrix, a DataFrame, texts, image paths or a torch Dataset. Rows of one of `groups`
         stay in one fold. `checked` holds labels that a person has checked: a dict from row number to label, or a
-        DataFrame or file with the columns row and label.
+        DataFrame or file with the columns row and label. `keep` names columns that are features even though they look
+        like ids or copies of the label.
         """
         options = self._options()
         with narrated(self.verbose):
-            examples = as_examples(X, y, groups=groups, own_module=isinstance(self.model, nn.Module))
+            examples = as_examples(X, y, groups=groups, keep=keep, own_module=isinstance(self.model, nn.Module))
             answers = None if checked is None else as_answers(checked)
             job = prepare(examples, options, Site(Ranks.alone(self.device), options.seed), answers)
             check_memory(job)
@@ -104,9 +106,13 @@ class Classifier(ClassifierMixin, BaseEstimator):
             fitted = fit(job)
         answers = None if answers is None else job.keyed(answers)
         self._adopt(fitted, exhibits_of(examples, fitted.audit, job.keys), answers)
-        if isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns):
-            self.feature_names_in_ = X.columns.to_numpy(object)
-        if len(getattr(X, "shape", ())) == 2:
+        if isinstance(X, pd.DataFrame):
+            aside = examples.schema.label, examples.schema.group
+            names = X.columns[[name not in aside for name in tidy_names(X.columns)]]
+            self.n_features_in_ = len(names)
+            if all(isinstance(name, str) for name in names):
+                self.feature_names_in_ = names.to_numpy(object)
+        elif len(getattr(X, "shape", ())) == 2:
             self.n_features_in_ = X.shape[1]
         return self
 

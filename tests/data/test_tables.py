@@ -267,6 +267,40 @@ def test_later_data_is_read_as_the_training_data_was(write):
         read_data(write("size,code\nbig,2\n"), schema=schema, labelled=False)
 
 
+@pytest.mark.parametrize(
+    ("training", "later", "value"),
+    [
+        ("0,5", "1,234", 1.234),
+        ("0,5", "1.234", 1234),
+        ("0.5", "1,234", 1234),
+        ("0.5", "1,5", 1.5),
+        ("25/01/1970", "02/01/1970", 1),
+        ("01/25/1970", "02/01/1970", 31),
+    ],
+)
+def test_a_cell_that_could_be_either_is_read_as_in_training(write, training, later, value):
+    schema = read_data(write(f"v;label\n{training};cat\n{training};dog\n")).schema
+    examples = read_data(write(f"v;version;note\n{later};0.5;a\n"), schema=schema, labelled=False)
+    assert inputs(examples) == {"v": [value]}
+
+
+def test_later_data_may_plainly_use_another_notation(write):
+    schema = read_data(write("a;b;day;label\n0,5;1,5;25/01/1970;cat\n")).schema
+    with pytest.warns(DataWarning, match="01/31/1970 has the month first, but in training it was day first"):
+        examples = read_data(write("a,b,day\n1.234,0.5,01/31/1970\n"), schema=schema, labelled=False)
+    assert inputs(examples) == {"a": [1.234], "b": [0.5], "day": [30]}
+    typed = read_data(write('{"a": 1.234, "b": "1,234", "day": null}', "a.jsonl"), schema=schema, labelled=False)
+    assert (inputs(typed)["a"], inputs(typed)["b"]) == ([1.234], [1.234])
+
+
+def test_a_suspect_column_can_be_kept(tmp_path):
+    path = table(tmp_path, day=np.arange(40), sound=["meow", "woof"] * 20, site=list("abcde") * 8, size=[0.5] * 40)
+    with pytest.warns(DataWarning, match="To use it, pass --keep (day|sound)"):
+        assert list(read_data(path).schema.inputs) == ["site", "size"]
+    examples = read_data(path, Columns(group="site", keep=("Day", "sound", "site")))
+    assert examples.schema.inputs == {"day": "number", "sound": "category", "site": "category", "size": "number"}
+
+
 def test_a_cell_may_be_long_but_not_endless(write, monkeypatch):
     path = write(f"text,label\n{'word ' * 600_000}end,a\nshort,b\n")
     assert len(read_data(path).inputs[0].values[0]) == 3_000_003

@@ -1,31 +1,16 @@
 import os
 import shutil
-import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
+from commands import steadfit
 
-from steadfit.cli import main
 from steadfit.run.folder import load_findings
 from steadfit.run.label_list import write_label_list
 
 MARKUP = "</script><img src=x onerror=window.hacked=1>"
 CLASSES = ["cat", "=SUM(A1)", MARKUP]
-
-
-@pytest.fixture
-def steadfit(capsys):
-    """Runs a command, and returns what it printed."""
-
-    def steadfit(*arguments, status=0):
-        with pytest.raises(SystemExit) as stop:
-            main(list(map(str, arguments)))
-        printed = capsys.readouterr()
-        assert stop.value.code == status, printed.err
-        return printed.out + printed.err
-
-    return steadfit
 
 
 @pytest.fixture(scope="session")
@@ -41,8 +26,7 @@ def trained(tmp_path_factory):
     ).to_csv(folder / "data.csv", index=False)
     run = folder / "run"
     options = ["--method", "ce", "--model", "linear", "--epochs", "10", "--no-pretrained"]
-    with warnings.catch_warnings(action="ignore"), pytest.raises(SystemExit, match="0"):
-        main(["fit", str(folder / "data.csv"), "--out", str(run), *options])
+    steadfit("fit", folder / "data.csv", "--out", run, *options)
     # Rows 0 to 5 are suspect, the first most, and the next class is suggested for them.
     p_wrong = np.r_[0.99, 0.95, 0.9, 0.85, 0.8, 0.75, np.full(53, 0.1), 0]
     table = load_findings(run).audit.table.assign(

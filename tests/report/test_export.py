@@ -2,6 +2,7 @@ import json
 
 import pandas as pd
 import pytest
+from commands import refusal, steadfit
 
 from steadfit.data.read import read_data
 from steadfit.errors import DataWarning
@@ -11,10 +12,10 @@ def cells(path):
     return pd.read_csv(path, dtype=str, keep_default_na=False)
 
 
-def test_only_checked_labels_change(run, data, tmp_path, steadfit):
+def test_only_checked_labels_change(run, data, tmp_path):
     (run / "checked.csv").write_text("row,label\n0,cat\n7,CAT\n9,=owl\n")
     before = data.read_bytes()
-    assert "2 labels changed" in steadfit("export", run, "--corrected", tmp_path / "out.csv")
+    assert "2 labels changed" in steadfit("export", run, "--corrected", tmp_path / "out.csv").out
     source, out = cells(data), cells(tmp_path / "out.csv")
     assert data.read_bytes() == before
     assert list(out) == ["text", "Key", "label", "original_label", "label_weight"]
@@ -25,7 +26,7 @@ def test_only_checked_labels_change(run, data, tmp_path, steadfit):
         assert list(read_data(tmp_path / "out.csv").schema.inputs) == ["text", "Key"]
 
 
-def test_accept_takes_probable_suggestions_but_never_overrules_a_check(run, tmp_path, steadfit, markup):
+def test_accept_takes_probable_suggestions_but_never_overrules_a_check(run, tmp_path, markup):
     (run / "checked.csv").write_text("row,label\n0,cat\n")
     steadfit("export", run, "--corrected", tmp_path / "out.csv", "--accept", 0.9)
     out = cells(tmp_path / "out.csv")
@@ -34,21 +35,21 @@ def test_accept_takes_probable_suggestions_but_never_overrules_a_check(run, tmp_
     assert changed["label_weight"].tolist() == ["0.95", "0.9", "0.92"]
 
 
-def test_guesses_are_neither_accepted_nor_weighed(run, tmp_path, steadfit):
+def test_guesses_are_neither_accepted_nor_weighed(run, tmp_path):
     description = json.loads((run / "run.json").read_text())
     description["audit"]["noise_rate"] = None
     (run / "run.json").write_text(json.dumps(description))
-    assert "guesses" in steadfit("export", run, "--corrected", tmp_path / "out.csv", "--accept", 0.9, status=2)
+    assert "guesses" in refusal("export", run, "--corrected", tmp_path / "out.csv", "--accept", 0.9)
     steadfit("export", run, "--corrected", tmp_path / "out.csv")
     assert pd.read_csv(tmp_path / "out.csv")["label_weight"].tolist() == [1] * 59 + [0]
 
 
-def test_stale_checks_changed_data_and_own_files_are_refused(run, data, tmp_path, steadfit):
+def test_stale_checks_changed_data_and_own_files_are_refused(run, data, tmp_path):
     out = tmp_path / "out.csv"
     for own in (data, run / "labels.csv", run / "checked.csv"):
-        assert "choose another file" in steadfit("export", run, "--corrected", own, status=2)
+        assert "choose another file" in refusal("export", run, "--corrected", own)
     cells(data)[::-1].to_csv(tmp_path / "turned.csv", index=False)
-    assert "differs" in steadfit("export", run, "--corrected", out, "--data", tmp_path / "turned.csv", status=2)
+    assert "differs" in refusal("export", run, "--corrected", out, "--data", tmp_path / "turned.csv")
     (run / "checked.csv").write_text("row,label,key\n0,cat,a000000000000000\n")
-    assert "changed since the check" in steadfit("export", run, "--corrected", out, status=2)
+    assert "changed since the check" in refusal("export", run, "--corrected", out)
     assert not out.exists()

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from commands import refusal, steadfit
 from PIL import Image
 
 from steadfit.data.answers import read_answers
@@ -67,7 +68,7 @@ def test_stored_suspects_join_the_sample_when_the_draw_reaches_them(run):
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
-def test_a_queue_file_shows_the_rows(run, data, tmp_path, steadfit, suffix):
+def test_a_queue_file_shows_the_rows(run, data, tmp_path, suffix):
     out = tmp_path / f"queue{suffix}"
     steadfit("review", run, "--queue", 12, "--out", out)
     answers = read_answers(out)
@@ -79,13 +80,13 @@ def test_a_queue_file_shows_the_rows(run, data, tmp_path, steadfit, suffix):
         assert sheet["text"].tolist() == pd.read_csv(data)["text"][sheet["row"]].tolist()
 
 
-def test_a_formula_goes_through_the_queue_and_checked_csv_as_text(run, data, tmp_path, steadfit):
+def test_a_formula_goes_through_the_queue_and_checked_csv_as_text(run, data, tmp_path):
     out = tmp_path / "queue.csv"
     steadfit("review", run, "--queue", 12, "--out", out)
     sheet = pd.read_csv(out, dtype=str)
     assert "'=SUM(A1)" in set(sheet["given"])
     sheet.assign(label=sheet["given"]).to_csv(out, index=False)
-    assert "holds answers" in steadfit("review", run, "--queue", 12, "--out", out, status=2)
+    assert "holds answers" in refusal("review", run, "--queue", 12, "--out", out)
 
     options = ["--method", "ce", "--model", "linear", "--epochs", 2, "--no-pretrained", "--overwrite"]
     steadfit("fit", data, "--out", run, "--checked", out, *options)
@@ -98,16 +99,16 @@ def test_a_formula_goes_through_the_queue_and_checked_csv_as_text(run, data, tmp
     assert set(read_answers(out)["row"]) == set(range(60)) - set(map(int, sheet["row"]))
 
 
-def test_a_queue_replaces_neither_the_data_nor_the_run(run, data, steadfit):
+def test_a_queue_replaces_neither_the_data_nor_the_run(run, data):
     (run / "checked.csv").write_text("row,label\n0,cat\n")
     for out in (data, run / "labels.csv", run / "checked.csv"):
         before = out.read_bytes()
-        steadfit("review", run, "--queue", 3, "--out", out, status=2)
+        refusal("review", run, "--queue", 3, "--out", out)
         assert out.read_bytes() == before
-    assert "go together" in steadfit("review", run, "--queue", 3, status=2)
+    assert "go together" in refusal("review", run, "--queue", 3)
 
 
-def test_arrays_get_pictures_in_a_queue_and_a_manifest_as_export(tmp_path, steadfit):
+def test_arrays_get_pictures_in_a_queue_and_a_manifest_as_export(tmp_path):
     x = np.random.default_rng(0).integers(0, 256, (30, 8, 8), dtype=np.uint8)
     np.savez(tmp_path / "a.npz", x=x, y=np.arange(30) % 2 * 7)
     run = tmp_path / "run"

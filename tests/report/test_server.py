@@ -1,6 +1,7 @@
 import socket
 
 import pytest
+from commands import refusal
 
 from steadfit.report.review import Review
 from steadfit.report.server import create_app
@@ -54,8 +55,8 @@ def test_rows_under_a_filter_are_no_sample(client, run):
     assert (state["sampled"], state["rate"]) == (0, None)
 
 
-def test_a_taken_port_and_stale_checks_get_a_message(run, steadfit):
+def test_a_taken_port_and_stale_checks_get_a_message(run):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        assert "another --port" in steadfit("review", run, "--port", taken.getsockname()[1], status=2)
+        assert "another --port" in refusal("review", run, "--port", taken.getsockname()[1])
     (run / "checked.csv").write_text("row,label,key\n0,cat,a000000000000000\n")
-    assert "changed since the check" in steadfit("review", run, "--port", 0, status=2)
+    assert "changed since the check" in refusal("review", run, "--port", 0)

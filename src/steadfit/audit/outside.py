@@ -4,12 +4,14 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 
 from steadfit.audit.checks import Checks
 from steadfit.audit.findings import Audit, audit
-from steadfit.data.cells import object_array, to_numbers
+from steadfit.data.cells import object_array, to_numbers, to_texts
 from steadfit.data.examples import Examples
+from steadfit.data.kinds import table_decimal_mark
 from steadfit.data.labels import encode_labels, label_array, match_labels
 from steadfit.data.tables import name_key, read_table
 from steadfit.data.wording import listed
@@ -18,7 +20,7 @@ from steadfit.errors import InputError, warn
 from steadfit.noise.model import fit_noise_model, has_skill
 from steadfit.noise.shortlist import Shortlist
 
-_PREDICT_COLUMNS = ("row", "id", "predicted", "confidence", "label", "index", "unnamed: 0")
+_NO_CLASSES = ("row", "id", "predicted", "confidence", "label", "index", "unnamed: 0")
 _PREFIX = re.compile(r"^(p|prob|proba|probability)[_ ]", re.IGNORECASE)
 
 
@@ -46,15 +48,14 @@ def shortlist_from_file(path: Path, examples: Examples) -> tuple[np.ndarray, Sho
     assert examples.labels is not None
     classes, labels = encode_labels(examples.labels)
     if path.suffix.lower() == ".npy":
-        probabilities, rows = _read_array(path, classes), None
+        probabilities, frame = _read_array(path, classes), pd.DataFrame()
     else:
-        classes, probabilities, rows = _read_columns(path, classes)
-    if rows is not None and np.array_equal(np.sort(rows), examples.rows):
-        probabilities = probabilities[rows.argsort()]
-    elif len(probabilities) == len(examples) + len(examples.skipped):
-        probabilities = probabilities[examples.rows]
-    else:
+        frame = read_table(path).frame
+        classes, probabilities = _class_columns(path, frame, classes)
+    lines = _lines_of(examples, frame)
+    if lines is None and len(probabilities) != len(examples) + len(examples.skipped):
         raise InputError(f"{path} has {len(probabilities):,} rows and the data {len(examples):,}; give one for each.")
+    probabilities = probabilities[examples.rows if lines is None else lines]
     is_valid = (probabilities >= 0).all(1) & np.isclose(probabilities.sum(1), 1, atol=0.05)
     if not is_valid.all():
         raise InputError(
@@ -75,16 +76,43 @@ def _read_array(path: Path, classes: np.ndarray) -> np.ndarray:
     return array
 
 
-def _read_columns(path: Path, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    frame = read_table(path).frame
-    rows = to_numbers(frame["row"])[0] if "row" in frame else None
-    headers = object_array(map(unescape, frame.columns))
-    for names in (headers, object_array(_PREFIX.sub("", header) for header in headers)):
-        positions = match_labels(names, classes)[0]
-        is_other = np.array([name_key(header) in _PREDICT_COLUMNS for header in headers]) & (positions >= len(classes))
-        positions, new = match_labels(names[~is_other], classes)
-        if set(range(len(classes))) <= set(positions) and len(set(positions)) == len(positions):
-            columns = frame.columns[~is_other][positions.argsort()]
-            classes = label_array(object_array([*classes.tolist(), *new])) if new else classes
-            return classes, np.column_stack([to_numbers(frame[name])[0] for name in columns]), rows
-    raise InputError(f"{path} needs a column named after each class ({listed(classes)}), but has {listed(headers)}.")
+def _lines_of(examples: Examples, frame: pd.DataFrame) -> np.ndarray | None:
+    """Where each example is, if the table names its rows."""
+    columns = {name_key(name): name for name in frame.columns}
+    for key, wanted in (
+        (name_key(examples.schema.id or "id"), examples.ids),
+        ("id", examples.ids),
+        ("row", examples.rows),
+    ):
+        if key in columns and (names := pd.Index(map(unescape, to_texts(frame[columns[key]])))).is_unique:
+            lines = names.get_indexer(list(map(str, wanted)))
+            if (lines >= 0).all() and len(set(lines)) == len(lines):
+                return lines
+    return None
+
+
+def _class_columns(path: Path, frame: pd.DataFrame, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    plain = {column: unescape(column) for column in frame.columns}
+    prefixed = {column: _PREFIX.sub("", name) for column, name in plain.items() if _PREFIX.match(name)}
+    for names in (prefixed, plain):
+        positions = match_labels(object_array(names.values()), classes)[0]
+        if np.array_equal(np.sort(positions[positions < len(classes)]), np.arange(len(classes))):
+            break
+    else:
+        raise InputError(
+            f"{path} needs a column named after each class ({listed(classes)}), but has {listed(frame.columns, 20)}."
+        )
+    columns, mark = object_array(names)[positions.argsort()], table_decimal_mark(frame)
+    values = np.column_stack([to_numbers(frame[column], mark).values for column in columns])
+    # The model may know classes that no row was given. Their columns are those that bring the sums to 1.
+    is_own = np.arange(len(columns)) < len(classes)
+    is_other = ~is_own & ((values >= 0) & (values <= 1)).all(0)
+    is_other &= [name_key(column) not in _NO_CLASSES for column in columns]
+    if _distance_from_one(values[:, is_own | is_other]) < _distance_from_one(values[:, is_own]):
+        new = match_labels(object_array(names[column] for column in columns[is_other]), classes)[1]
+        return label_array(object_array([*classes.tolist(), *new])), values[:, is_own | is_other]
+    return classes, values[:, is_own]
+
+
+def _distance_from_one(probabilities: np.ndarray) -> float:
+    return abs(probabilities.sum(1) - 1).mean()

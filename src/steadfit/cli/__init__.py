@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that --help answers at once."""
 
+import io
 import os
 import sys
 import warnings
@@ -12,6 +13,8 @@ from steadfit.progress import narrated
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a class's name may be in a script that the terminal lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     speaks = os.environ.get("RANK", "0") == "0"
     show_other, shown = warnings.showwarning, set()
 

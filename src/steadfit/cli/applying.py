@@ -23,15 +23,17 @@ def predict(
     from steadfit.data.read import read_data
     from steadfit.data.wording import counted
     from steadfit.data.write import check_table_path, write_table
+    from steadfit.files import check_writable
     from steadfit.ranks import Ranks
     from steadfit.run.folder import load_predictor
     from steadfit.run.predictions import prediction_table
+    from steadfit.run.storage import protect_run
 
     check_table_path(out)
-    if out.exists() and data.exists() and out.samefile(data):
-        raise InputError(f"{out} is the data itself, which is never changed; choose another file to write.")
+    protect_run(out, run, data)
     ranks, predictor = Ranks.alone(device), load_predictor(run)
     examples = read_data(data, Columns(encoding=encoding), schema=predictor.schema, split="test", labelled=False)
+    check_writable(out.parent)
     write_table(prediction_table(predictor, examples, ranks, probabilities), out)
     print(f"Wrote {counted(len(examples), 'prediction')} to {out}.")
 
@@ -93,11 +95,13 @@ def audit(
     from steadfit.report.page import render
     from steadfit.run import storage
     from steadfit.run.folder import Findings, load_facts, load_predictor
-    from steadfit.run.label_list import write_label_list
+    from steadfit.run.label_list import is_label_list, write_label_list
 
     if storage.stored(out, "run.json").exists():
         raise InputError(f"{out} is a RUN, whose labels.csv would be replaced; choose another --out.")
-    storage.refuse_to_replace(data, out)
+    storage.protect_inputs(out, data, probabilities)
+    if storage.holds_results(out) and not is_label_list(out / "labels.csv"):
+        raise InputError(f"{out} holds a labels.csv or report.html that no audit wrote; choose another --out.")
     columns = flags.columns_of(label, text, image, id_, group, ignore, encoding)
     if run and not probabilities:
         ranks, predictor = Ranks.alone(device), load_predictor(run)
@@ -107,8 +111,7 @@ def audit(
             warn(f"The model was trained on these labels, so it will favour them; {run / 'labels.csv'} judges better.")
         shortlist = predictor.shortlist(examples, known_labels(examples, classes), ranks)
     elif probabilities and not run:
-        storage.refuse_to_replace(probabilities, out)
-        examples = read_data(data, columns, split="test")
+        examples = read_data(data, columns, split="test", needs_inputs=False)
         keys, (classes, shortlist) = row_keys(examples), shortlist_from_file(probabilities, examples)
     else:
         raise InputError("Give either --run or --probabilities, to say which model judges the labels.")

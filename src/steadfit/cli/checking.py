@@ -31,7 +31,7 @@ def review(
         sheet = write_queue(Review(run, data), queue, out)
         print(f"Wrote {counted(len(sheet), 'row')} to {out}, {sheet['sampled'].sum():,} of them drawn at random.")
         print("From the top, write each row's true class under label, even where the given one is right.")
-        print(f"Then pass the file to: steadfit fit DATA --checked {shlex.quote(str(out))}")
+        print(f"Then learn from them with: steadfit refit {shlex.quote(str(run))} --checked {shlex.quote(str(out))}")
     else:
         serve(Review(run, data), port)
         print(f"The answers are in {run / 'checked.csv'}. Learn from them with: steadfit refit {shlex.quote(str(run))}")

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shlex
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +14,8 @@ from steadfit.auto.cost import check_memory, estimated_seconds
 from steadfit.auto.fit import Fitted, fit, method_reason, plain_job
 from steadfit.auto.job import Job
 from steadfit.data.description import describe
-from steadfit.data.examples import Examples
+from steadfit.data.examples import Columns, Examples
+from steadfit.data.read import read_data
 from steadfit.data.wording import counted
 from steadfit.errors import InputError
 from steadfit.progress import duration, log
@@ -23,6 +25,19 @@ from steadfit.run import storage
 from steadfit.run.checked import merge_answers, stored_answers
 from steadfit.run.folder import findings_of, load_facts, save_run
 from steadfit.training.checkpoints import Checkpoints, Stopped
+
+
+def read_test(path: Path, encoding: str | None, trained_on: Examples) -> Examples:
+    """What would make it useless is refused now, rather than after the training."""
+    test = read_data(path, Columns(encoding=encoding), schema=trained_on.schema, split="test")
+    if test.labels is None or pd.isna(test.labels).all():
+        raise InputError(f"{path} has no labels to test against; fill them in, or leave --test out.")
+    for ours, theirs in zip(trained_on.of_kind("vectors"), test.of_kind("vectors"), strict=True):
+        if (width := theirs.values.shape[1]) != ours.values.shape[1]:
+            raise InputError(
+                f"{path} has {width:,} features and the data {ours.values.shape[1]:,}; give both the same."
+            )
+    return test
 
 
 def plan_lines(job: Job) -> list[str]:
@@ -74,7 +89,7 @@ class FitRun:
     def claim(self, held: ExitStack, checkpoints: Checkpoints, resume: bool, overwrite: bool) -> bool:
         """Whether there is work to do."""
         run = self.run
-        storage.refuse_to_replace(self.job.examples.source, run)
+        storage.protect_inputs(run, self.job.examples.source, self.test and self.test.source)
         held.enter_context(storage.claimed(run))
         if storage.checkpoint_files(run):
             if not resume and not overwrite:
@@ -116,4 +131,6 @@ class FitRun:
         print(fitted.audit.verdict())
         if test := fitted.facts.get("test"):
             print(f"Test accuracy: {test['accuracy']:.1%}, against {test['plain_accuracy']:.1%} for plain training.")
-        print(f"Open {self.run / 'report.html'}, or check the labels with: steadfit review {self.run}")
+        print(
+            f"Open {self.run / 'report.html'}, or check the labels with: steadfit review {shlex.quote(str(self.run))}"
+        )

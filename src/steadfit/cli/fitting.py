@@ -19,6 +19,7 @@ def fit(
     id_: flags.Id = None,
     group: flags.Group = None,
     ignore: flags.Ignore = None,
+    keep: flags.Keep = None,
     encoding: flags.Encoding = None,
     method: Annotated[str, Option(metavar="NAME", help="One of those that `steadfit methods` lists.")] = "auto",
     model: Annotated[
@@ -34,7 +35,7 @@ def fit(
     assignments: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any other setting; may be repeated.")
     ] = None,
-    checked: Annotated[Path | None, Option(metavar="FILE", help="Labels that a person has checked.")] = None,
+    checked: flags.Checked = None,
     test: Annotated[
         Path | None, Option(metavar="DATA", help="Also train plainly, and report both accuracies on this.")
     ] = None,
@@ -45,9 +46,8 @@ def fit(
     """Train a classifier, and list the labels that are probably wrong."""
     from steadfit.auto.job import prepare
     from steadfit.auto.options import Options
-    from steadfit.cli.fit_run import FitRun, print_plan
-    from steadfit.data.answers import read_answers
-    from steadfit.data.examples import Columns
+    from steadfit.cli.fit_run import FitRun, print_plan, read_test
+    from steadfit.data.answers import as_answers
     from steadfit.data.read import read_data
     from steadfit.ranks import joined
     from steadfit.training.engine import Site
@@ -64,10 +64,10 @@ def fit(
         settings=flags.settings_of(assignments),
     )
     with joined(device) as ranks:
-        examples = read_data(data, flags.columns_of(label, text, image, id_, group, ignore, encoding))
-        answers = read_answers(checked, encoding) if checked else None
+        examples = read_data(data, flags.columns_of(label, text, image, id_, group, ignore, encoding, keep))
+        answers = as_answers(checked) if checked else None
         job = prepare(examples, options, Site(ranks, seed), answers)
-        tested = test and read_data(test, Columns(encoding=encoding), schema=examples.schema, split="test")
+        tested = test and read_test(test, encoding, examples)
         if dry_run:
             print_plan(job)
             return
@@ -75,15 +75,21 @@ def fit(
         FitRun(job, out, encoding, answers, tested).complete(resume=resume or restarted, overwrite=overwrite)
 
 
-def refit(run: flags.Run, data: flags.MovedData = None, device: flags.Device = None) -> None:
+def refit(
+    run: flags.Run, data: flags.MovedData = None, checked: flags.Checked = None, device: flags.Device = None
+) -> None:
     """Train again with RUN's settings, and learn from its checked.csv."""
+    import pandas as pd
+
     from steadfit.auto.job import prepare
     from steadfit.auto.options import Options
     from steadfit.cli.fit_run import FitRun
+    from steadfit.data.answers import as_answers
     from steadfit.errors import warn
     from steadfit.ranks import joined
-    from steadfit.run.checked import stored_answers
+    from steadfit.run.checked import latest, stored_answers
     from steadfit.run.folder import load_findings
+    from steadfit.run.queue import with_sample_marked
     from steadfit.run.source import is_unchanged, reread
     from steadfit.training.engine import Site
 
@@ -92,13 +98,16 @@ def refit(run: flags.Run, data: flags.MovedData = None, device: flags.Device = N
         raise InputError(f"{run} was trained with a module of your own; use Classifier.fit(..., checked=...).")
     options = Options(**findings.facts["options"])
     examples, columns = reread(findings, data)
+    new_answers = as_answers(checked) if checked else None
+    if new_answers is not None:
+        answers = with_sample_marked(findings.audit.table, latest(pd.concat([answers, new_answers])))
     if answers is None:
-        warn(f"{run} has no checked.csv, so there is nothing new to learn from; steadfit review makes one.")
-    elif answers["key"][answers["label"].notna()].isna().any() and not is_unchanged(findings, examples):
+        warn(f"{run} has no checked.csv, so there are no checks to learn from; steadfit review makes one.")
+    elif answers["key"].isna().any() and not is_unchanged(findings, examples):
         raise InputError(
             f"{examples.source} has changed, and checks without a key cannot be matched to it; "
             "pass the data that they were made for with --data."
         )
     with joined(device) as ranks:
         job = prepare(examples, options, Site(ranks, options.seed), answers)
-        FitRun(job, run, columns.encoding).complete(resume=True, overwrite=True)
+        FitRun(job, run, columns.encoding, new_answers).complete(resume=True, overwrite=True)

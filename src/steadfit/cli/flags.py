@@ -16,6 +16,7 @@ MovedData = Annotated[Path | None, Option("--data", metavar="DATA", help="The tr
 Device = Annotated[str | None, Option("--device", metavar="D", help="cpu, cuda, cuda:1, ...; by default a GPU if any.")]
 Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="The same seed gives the same result.")]
 Epochs = Annotated[int | None, Option("--epochs", metavar="N", help="Passes over the data.")]
+Checked = Annotated[Path | None, Option("--checked", metavar="FILE", help="Labels that a person has checked.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 Label = Annotated[str | None, Option("--label", metavar="COL", help="The column of labels.")]
@@ -24,15 +25,20 @@ Image = Annotated[str | None, Option("--image", metavar="COL", help="A column of
 Id = Annotated[str | None, Option("--id", metavar="COL", help="The column that names each row.")]
 Group = Annotated[str | None, Option("--group", metavar="COL", help="Rows of one group stay in one fold.")]
 Ignore = Annotated[list[str] | None, Option("--ignore", metavar="COL", help="A column to leave out; may be repeated.")]
-Encoding = Annotated[str | None, Option("--encoding", metavar="NAME", help="Of a table that is not UTF-8.")]
+Keep = Annotated[
+    list[str] | None, Option("--keep", metavar="COL", help="A feature that looks like an id; may be repeated.")
+]
+Encoding = Annotated[
+    str | None, Option("--encoding", metavar="NAME", help="Of DATA, if it is a table that is not UTF-8.")
+]
 
 
 def columns_of(
-    label: Label, text: Text, image: Image, id_: Id, group: Group, ignore: Ignore, encoding: Encoding
+    label: Label, text: Text, image: Image, id_: Id, group: Group, ignore: Ignore, encoding: Encoding, keep: Keep = None
 ) -> "Columns":
     from steadfit.data.examples import Columns
 
-    return Columns(label, tuple(text or ()), image, id_, group, tuple(ignore or ()), encoding)
+    return Columns(label, tuple(text or ()), image, id_, group, tuple(ignore or ()), encoding, tuple(keep or ()))
 
 
 def settings_of(assignments: list[str] | None) -> dict[str, str]:

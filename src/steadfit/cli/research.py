@@ -5,7 +5,21 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from steadfit.cli.flags import Data, Device, Encoding, Epochs, Group, Id, Ignore, Image, Label, Seed, Text, columns_of
+from steadfit.cli.flags import (
+    Data,
+    Device,
+    Encoding,
+    Epochs,
+    Group,
+    Id,
+    Ignore,
+    Image,
+    Label,
+    Seed,
+    Text,
+    columns_of,
+    settings_of,
+)
 from steadfit.errors import InputError
 
 OutFolder = Annotated[Path, Option("--out", metavar="DIR", help="The folder to write to.")]
@@ -75,9 +89,15 @@ def diagnose(
     truth: Annotated[Path, Option(metavar="FILE", help="The true labels: a table with the columns row and label.")],
     out: OutFolder,
     model: Annotated[str, Option(metavar="NAME", help="As for fit; by default a small one that memorises.")] = "auto",
+    noise_rate: Annotated[
+        float | None, Option(metavar="R", help="What the methods are told; by default an estimate.")
+    ] = None,
     epochs: Epochs = None,
     seed: Seed = 0,
     device: Device = None,
+    assignments: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting of the model or its training.")
+    ] = None,
     label: Label = None,
     text: Text = None,
     image: Image = None,
@@ -87,10 +107,18 @@ def diagnose(
     encoding: Encoding = None,
 ) -> None:
     """Plot how wrong labels are memorised, and what CDR and GSS do about it."""
+    from steadfit.auto.options import Options
     from steadfit.data.read import read_data
+    from steadfit.hardware import choose_device
+    from steadfit.ranks import Ranks
     from steadfit.research.diagnose import diagnose
     from steadfit.research.truth import read_truth
+    from steadfit.training.engine import Site
 
+    # Plain training has no settings of its own, so only those that all methods share pass.
+    options = Options(
+        method="ce", model=model, noise_rate=noise_rate, epochs=epochs, seed=seed, settings=settings_of(assignments)
+    )
+    site = Site(Ranks(choose_device(device)), seed)
     examples = read_data(data, columns_of(label, text, image, id_, group, ignore, encoding))
-    true_labels = read_truth(truth.expanduser(), examples)
-    print(diagnose(examples, true_labels, out.expanduser(), model=model, epochs=epochs, seed=seed, device=device))
+    print(diagnose(examples, read_truth(truth.expanduser(), examples, encoding), options, site, out.expanduser()))

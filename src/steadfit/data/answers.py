@@ -12,7 +12,7 @@ from steadfit.data.cells import cell_text, is_missing, parse_number, to_texts
 from steadfit.data.tables import JSON_LINES, PARQUET, name_key, read_table
 from steadfit.data.wording import listed
 from steadfit.data.write import unescape
-from steadfit.errors import InputError
+from steadfit.errors import InputError, warn
 
 # A spreadsheet writes truth values in its user's language.
 _TRUE = {"true", "1", "yes", "y", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"}
@@ -29,7 +29,10 @@ def read_answers(path: str | Path, encoding: str | None = None) -> pd.DataFrame:
 def as_answers(checked: Any) -> pd.DataFrame:
     """The same from a file, a DataFrame, or a mapping or Series from row numbers to labels."""
     if isinstance(checked, str | os.PathLike):
-        return read_answers(Path(checked))
+        answers = read_answers(Path(checked))
+        if answers["label"].isna().all():
+            warn(f"{checked} holds no answers; write each checked row's true class in its label column.")
+        return answers
     if isinstance(checked, Mapping | pd.Series):
         checked = pd.DataFrame(list(checked.items()), columns=["row", "label"], dtype=object)
     if not isinstance(checked, pd.DataFrame):

@@ -32,8 +32,8 @@ def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
             yield file
     except UnicodeError as error:
         raise InputError(
-            f"{path} is not {encoding or 'UTF-8'} text; save it as UTF-8, "
-            "or name its encoding with --encoding, such as cp1252 or utf-16."
+            f"{path} is not {encoding or 'UTF-8'} text; save it as UTF-8 "
+            "or, if it is DATA, name its encoding with --encoding, such as cp1252 or utf-16."
         ) from error
     except LookupError as error:
         if type(error) is not LookupError:

@@ -38,6 +38,7 @@ class Columns:
     group: str | None = None
     ignore: tuple[str, ...] = ()
     encoding: str | None = None
+    keep: tuple[str, ...] = ()  # features, even if they look like ids or copies of the label
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Schema:
     id: str | None = None
     group: str | None = None
     left_out: dict[str, str] = field(default_factory=dict)  # column → reason
+    notation: dict[str, str] = field(default_factory=dict)  # column → its decimal mark, or its order of day and month
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Turning a table's columns, from a file or a DataFrame, into examples."""
 
+import shlex
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +19,10 @@ from steadfit.errors import InputError, warn
 
 _LABEL_NAMES = (("label", "labels"), ("class", "target"), ("y",))
 _AN_ID = "it is an id or a row number"
+_A_COPY = "it copies the label"
+_WEIGHTS = "it holds the row weights of an export"
+_UNNAMED = "it has no name"
+_DOUBTS = (_AN_ID, _A_COPY, _WEIGHTS, _UNNAMED)  # which the user can overrule
 _IGNORED = "you asked to ignore it"
 
 
@@ -30,15 +35,17 @@ def examples_from_frame(
     labelled: bool,
     labels: np.ndarray | None = None,
     groups: np.ndarray | None = None,
+    needs_inputs: bool = True,
 ) -> Examples:
     """Read the inputs that `schema` names or, without one, work them out. The frame's names must be distinct."""
-    table = _Reader(frame, source, is_known=schema is not None)
+    table = _Reader(frame, source, schema)
     if frame.empty:
         raise InputError(f"{table.place} has no rows or no columns; it needs a row for each example.")
     known = schema or Schema({})
     label = table.require(columns.label, "--label") or table.find(known.label)
     if label is None and labels is None and source is not None:
-        inputs_by_name = [*known.inputs, *columns.text, *columns.ignore, columns.image, columns.id, columns.group]
+        inputs_by_name: list[str | None] = [*known.inputs, *columns.text, *columns.ignore, *columns.keep]
+        inputs_by_name += [columns.image, columns.id, columns.group]
         label = table.plain_label({table.find(name) for name in inputs_by_name})
     if label is not None:
         labels = label_array(frame[label])
@@ -52,8 +59,11 @@ def examples_from_frame(
         label=label,
         id=table.require(columns.id, "--id") or table.find(known.id),
         group=table.require(columns.group, "--group") or table.find(known.group),
+        left_out={name: reason for name, reason in known.left_out.items() if table.find(name)},
     )
     inputs, roles = table.known_inputs(schema, columns, roles) if schema else table.new_inputs(columns, roles, labels)
+    if needs_inputs and not schema:
+        _tell_of_left_out(table.place, inputs, roles, columns)
 
     rows = np.arange(len(frame))
     naming = roles.id or next((table.origins[column.name] for column in inputs if column.kind == "image"), None)
@@ -64,23 +74,38 @@ def examples_from_frame(
     if roles.group:
         # A row without a group is a group of its own.
         groups = object_array(group or f"row {row}" for row, group in enumerate(to_texts(frame[roles.group])))
-    understood = replace(roles, inputs={column.name: column.kind for column in inputs})
+    kind_of = {column.name: column.kind for column in inputs}
+    notation = {name: each for name, each in table.notation.items() if kind_of.get(name) in ("number", "date")}
+    understood = replace(roles, inputs=kind_of, notation=notation)
     return without_unreadable_images(Examples(tuple(inputs), labels, rows, ids, understood, groups, source=source))
+
+
+def _tell_of_left_out(place: str, inputs: list[Column], roles: Schema, columns: Columns) -> None:
+    if not inputs:
+        raise InputError(f"{place} has no column to learn from; add numbers, categories, text or image paths.")
+    guessed_id = {roles.id: _AN_ID} if roles.id and not columns.id else {}
+    for name, reason in (guessed_id | roles.left_out).items():
+        remedy = f" To use it, pass --keep {shlex.quote(name)}." if reason in _DOUBTS else ""
+        if reason != _IGNORED:
+            warn(f"Column {name!r} was left out of the features: {reason}.{remedy}")
 
 
 class _Reader:
     """Finds a frame's columns by name and converts them."""
 
-    def __init__(self, frame: pd.DataFrame, source: Path | None, *, is_known: bool) -> None:
+    def __init__(self, frame: pd.DataFrame, source: Path | None, trained: Schema | None) -> None:
         self.frame = frame
-        self.is_known = is_known  # whether the kinds come from training
+        self.trained = trained
         self.place = str(source or "X")
         self.folder = source.parent if source else Path.cwd()
-        self.mark = kinds.table_decimal_mark(frame)
+        self.notation: dict[str, str] = {}
         self.origins: dict[str, str] = {}  # an input's name → the frame's name for it
         self.by_key: dict[str, list[str]] = defaultdict(list)
         for name in frame.columns:
             self.by_key[name_key(name)].append(name)
+        # Extra columns have no say in how a model's own are read.
+        numbers = [self.find(name) for name, kind in (trained.inputs if trained else {}).items() if kind == "number"]
+        self.mark = kinds.table_decimal_mark(frame[list(filter(None, numbers))] if numbers else frame)
 
     def find(self, name: str | None) -> str | None:
         if name is None or name in self.frame.columns:
@@ -108,8 +133,11 @@ class _Reader:
         self.origins[input_name] = name
         place = f"{self.place}, column {name!r},"
         if kind in ("number", "date"):
-            values, unread = to_numbers(cells, self.mark) if kind == "number" else to_days(cells)
-            if self.is_known and unread and np.isnan(values).all():
+            read = to_numbers if kind == "number" else to_days
+            values, unread, notation = read(cells, self._usual_notation(input_name, kind))
+            if notation:
+                self.notation[input_name] = notation
+            if self.trained and unread and np.isnan(values).all():
                 raise InputError(f"{place} should hold {kind}s but has {listed(dict.fromkeys(unread), 3)}; correct it.")
             if unread:
                 warn(
@@ -125,6 +153,14 @@ class _Reader:
             texts = object_array(self._image_path(text) for text in texts)
         return Column(input_name, kind, texts)
 
+    def _usual_notation(self, name: str, kind: Kind) -> str | None:
+        """The training data's, unless this table plainly has a decimal mark that the training data never had."""
+        trained = self.trained.notation if self.trained else {}
+        if kind == "date":
+            return trained.get(name)
+        is_foreign = self.mark and self.mark not in trained.values()
+        return self.mark if is_foreign else trained.get(name, self.mark)
+
     def _image_path(self, text: str) -> str:
         path = self.folder / text
         if "\\" in text and not path.exists():
@@ -136,7 +172,8 @@ class _Reader:
         if columns.image:
             declared[self.require(columns.image, "--image")] = "image"
         ignored = {self.require(name, "--ignore") for name in columns.ignore}
-        if roles.label and (roles.label in declared or roles.label in ignored):
+        kept = {self.require(name, "--keep") for name in columns.keep}
+        if roles.label and roles.label in {*declared, *ignored, *kept}:
             raise InputError(f"Column {roles.label!r} is the label, so it cannot also be an input or be ignored.")
 
         inputs: list[Column] = []
@@ -145,22 +182,16 @@ class _Reader:
         for name in self.frame.columns:
             if name in declared:
                 inputs.append(self.convert(name, declared[name]))
-            elif name in (roles.label, roles.id, roles.group):
+            elif name in (roles.label, roles.id, roles.group) and name not in kept:
                 continue
             elif name in ignored:
                 left_out[name] = _IGNORED
-            elif kinds.is_exported_weight(name):
-                left_out[name] = "it holds the row weights of an export"
             elif (kind := kinds.guess_kind(self.frame[name])) is None:
                 left_out[name] = "its cells are nested records"
             else:
                 column = self.convert(name, kind)
-                if kinds.is_id(column):
-                    suspects[name] = _AN_ID
-                elif labels is not None and kinds.copies_label(column, roles.label or "label", labels):
-                    suspects[name] = "it copies the label"
-                elif kinds.is_unnamed(name):
-                    suspects[name] = "it has no name"
+                if doubt := _doubt_about(column, roles.label or "label", labels):
+                    suspects |= {} if name in kept else {name: doubt}
                 elif kind == "image" and not any(Path(path).is_file() for path in column.values[:1000]):
                     suspects[name] = f"the images that it names are not in {self.folder}"
                 elif kind == "image" and (columns.image or any(other.kind == "image" for other in inputs)):
@@ -171,14 +202,9 @@ class _Reader:
 
         if len(suspects) == len(inputs):
             # With nothing else to learn from, a column that only looks like an id or a copy is the user's input.
-            suspects = {name: reason for name, reason in suspects.items() if name_key(name) == "id"}
+            suspects = {name: why for name, why in suspects.items() if name_key(name) == "id" or why == _WEIGHTS}
         inputs = [column for column in inputs if column.name not in suspects]
         left_out |= suspects
-        if not inputs:
-            raise InputError(f"{self.place} has no column to learn from; add numbers, categories, text or image paths.")
-        for name, reason in left_out.items():
-            if reason != _IGNORED:
-                warn(f"Column {name!r} was left out of the features: {reason}.")
         ids = [name for name, reason in left_out.items() if reason == _AN_ID]
         if roles.id is None and ids:
             roles = replace(roles, id=max(ids, key=kinds.is_named_like_id))
@@ -235,6 +261,16 @@ class _Reader:
                 "paths; give it exactly one."
             )
         return None
+
+
+def _doubt_about(column: Column, label_name: str, labels: np.ndarray | None) -> str | None:
+    if kinds.is_exported_weight(column.name):
+        return _WEIGHTS
+    if kinds.is_id(column):
+        return _AN_ID
+    if labels is not None and kinds.copies_label(column, label_name, labels):
+        return _A_COPY
+    return _UNNAMED if kinds.is_unnamed(column.name) else None
 
 
 def _all_whole(numbers: np.ndarray) -> bool:

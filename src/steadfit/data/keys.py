@@ -17,7 +17,7 @@ _CHUNK_BYTES = 2**24
 
 def row_keys(examples: Examples) -> np.ndarray:
     """Sixteen hex digits for each row. They depend on its inputs, not on its label, position or order of columns."""
-    return column_keys(examples.inputs)
+    return column_keys(examples.inputs or [Column("row", "number", examples.rows)])
 
 
 def column_keys(inputs: Sequence[Column]) -> np.ndarray:

@@ -28,7 +28,13 @@ _LONGEST_SIDE = 256  # of images that are held in memory
 
 
 def as_examples(
-    X: Any, y: Any = None, *, schema: Schema | None = None, groups: Any = None, own_module: bool = False
+    X: Any,
+    y: Any = None,
+    *,
+    schema: Schema | None = None,
+    groups: Any = None,
+    keep: Iterable[str] = (),
+    own_module: bool = False,
 ) -> Examples:
     """Read arrays, tensors, sparse matrices, DataFrames, texts, images, a torch Dataset or Hugging Face's dicts.
 
@@ -56,6 +62,7 @@ def as_examples(
             )
     if isinstance(inputs, Column):
         return examples_from_column(inputs, labels, schema, groups=groups)
+    columns = replace(columns, keep=(keep,) if isinstance(keep, str) else tuple(map(str, keep)))
     return examples_from_frame(inputs, columns, schema, None, labelled=False, labels=labels, groups=groups)
 
 

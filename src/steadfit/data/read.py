@@ -24,11 +24,12 @@ def read_data(
     schema: Schema | None = None,
     split: Literal["train", "test"] = "train",
     labelled: bool = True,
+    needs_inputs: bool = True,
 ) -> Examples:
     """Read a table, an .npz archive, a folder of images or a folder of IDX files.
 
     With a `schema`, exactly its inputs are read. `split` chooses where one source holds both. With `labelled` false,
-    labels are returned if there are any.
+    labels are returned if there are any. With `needs_inputs` false, a table may hold nothing but ids and labels.
     """
     path = Path(path).expanduser()
     try:
@@ -36,7 +37,7 @@ def read_data(
             raise InputError(f"{path} does not exist; check the path.")
         if path.is_file() and path.suffix.lower() in TABLE_SUFFIXES:
             table = read_table(path, columns.encoding, expected_names(columns, schema))
-            return examples_from_frame(table.frame, columns, schema, path, labelled=labelled)
+            return examples_from_frame(table.frame, columns, schema, path, labelled=labelled, needs_inputs=needs_inputs)
         if schema is None:
             _refuse_column_options(path, columns)
         return _read_without_columns(path, schema, split, labelled)
@@ -64,6 +65,6 @@ def _read_without_columns(path: Path, schema: Schema | None, split: str, labelle
 
 
 def _refuse_column_options(path: Path, columns: Columns) -> None:
-    for option in ("label", "text", "image", "id", "group", "ignore"):
+    for option in ("label", "text", "image", "id", "group", "ignore", "keep"):
         if getattr(columns, option) and (option, columns.label) != ("label", "y"):
             raise InputError(f"--{option} names a column, but {path} is not a table; leave the option out.")

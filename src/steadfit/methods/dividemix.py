@@ -7,12 +7,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from steadfit.methods.common import entropy, label_prior, prior_divergence, ramp, row_losses, warming_up
+from steadfit.methods.common import entropy, label_prior, prior_divergence, ramp, ranks_in_class, row_losses, warming_up
 from steadfit.methods.mixmatch import guessed, mixed_pass, sharpened, squared_error, views_of
 from steadfit.methods.registry import register
 from steadfit.settings import setting
 from steadfit.training.batch import Batch
 from steadfit.training.method import Loss, Method
+
+LEAST_TRUSTED = 0.25  # a class's trusted share, as a multiple of the overall one
 
 
 def rescaled(losses: Tensor) -> Tensor:
@@ -30,6 +32,12 @@ def clean_probability(losses: Tensor) -> Tensor:
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the paper stops after ten rounds
         mixture = GaussianMixture(2, max_iter=10, tol=1e-2, reg_covar=5e-4, random_state=0).fit(column)
     return losses.new_tensor(mixture.predict_proba(column)[:, mixture.means_.argmin()])
+
+
+def with_every_class(trust: Tensor, losses: Tensor, labels: Tensor, classes: int) -> Tensor:
+    """Full trust for each class's smallest losses, so that a rare or slow class is not given up as noise."""
+    fewest = (LEAST_TRUSTED * trust.mean() * torch.bincount(labels, minlength=classes)).round()
+    return trust.masked_fill(ranks_in_class(-losses, labels, classes) < fewest[labels], 1)
 
 
 @register("dividemix")
@@ -70,7 +78,11 @@ class DivideMix(Method):
         every_row = self.run.every_row
         losses = torch.stack([rescaled(own) for own in losses.T], 1)
         self.losses[every_row] = losses = torch.lerp(losses, self.losses[every_row], self.loss_momentum)
-        self.trust[every_row] = torch.stack([clean_probability(rescaled(own)) for own in losses.T], 1).flip(1)
+        trust = [
+            with_every_class(clean_probability(rescaled(own)), own, self.run.labels, self.num_classes)
+            for own in losses.T
+        ]
+        self.trust[every_row] = torch.stack(trust[::-1], 1)
 
     def streams(self) -> Sequence[Tensor]:
         """The first network's labelled and unlabelled rows, then the second's."""

@@ -105,6 +105,7 @@ class SemiSupervised(Switching, DivideMix):
     random_weight: float = setting(0.1, "λ2 of labelled rows, the weight of a random class")
     unlabelled_predicted_weight: float = setting(0.2, "λ1 of unlabelled rows")
     unlabelled_random_weight: float = setting(0.5, "λ2 of unlabelled rows")
+    direction_weight: float = setting(0.5, "the drawn class's share of an unlabelled row's target", high=1)
 
     def begin_epoch(self) -> None:
         run = self.run
@@ -127,4 +128,7 @@ class SemiSupervised(Switching, DivideMix):
                 )
 
     def target(self, own: int, batch: Batch, guess: Tensor, is_labelled: bool) -> Tensor:
-        return self.refined(own, batch, guess, draw_directions(self.pools[own][batch.index]))
+        drawn = draw_directions(self.pools[own][batch.index])
+        if is_labelled:
+            return self.refined(own, batch, guess, drawn)
+        return torch.lerp(guess, F.one_hot(drawn, self.num_classes).float(), self.direction_weight)

@@ -15,15 +15,14 @@ from steadfit.files import replacing
 from steadfit.report.looks import clipped, number_text
 from steadfit.report.pictures import picture_of
 from steadfit.report.review import FULL, Review
-from steadfit.run.export import refuse_to_replace
-from steadfit.run.storage import RESULTS
+from steadfit.run.storage import protect_run
 
 MOST_COLUMNS = 500
 WIDEST_VECTOR = 32  # beyond this, the entries mean nothing to a person
 
 
 def write_queue(review: Review, count: int, out: Path) -> pd.DataFrame:
-    refuse_to_replace(out, review.examples.source, *(review.run / name for name in RESULTS))
+    protect_run(out, review.run, review.examples.source)
     _refuse_to_lose_answers(review, out)
     positions, is_draw = review.upcoming(review.checks(), count)
     lines = review.table.iloc[positions]
@@ -72,7 +71,7 @@ def _refuse_to_lose_answers(review: Review, out: Path) -> None:
         filled = read_answers(out).dropna(subset="label")
     except InputError:  # there is no such file, or it is no queue
         return
-    if len(filled) and out.resolve() == review.file.path.resolve():
-        raise InputError(f"{out} holds the run's answers; choose another --out.")
     if not filled["row"].isin(review.file.answers()["row"]).all():
-        raise InputError(f"{out} holds answers that {review.file.path} lacks; choose another --out.")
+        raise InputError(
+            f"{out} holds answers that {review.file.path} lacks; add them with refit --checked, or use another file."
+        )

@@ -9,11 +9,11 @@ from steadfit.data.examples import Examples
 from steadfit.errors import InputError
 
 
-def read_truth(path: Path, examples: Examples) -> np.ndarray:
+def read_truth(path: Path, examples: Examples, encoding: str | None = None) -> np.ndarray:
     """Each example's true label, or None where the file gives none."""
     if not path.is_file():
         raise InputError(f"{path} does not exist; true labels are a table with the columns row and label.")
-    answers, rows = read_answers(path), len(examples) + len(examples.skipped)
+    answers, rows = read_answers(path, encoding), len(examples) + len(examples.skipped)
     if (answers["row"] >= rows).any():
         raise InputError(
             f"{path} names row {answers['row'].max():,}, but the data has {rows:,} rows, counted from 0; "

@@ -13,7 +13,7 @@ from steadfit.data.tables import name_key, read_table
 from steadfit.data.write import unescape, write_table
 from steadfit.errors import InputError
 from steadfit.run.queue import mark_reached, random_order
-from steadfit.run.storage import stored
+from steadfit.run.storage import CHECKED, stored
 
 COLUMNS = {"row": np.int64, "label": object, "key": object, "sampled": bool}
 LOCK_SECONDS = 30
@@ -24,7 +24,7 @@ class CheckedFile:
 
     def __init__(self, run: Path, drawn_rows: np.ndarray | None = None) -> None:
         """`drawn_rows` are the labelled rows in the order of the draw; by default they come from labels.csv."""
-        self.path, self.drawn_rows = run / "checked.csv", drawn_rows
+        self.path, self.drawn_rows = run / CHECKED, drawn_rows
         self._lock = FileLock(run / ".checked.lock", timeout=LOCK_SECONDS)
         self._known: tuple[bytes, pd.DataFrame] = b"", pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS)
 
@@ -41,14 +41,14 @@ class CheckedFile:
 
     def answers(self) -> pd.DataFrame:
         """One for each answered row."""
-        return self._marked(_latest(self._lines()[list(COLUMNS)]))
+        return self._marked(latest(self._lines()[list(COLUMNS)]))
 
     def merge(self, answers: pd.DataFrame) -> None:
         with self.locked():
             lines = self._lines()
-            new = _latest(answers[list(COLUMNS)])
+            new = latest(answers[list(COLUMNS)])
             is_replaced = lines["row"].isin(new["row"])
-            # A new answer inherits what it leaves empty, such as a note. A row that was drawn stays drawn.
+            # A new answer inherits what it leaves empty, such as a note.
             both = pd.concat([lines[is_replaced], new])
             merged = both.groupby("row", sort=False).last()
             merged["sampled"] = both[both["label"].notna()].groupby("row")["sampled"].any()
@@ -107,7 +107,8 @@ def merge_answers(run: Path, answers: pd.DataFrame) -> None:
         CheckedFile(run).merge(answers)
 
 
-def _latest(lines: pd.DataFrame) -> pd.DataFrame:
+def latest(lines: pd.DataFrame) -> pd.DataFrame:
+    """The last answer for each row. A row that was drawn stays drawn."""
     answered = lines[lines["label"].notna()]
     was_drawn = answered["row"].isin(answered["row"][answered["sampled"]])
     return _tidy(answered.assign(sampled=was_drawn).drop_duplicates("row", keep="last"))

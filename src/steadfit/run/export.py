@@ -16,7 +16,7 @@ from steadfit.errors import InputError
 from steadfit.run.checked import stored_answers
 from steadfit.run.folder import load_findings
 from steadfit.run.source import source_of
-from steadfit.run.storage import RESULTS
+from steadfit.run.storage import protect_run
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ def export_corrected(run: Path, out: Path, accept: float | None = None, data: Pa
     """Checked rows get their answer. With `accept`, others get a suggestion that is at least so probable."""
     if out.suffix.lower() != ".npz":
         check_table_path(out)
-    refuse_to_replace(out, *(run / name for name in (*RESULTS, "checked.csv")))
+    protect_run(out, run, data)
     findings, answers = load_findings(run), stored_answers(run)
     table, is_informed = findings.audit.table, findings.audit.noise_rate is not None
     if accept is not None and not is_informed:
@@ -61,12 +61,6 @@ def class_numbers(names: pd.Series, classes: np.ndarray) -> np.ndarray:
     """Positions among `classes`, and -1 where there is no name."""
     codes, distinct = pd.factorize(names)
     return np.append(match_labels(distinct.to_numpy(object), classes)[0], -1)[codes]
-
-
-def refuse_to_replace(out: Path, *kept: Path | None) -> None:
-    for path in filter(None, kept):
-        if out.resolve() == path.resolve() or (out.exists() and path.exists() and out.samefile(path)):
-            raise InputError(f"{out} is the run's data or one of its own files; choose another file to write.")
 
 
 def _checks(answers: pd.DataFrame | None, examples: Examples, classes: np.ndarray) -> tuple[Checks, np.ndarray]:

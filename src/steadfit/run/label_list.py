@@ -10,10 +10,18 @@ from steadfit.data.cells import object_array, to_numbers, to_texts
 from steadfit.data.labels import match_labels
 from steadfit.data.tables import read_table
 from steadfit.data.write import unescape, write_table
+from steadfit.errors import InputError
 
 
 def write_label_list(table: pd.DataFrame, path: Path) -> None:
     write_table(table.sort_values("p_wrong", ascending=False, kind="stable"), path)
+
+
+def is_label_list(path: Path) -> bool:
+    try:
+        return {"given", "suggested", "p_wrong"} <= set(read_table(path).header)
+    except InputError:
+        return False
 
 
 def read_label_list(path: Path, classes: np.ndarray, rows: int) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from steadfit.errors import InputError
 from steadfit.files import DRAFT_PREFIX
 
 RESULTS = ("model.safetensors", "labels.csv", "history.csv", "report.html", "run.json")
-CHECKPOINTS = "checkpoints"
+CHECKED, CHECKPOINTS = "checked.csv", "checkpoints"
 # New results are written to the first folder, which is renamed to the second when they are complete.
 _INCOMING, _READY = ".incoming", ".ready"
 
@@ -26,9 +26,23 @@ def holds_results(run: Path) -> bool:
     return any(stored(run, name).exists() for name in RESULTS)
 
 
-def refuse_to_replace(data: Path | None, run: Path) -> None:
-    if data and any((run / name).exists() and (run / name).samefile(data) for name in RESULTS):
-        raise InputError(f"The results would replace the data, {data}; choose another folder for --out.")
+def protect_inputs(run: Path, *inputs: Path | None) -> None:
+    """Before results are written to `run`."""
+    for path in filter(None, inputs):
+        if any(_is_same(run / name, path) for name in RESULTS):
+            raise InputError(f"The results would replace {path}; choose another folder for --out.")
+
+
+def protect_run(out: Path, run: Path, data: Path | None) -> None:
+    """Before a file that was made from `run` and `data` is written to `out`."""
+    if data and _is_same(out, data):
+        raise InputError(f"{out} is the data itself, which is never changed; choose another file to write.")
+    if any(_is_same(out, run / name) for name in (*RESULTS, CHECKED)):
+        raise InputError(f"{out} is one of the run's own files; choose another file to write.")
+
+
+def _is_same(one: Path, other: Path) -> bool:
+    return one.resolve() == other.resolve() or (one.exists() and other.exists() and one.samefile(other))
 
 
 @contextmanager
@@ -62,8 +76,9 @@ def new_results(run: Path) -> Iterator[Path]:
                 os.fsync(file.fileno())
         incoming.rename(run / _READY)
         _settle(run)
-    except OSError as error:
-        raise InputError(f"{run} cannot be written ({error.strerror}); its earlier files are unharmed.") from error
+    except (OSError, InputError) as error:  # the latter would name a draft, which the user never sees
+        cause = getattr(error.__cause__ or error, "strerror", None) or error
+        raise InputError(f"{run} cannot be written ({cause}); its earlier files are unharmed.") from error
     finally:
         shutil.rmtree(incoming, ignore_errors=True)
 

@@ -1,0 +1,87 @@
+"""The papers' analyses, on any data whose true labels are known."""
+
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from steadfit.auto.fit import HIGHEST_RATE, fit
+from steadfit.auto.job import Job, prepare
+from steadfit.auto.options import Options
+from steadfit.auto.single import model_name
+from steadfit.data.examples import Examples
+from steadfit.data.labels import match_labels
+from steadfit.data.pixels import native_shape
+from steadfit.data.wording import listed
+from steadfit.data.write import write_table
+from steadfit.errors import InputError, warn
+from steadfit.files import check_writable
+from steadfit.progress import log
+from steadfit.research import figures
+from steadfit.research.plots import PLOTS
+from steadfit.research.watching import Line, Watch
+from steadfit.training.engine import Site
+
+# The two papers' methods and those of GSS's Table S1, but for DivideMix, whose mixup leaves no row its own gradient.
+METHODS = ("ce", "cdr", "gss-sb", "gce", "sl", "elr", "peer", "eg", "ciw", "co-teaching")
+
+
+def diagnose(examples: Examples, truth: np.ndarray, options: Options, site: Site, out: Path) -> str:
+    """Write each analysis as a table and a plot, and return a summary."""
+    if options.model == "auto":
+        options = replace(options, model=_default_model(examples))
+    job = prepare(examples, options, site)
+    true_classes = _true_classes(job, truth)
+    check_writable(out)
+
+    noise_rate = options.noise_rate
+    if noise_rate is None:  # the true labels would tell it, but they must not steer training
+        log.info("Estimating the noise rate.")
+        pilot = job.variant(options=replace(options, method="auto", effort="quick", epochs=None))
+        noise_rate = min(fit(pilot).audit.noise_rate or 0.0, HIGHEST_RATE)
+    lines: dict[str, list[Line]] = defaultdict(list)
+    for number, method in enumerate(METHODS, 1):
+        log.info(f"[{number}/{len(METHODS)}] {method}")
+        # CDR is a kind of SGD, so the others use SGD too.
+        variant = job.variant(options=replace(options, method=method, optimizer=None if method == "cdr" else "sgd"))
+        for name, more in Watch(variant, true_classes, noise_rate).measured().items():
+            lines[name] += more
+
+    tables = {name: pd.DataFrame(lines[name]) for name in PLOTS if name in lines}
+    steps = tables["critical-weights"].groupby(["method", "epoch", "layer", "weights"], sort=False, as_index=False)
+    tables["critical-weights"] = steps.mean()
+    for name, table in tables.items():
+        write_table(table, out / f"{name}.csv")
+        figures.save(PLOTS[name](table), out / f"{name}.png")
+
+    known = (true_classes >= 0) & (job.labels >= 0)
+    last = tables["memorisation"].groupby("method", sort=False).last().drop(columns="epoch")
+    return (
+        f"{(true_classes != job.labels)[known].mean():.1%} of {known.sum():,} labels are wrong. Trained "
+        f"{model_name(job)}, telling the methods a noise rate of {noise_rate:.1%}. At the last epoch:\n\n"
+        f"{last.reset_index().to_string(index=False, float_format='{:.1%}'.format)}\n\n"
+        f"In {out}, as .png and .csv: {', '.join(tables)}."
+    )
+
+
+def _default_model(examples: Examples) -> str:
+    if len(examples.inputs) == len(examples.of_kind("image", "pixels")) == 1:
+        height, width, channels = native_shape(examples.inputs[0])
+        if min(height, width) >= 16 and (channels > 1 or max(height, width) > 32):
+            return "convnet"
+    return "mlp"
+
+
+def _true_classes(job: Job, truth: np.ndarray) -> np.ndarray:
+    true_classes, unseen = match_labels(truth, job.classes)
+    is_unseen = true_classes >= len(job.classes)
+    known = (true_classes >= 0) & ~is_unseen & (job.labels >= 0)
+    if not known.any():
+        raise InputError(f"--truth gives no labelled row one of the classes {listed(job.classes.tolist())}; check it.")
+    if (true_classes == job.labels)[known].all():
+        raise InputError("Every label agrees with --truth, so there is no noise to study; steadfit corrupt adds some.")
+    if unseen:
+        warn(f"No row is labelled {listed(unseen)}; the rows of such a true class are trained on, but not measured.")
+    return np.where(is_unseen, -1, true_classes)

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+import torch
+
+from steadfit.noise.balance import chance_of_equal_classes
+from steadfit.noise.model import NoiseModel, fit_noise_model, has_skill, transition_of
+from steadfit.noise.shortlist import Shortlist
+
+TRANSITION = np.array([[0.7, 0.3, 0.0], [0.0, 0.9, 0.1], [0.1, 0.1, 0.8]])
+
+
+def scored(transition, separation=4.0, rows=6000):
+    """Gaussian scores, whose exact log-odds are `separation` times the score."""
+    random = np.random.default_rng(0)
+    truth = random.integers(3, size=rows)
+    given = (transition[truth].cumsum(1)[:, :-1] <= random.random((rows, 1))).sum(1)
+    scores = separation * np.eye(3)[truth] + random.normal(size=(rows, 3))
+    return Shortlist.of(torch.tensor(scores).float(), torch.tensor(given)), given != truth
+
+
+def test_posterior_is_bayes_rule():
+    model = NoiseModel(torch.ones(1), torch.zeros(2), torch.tensor([[0.8, 0.2], [0.4, 0.6]]))
+    shortlist = Shortlist.of(torch.tensor([[0.9, 0.1], [0.9, 0.1]]).log(), torch.tensor([1, -1]))
+    torch.testing.assert_close(model.posterior(shortlist), torch.tensor([[0.25, 0.75], [0.9, 0.1]]))
+
+
+@pytest.mark.parametrize("transition", [TRANSITION, np.eye(3)], ids=["noisy", "clean"])
+def test_recovers_the_transition_matrix(transition):
+    shortlist, _ = scored(transition)
+    estimate = transition_of(shortlist, fit_noise_model(shortlist).posterior(shortlist))
+    np.testing.assert_allclose(estimate, transition, atol=0.025)
+
+
+def test_p_wrong_is_calibrated():
+    shortlist, is_wrong = scored(TRANSITION, separation=2.0, rows=20_000)
+    p_wrong = 1 - fit_noise_model(shortlist).posterior(shortlist)[:, 0].numpy()
+    for low, high in ((0, 0.2), (0.2, 0.5), (0.5, 0.8), (0.8, 1)):
+        among = (low <= p_wrong) & (p_wrong <= high)
+        assert is_wrong[among].mean() == pytest.approx(p_wrong[among].mean(), abs=0.1)
+
+
+def test_a_given_rate_is_held_to():
+    shortlist, _ = scored(TRANSITION, separation=1.0)
+    assert 1 - fit_noise_model(shortlist, 0.3).posterior(shortlist)[:, 0].mean() == pytest.approx(0.3, abs=0.01)
+
+
+@pytest.mark.parametrize(("separation", "expected"), [(0.0, False), (0.3, True)])
+def test_skill(separation, expected):
+    shortlist, _ = scored(TRANSITION, separation)
+    assert has_skill(shortlist, fit_noise_model(shortlist)) is expected
+
+
+def test_equal_classes_are_inferred_from_the_counts():
+    assert chance_of_equal_classes(torch.tensor([90, 110, 100, 80, 120, 100, 95, 105, 70, 130])) > 0.99
+    assert chance_of_equal_classes(torch.tensor([900, 60, 30, 10])) < 0.01
