@@ -4,13 +4,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from steadfit.noise.model import fit_noise_model
-from steadfit.noise.shortlist import Shortlist
+from steadfit.noise.anchors import anchored_transition
 from steadfit.settings import setting
 from steadfit.training.batch import Batch
 from steadfit.training.method import Loss, Method
 
-FIT_ROWS = 6000
+CHUNK = 4096
 
 
 class FixedTargets(Method):
@@ -33,41 +32,37 @@ class FixedTargets(Method):
 class OnlinePosterior(Method):
     """Expectation-maximisation, for networks that cannot be cross-validated.
 
-    Before each epoch a noise model is fitted to the training dynamics. In a step, the network's own probabilities and
-    the given label are combined by Bayes' rule. On clean data T is the identity, and this is plain training.
+    Before each epoch, T is counted on the rows of which the network has been surest. In a step, the network's own
+    probabilities and the given label are combined by Bayes' rule. On clean data T is the identity, and this is plain
+    training.
     """
 
     name = "auto"
 
     warmup: float = setting(0.15, "share of the run on the given labels", high=1)
     memory: float = setting(0.5, "weight of a row's past predictions against its present one", high=1)
+    anchors: float = setting(0.4, "share of each class's rows, the surest, on which T is counted", low=0.01, high=1)
+    sharpness: float = setting(1.2, "power on the network's probabilities; above 1, it resists memorising", low=0.1)
 
     def setup(self) -> None:
-        self.scale = self.run.buffer("scale", torch.zeros(()))
-        self.bias = self.run.buffer("bias", torch.zeros(self.num_classes))
-        self.log_transition = self.run.buffer("log_transition", torch.zeros(self.num_classes, self.num_classes))
+        self.log_likelihood = self.run.buffer("log_likelihood", torch.zeros(self.num_classes, self.num_classes))
 
     def is_warming_up(self) -> bool:
         return self.run.epoch < max(1, round(self.warmup * self.run.stage.epochs))
 
     def past(self, rows: Tensor) -> Tensor:
         average = self.run.dynamics.average[rows]
-        return average / average.sum(1, keepdim=True)
+        return average / average.sum(1, keepdim=True).clamp(min=1e-12)
 
     def begin_epoch(self) -> None:
-        if self.is_warming_up():
-            return
-        index = torch.randperm(self.run.num_rows)[:FIT_ROWS]
-        model = fit_noise_model(
-            Shortlist.of(self.past(self.run.train_rows[index]).add(1e-4).log().cpu(), self.run.labels[index].cpu())
-        )
-        self.scale.copy_(model.weights[0])
-        self.bias.copy_(model.bias)
-        self.log_transition.copy_(model.transition.log().T)
+        if not self.is_warming_up():
+            surest = [self.past(rows).max(1) for rows in self.run.train_rows.split(CHUNK)]
+            confidence, predicted = (torch.cat(parts) for parts in zip(*surest, strict=True))
+            transition = anchored_transition(predicted, confidence, self.run.labels, self.num_classes, self.anchors)
+            self.log_likelihood.copy_(transition.log().T)
 
     def loss(self, logits: Tensor, batch: Batch) -> Loss:
         if self.is_warming_up():
             return F.cross_entropy(logits, batch.labels)
         belief = torch.lerp(logits.detach().softmax(1), self.past(batch.rows), self.memory).add(1e-4).log()
-        posterior = (self.scale * belief + self.bias + self.log_transition[batch.labels]).softmax(1)
-        return F.cross_entropy(logits, posterior)
+        return F.cross_entropy(logits, (self.sharpness * belief + self.log_likelihood[batch.labels]).softmax(1))
