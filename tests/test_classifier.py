@@ -180,7 +180,9 @@ def test_a_hugging_face_classifier(bert, tokenised, tmp_path):
 
     module, tokenizer = AutoModelForSequenceClassification.from_pretrained(bert), AutoTokenizer.from_pretrained(bert)
     inputs = [dict(tokenizer(text), label=y) for text, y in zip(TEXTS, Y, strict=True)] if tokenised else TEXTS
-    model = Classifier("ce", module, epochs=8, settings={"lr": 0.01, "validation": 0}).fit(inputs, None if tokenised else Y)
+    model = Classifier("ce", module, epochs=8, settings={"lr": 0.01, "validation": 0}).fit(
+        inputs, None if tokenised else Y
+    )
     assert model.score(inputs, TRUTH) == 1
     model.save(tmp_path / "run")
     assert np.array_equal(steadfit.load(tmp_path / "run", module).predict_proba(inputs), model.predict_proba(inputs))

@@ -31,7 +31,11 @@ def test_predict(pets, truth):
     steadfit("predict", "run", "later.tsv", "--out", "new/b.parquet", "--probabilities")
     full = pd.read_parquet("new/b.parquet")
     assert list(full) == [*brief, "cat", "dog", "owl"]
-    assert full["confidence"].tolist() == brief["confidence"].tolist() == pytest.approx(full.iloc[:, 4:].max(axis=1), abs=1e-6)
+    assert (
+        full["confidence"].tolist()
+        == brief["confidence"].tolist()
+        == pytest.approx(full.iloc[:, 4:].max(axis=1), abs=1e-6)
+    )
 
 
 @pytest.mark.parametrize("out", ["pets.csv", "run/labels.csv", "run/checked.csv", "out.png", "pets.csv/out.csv"])

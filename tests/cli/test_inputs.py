@@ -75,7 +75,13 @@ def test_a_table_gives_the_same_results_however_it_was_saved(pets):
     pets.to_excel("pets.xlsx", index=False)
     pets.to_parquet("pets.parquet")
     pets.to_json("pets.jsonl", orient="records", lines=True)
-    for data in (["pets [1] é.csv"], ["wide.csv", "--encoding", "utf-16"], ["pets.xlsx"], ["pets.parquet"], ["pets.jsonl"]):
+    for data in (
+        ["pets [1] é.csv"],
+        ["wide.csv", "--encoding", "utf-16"],
+        ["pets.xlsx"],
+        ["pets.parquet"],
+        ["pets.jsonl"],
+    ):
         steadfit("fit", *data, *OPTIONS, "--overwrite")
         assert labels().equals(labels("run")), data
 
@@ -97,7 +103,12 @@ def test_a_faulty_table_gets_a_message(contents, message):
 
 def test_gaps_dates_categories_and_texts(pets, truth):
     pets.loc[[1, 2], "weight"] = [np.nan, np.inf]
-    notes = ["", "long " * 10_000, "两行\n文字", *(f"a {name} that came on day {day}" for day, name in enumerate(truth[3:]))]
+    notes = [
+        "",
+        "long " * 10_000,
+        "两行\n文字",
+        *(f"a {name} that came on day {day}" for day, name in enumerate(truth[3:])),
+    ]
     table = pets.assign(same=1, day=pd.date_range("2024-01-01", periods=90), shop=["north", "south"] * 45, note=notes)
     table.assign(tag=pets["label"].str.upper()).to_csv("pets.csv", index=False)
     _, err = steadfit("fit", "pets.csv", *OPTIONS)

@@ -121,7 +121,9 @@ def test_state_dict_resumes_exactly_and_scaling_changes_nothing():
     resumed = new(second := copy.deepcopy(first))
     resumed.load_state_dict(optimizer.state_dict())
     torch.testing.assert_close(train(second, resumed, range(3, 6)), expected, rtol=0, atol=0)
-    torch.testing.assert_close(train(scaled := small_network(), new(scaled), range(6), torch.GradScaler("cpu")), expected)
+    torch.testing.assert_close(
+        train(scaled := small_network(), new(scaled), range(6), torch.GradScaler("cpu")), expected
+    )
 
 
 def test_biases_are_not_masked_and_groups_share_one_ranking():

@@ -45,7 +45,11 @@ if __name__ == "__main__":
     folder.mkdir(parents=True)
     with chdir(folder):
         write_data()
-        for data, options in (("table.csv", "--set width=8 --set folds=2"), ("text.csv", ""), ("images.npz", "--set width=8")):
+        for data, options in (
+            ("table.csv", "--set width=8 --set folds=2"),
+            ("text.csv", ""),
+            ("images.npz", "--set width=8"),
+        ):
             run = Path(data).stem
             steadfit(f"fit {data} --out {run} --no-pretrained --checked answers.csv {options}")
             steadfit(f"predict {run} {data} --out {run}-expected.csv --probabilities")

@@ -14,6 +14,7 @@ from steadfit.auto.outcome import Outcome
 from steadfit.auto.predictor import Predictor
 from steadfit.auto.single import recipe_for, train_single
 from steadfit.auto.stack import train_stack
+from steadfit.models.catalogue import HEADS
 from steadfit.progress import log
 from steadfit.training.engine import Observer
 from steadfit.training.seeds import own_randomness
@@ -68,14 +69,27 @@ def method_reason(job: Job) -> str:
     return f"Method: {job.options.method}, {length}."
 
 
-def plain_job(job: Job) -> Job:
-    """Cross-entropy on the same inputs and the given labels, with the same budget."""
+def _plain_jobs(job: Job) -> list[Job]:
+    """Cross-entropy on the same inputs and the given labels. Where `auto` chooses among models, so may the baseline."""
     method_settings = job.options.method_class.__dataclass_fields__  # type: ignore[attr-defined]
     settings = {name: value for name, value in job.options.settings.items() if name not in method_settings}
     optimizer = None if job.options.optimizer == "cdr" else job.options.optimizer
     options = replace(job.options, method="ce", optimizer=optimizer, settings=settings)
-    site = replace(job.site, checkpoints=job.site.checkpoints and job.site.checkpoints.within("plain"))
-    return job.variant(options=options, site=site, checks=Checks())
+    chooses = job.is_cross_validated and not job.plan.is_sparse(job.examples)
+    return [
+        job.variant(
+            options=options,
+            plan=replace(job.plan, model=model),
+            site=replace(job.site, checkpoints=job.site.checkpoints and job.site.checkpoints.within(f"plain-{model}")),
+            checks=Checks(),
+        )
+        for model in (HEADS if chooses else [job.plan.model])
+    ]
+
+
+def fit_plainly(job: Job) -> Fitted:
+    """The plain training that does best on its validation labels."""
+    return max(map(fit, _plain_jobs(job)), key=lambda fitted: max(fitted.history.get("validation_accuracy", [0.0])))
 
 
 def _train_named(job: Job, observer: Observer | None) -> Outcome:

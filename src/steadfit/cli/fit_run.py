@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from steadfit.auto.cost import check_memory, estimated_seconds
-from steadfit.auto.fit import Fitted, fit, method_reason, plain_job
+from steadfit.auto.fit import Fitted, fit, fit_plainly, method_reason
 from steadfit.auto.job import Job
 from steadfit.data.description import describe
 from steadfit.data.examples import Columns, Examples
@@ -117,7 +117,7 @@ class FitRun:
         fitted.facts["data"]["encoding"] = self.encoding
         if self.test is not None:
             log.info("Training plainly, for comparison.")
-            plain = fit(plain_job(job))
+            plain = fit_plainly(job)
             fitted.facts["test"] = {
                 name: each.predictor.evaluate(self.test, job.site.ranks)["accuracy"]
                 for name, each in (("accuracy", fitted), ("plain_accuracy", plain))
