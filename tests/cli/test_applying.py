@@ -127,4 +127,4 @@ def test_audit_replaces_only_an_earlier_audit():
 def test_methods():
     entries = {entry["name"]: entry for entry in json.loads(steadfit("methods", "--json").out)}
     assert entries["co-teaching"]["networks"] == 2 and entries["cdr"]["needs_noise_rate"]
-    assert "\ngce: " in (text := steadfit("methods").out) and "    q=0.7" in text and "    batch_size" in text
+    assert "\ngce: " in (text := steadfit("methods").out) and "    exponent=0.7" in text and "    batch_size" in text

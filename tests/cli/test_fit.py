@@ -40,10 +40,10 @@ def test_results_go_to_stdout_and_the_rest_to_stderr(truth):
 
 def test_options_reach_the_run():
     options = ["--method", "gce", "--model", "mlp", "--optimizer", "cdr", "--noise-rate", 0.25, "--epochs", 2]
-    steadfit(*FIT, "new", *options, "--seed", 7, "--set", "batch-size=45", "--set", "q=0.5", "--keep", "id")
+    steadfit(*FIT, "new", *options, "--seed", 7, "--set", "batch-size=45", "--set", "exponent=0.5", "--keep", "id")
     run = facts("new")
     assert (run["method"], run["model"], run["noise_rate"], run["options"]["seed"]) == ("gce", "mlp", 0.25, 7)
-    assert [run["settings"][name] for name in ("optimizer", "batch_size", "q")] == ["cdr", 45, 0.5]
+    assert [run["settings"][name] for name in ("optimizer", "batch_size", "exponent")] == ["cdr", 45, 0.5]
     assert list(run["schema"]["inputs"]) == ["id", "size", "weight"]
     assert pd.read_csv("new/history.csv")["epoch"].tolist() == [1, 2]
 
@@ -101,7 +101,7 @@ def test_groups_and_identical_rows_stay_in_one_fold(pets, monkeypatch):
         (["--set", "batchsize=3"], "did you mean batch_size"),
         (["--device", "gpu"], "'gpu' is not available"),
         (["--label", "kind"], "no column 'kind' for --label"),
-        (["--keep", "label"], "is the label"),
+        (["--label", "label", "--keep", "label"], "is the label"),
         (["--checked", "none.csv"], "none.csv is not a file"),
         (["--checked", "pets.csv"], "no column 'row'"),
         (["--colour"], "--colour"),

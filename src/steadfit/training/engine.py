@@ -15,7 +15,7 @@ from steadfit.models.network import Ensemble, Network, reinitialise
 from steadfit.progress import progress_bar
 from steadfit.ranks import Ranks
 from steadfit.training.batch import Batch
-from steadfit.training.checkpoints import Checkpoints, Snapshot, Stopped, deferred_signals
+from steadfit.training.checkpoints import Checkpoints, Stopped, deferred_signals
 from steadfit.training.context import Context, Task
 from steadfit.training.method import Method
 from steadfit.training.optimizers import follow_schedule, new_optimizer
@@ -24,6 +24,7 @@ from steadfit.training.rows import RowState
 from steadfit.training.scoring import evaluating, scan
 from steadfit.training.seeds import own_randomness, reseed
 from steadfit.training.selection import ChosenEpoch
+from steadfit.training.state import State
 
 # Called after each epoch, in eval mode; what it returns joins the history. It can influence nothing.
 Observer = Callable[[Context], Mapping[str, float]]
@@ -82,11 +83,7 @@ class _Engine:
         method.setup()
         self.stages = [stage for stage in method.stages(recipe.epochs) if stage.epochs > 0]
         self.trainable = [p for p in self.run.modules.parameters() if p.requires_grad]
-        self.chosen = ChosenEpoch()
-        self.optimizers: list[torch.optim.Optimizer] = []
-        # Of the epoch in progress: each stream's rows in the order of their visits, and sums of the loss terms.
-        self.orders: list[Tensor] = []
-        self.totals: dict[str, Tensor] = {}
+        self.state = State(self.run, self.ranks)
 
     def reseed(self, *position: object) -> None:
         reseed(self.ranks.device, self.site.seed, self.name, *position)
@@ -104,28 +101,28 @@ class _Engine:
     def train(self) -> Trained:
         run, checkpoints = self.run, self.site.checkpoints
         if checkpoints and (saved := self.ranks.once(lambda: checkpoints.load(self.name))):
-            self.restore(saved)
+            self.state.restore(saved, self.equip_stage)
         total = sum(stage.epochs for stage in self.stages)
         with (
             deferred_signals(checkpoints is not None) as signals,
             progress_bar(self.name.capitalize(), total, len(run.history)) as show,
         ):
             while run.stage_index < len(self.stages):
-                if run.epoch == 0 and not self.orders:
+                if not self.state.is_within_stage:
                     self.begin_stage()
                 self.train_epoch(signals, show)
                 run.epoch += 1
                 if run.epoch == run.stage.epochs:
                     run.stage_index, run.epoch = run.stage_index + 1, 0
-                if checkpoints and (checkpoints.is_due() or len(run.history) == total):
+                if checkpoints and (self.ranks.once(checkpoints.is_due) or len(run.history) == total):
                     self.save()
         if signal_number := max(self.ranks.each(max(signals, default=0))):
             raise Stopped(signal_number)
 
-        self.load_chosen()
+        self.state.load_chosen()
         run.modules.eval().zero_grad()
         self.unfreeze()
-        history = [line | {"chosen": number == self.chosen.line} for number, line in enumerate(run.history)]
+        history = [line | {"chosen": number == self.state.chosen.line} for number, line in enumerate(run.history)]
         del vars(self.method)["run"]
         return Trained(run.networks, history, run.dynamics.average)
 
@@ -135,7 +132,7 @@ class _Engine:
         run, stage = self.run, self.stages[self.run.stage_index]
         self.reseed("stage", run.stage_index)
         if stage.start != "last":
-            self.load_chosen()
+            self.state.load_chosen()
         self.method.begin_stage(stage)
         for i, network in enumerate(run.networks):
             if stage.start == "fresh":
@@ -143,7 +140,7 @@ class _Engine:
             for part in network.parts()[::-1][: stage.renew]:
                 reinitialise(part)
         if not stage.keep_best:
-            self.chosen = ChosenEpoch()
+            self.state.chosen = ChosenEpoch()
         self.equip_stage()
 
     def equip_stage(self) -> None:
@@ -158,14 +155,16 @@ class _Engine:
         run.batch_size = stage.batch_size or recipe.batch_size
 
         self.unfreeze()
-        self.optimizers = []
+        self.state.optimizers = []
         for i, network in enumerate(run.networks):
             if stage.freeze:
                 renewed = {p for part in network.parts()[::-1][: stage.renew] for p in part.parameters()}
                 for parameter in set(network.parameters()) - renewed:
                     parameter.requires_grad_(False)
             parameters = [*network.parameters(), *(run.modules["attached"].parameters() if i == 0 else ())]
-            self.optimizers.append(new_optimizer(recipe, [p for p in parameters if p.requires_grad], run.noise_rate))
+            self.state.optimizers.append(
+                new_optimizer(recipe, [p for p in parameters if p.requires_grad], run.noise_rate)
+            )
 
     def unfreeze(self) -> None:
         for parameter in self.trainable:
@@ -176,10 +175,10 @@ class _Engine:
     def train_epoch(self, signals: list[int], show: Callable[[float], None]) -> None:
         run, started = self.run, time.perf_counter()
         run.modules.train()
-        if not self.orders:
+        if not self.state.orders:
             self.begin_epoch()
-        steps = self.steps_in(len(self.orders[0]))
-        batches = [order.tensor_split(steps) if steps else () for order in self.orders]
+        steps = self.steps_in(len(self.state.orders[0]))
+        batches = [order.tensor_split(steps) if steps else () for order in self.state.orders]
         while run.step < steps:
             stop = self.train_step([stream[run.step] for stream in batches], steps, max(signals, default=0))
             run.step += 1
@@ -195,7 +194,7 @@ class _Engine:
             "stage": run.stage.name,
             "stage_index": run.stage_index,
         } | self.mean_losses()
-        self.orders, self.totals, run.step = [], {}, 0
+        self.state.orders, self.state.totals, run.step = [], {}, 0
         self.reseed("end", run.stage_index, run.epoch)
         self.method.end_epoch()
         self.validate(line)
@@ -218,7 +217,7 @@ class _Engine:
         for state in run.row_states.values():
             state.forget_writes()
         visits = max(len(streams[0]), 2 * self.ranks.size) if len(streams[0]) else 0
-        self.orders = [_cycled(stream, visits) for stream in streams]
+        self.state.orders = [_cycled(stream, visits) for stream in streams]
 
     def train_step(self, indices: list[Tensor], steps: int, signal_number: int) -> int:
         """Returns the signal that any rank has received, or 0."""
@@ -241,7 +240,7 @@ class _Engine:
         if ranks.size > 1:
             signal_number = self.sum_gradients(signal_number)
 
-        for optimizer in self.optimizers:
+        for optimizer in self.state.optimizers:
             if self.recipe.clip:
                 torch.nn.utils.clip_grad_norm_(
                     [p for group in optimizer.param_groups for p in group["params"]], self.recipe.clip
@@ -251,7 +250,7 @@ class _Engine:
         for learned in run.learned:
             learned.step()
         for name, term in terms.items():
-            self.totals[name] = self.totals[name] + term.detach() if name in self.totals else term.detach()
+            self.state.totals[name] = self.state.totals.get(name, 0) + term.detach()
         return signal_number
 
     def sum_gradients(self, signal_number: int) -> int:
@@ -268,10 +267,7 @@ class _Engine:
         return int(signal_sum / signalled) if signalled else 0
 
     def mean_losses(self) -> dict[str, float]:
-        terms: dict[str, float] = {}
-        for totals in self.ranks.each({name: total.item() for name, total in self.totals.items()}):
-            for name, total in totals.items():
-                terms[name] = terms.get(name, 0.0) + total / self.run.step
+        terms = {name: total / self.run.step for name, total in self.state.summed_totals().items()}
         loss = sum(terms.values())
         if not math.isfinite(loss):
             raise InputError(
@@ -283,7 +279,7 @@ class _Engine:
     def validate(self, line: dict[str, Any]) -> None:
         run, task, model = self.run, self.task, Ensemble(self.run.networks)
         if not len(task.validation_rows):
-            self.chosen.line = len(run.history)
+            self.state.chosen.line = len(run.history)
             return
         rows = torch.as_tensor(task.validation_rows, device=self.ranks.device)
         labels = torch.as_tensor(task.labels[task.validation_rows], device=self.ranks.device)
@@ -298,78 +294,15 @@ class _Engine:
             line["validation_accuracy"] = accuracy = scan(run.inputs, rows, agrees, self.ranks).double().mean().item()
         run.dynamics.flush()
         run.dynamics.average.share_writes()
-        self.chosen.consider(len(run.history), accuracy, len(rows), self.method.stops_early, self.model_tensors)
-
-    # State
-
-    def model_tensors(self) -> dict[str, Tensor]:
-        """What belongs to the chosen epoch. These are the live tensors, not copies."""
-        modules = {
-            name: tensor
-            for name, tensor in self.run.modules.state_dict().items()
-            if name.startswith(("networks.", "attached."))
-        }
-        return modules | {f"dynamics.{part}": tensor for part, tensor in self.run.dynamics.average.tensors.items()}
-
-    def load_chosen(self) -> None:
-        live = self.model_tensors()
-        for name, tensor in self.chosen.tensors.items():
-            live[name].copy_(tensor)
+        self.state.chosen.consider(
+            len(run.history), accuracy, len(rows), self.method.stops_early, self.state.model_tensors
+        )
 
     def save(self) -> None:
-        if not self.site.checkpoints:
-            return
-        run = self.run
-        totals = self.ranks.each({name: total.item() for name, total in self.totals.items()}) if self.orders else []
-        if not self.ranks.leads:
-            return
-        groups: dict[str, Mapping[str, Tensor]] = {
-            "live": run.modules.state_dict() | run.row_tensors(),
-            "chosen": self.chosen.tensors,
-            "orders": {str(i): order for i, order in enumerate(self.orders)},
-        }
-        if run.epoch or self.orders:
-            for i, optimizer in enumerate(self.optimizers):
-                states = optimizer.state_dict()["state"].items()
-                groups[f"optimizer{i}"] = {
-                    f"{number}.{key}": value for number, state in states for key, value in state.items()
-                }
-        facts = {
-            "position": [run.stage_index, run.epoch, run.step],
-            "history": run.history,
-            "chosen": [self.chosen.line, self.chosen.best_accuracy],
-            "totals": {name: sum(part.get(name, 0.0) for part in totals) for name in self.totals},
-        }
-        tensors = {f"{group}/{name}": tensor for group, named in groups.items() for name, tensor in named.items()}
-        self.site.checkpoints.save(self.name, (tensors, facts))
-
-    def restore(self, snapshot: Snapshot) -> None:
-        (tensors, facts), run, device = snapshot, self.run, self.ranks.device
-
-        def group(prefix: str) -> dict[str, Tensor]:
-            return {name.split("/", 1)[1]: t.to(device) for name, t in tensors.items() if name.startswith(f"{prefix}/")}
-
-        run.stage_index, run.epoch, run.step = facts["position"]
-        run.history = facts["history"]
-        live = group("live")
-        for name, tensor in (run.modules.state_dict() | run.row_tensors()).items():
-            tensor.copy_(live[name])
-        self.chosen = ChosenEpoch(facts["chosen"][0], facts["chosen"][1], group("chosen"))
-        self.orders = [order for _, order in sorted(group("orders").items(), key=lambda item: int(item[0]))]
-        self.totals = {
-            name: torch.tensor(total * self.ranks.leads, device=device) for name, total in facts["totals"].items()
-        }
-        if run.epoch or self.orders:
-            self.equip_stage()
-            for i, optimizer in enumerate(self.optimizers):
-                parameters = [p for parameter_group in optimizer.param_groups for p in parameter_group["params"]]
-                for name, saved in group(f"optimizer{i}").items():
-                    number, key = name.split(".")
-                    parameter = parameters[int(number)]
-                    # Fused steps need their buffers in the parameter's memory layout.
-                    optimizer.state[parameter][key] = (
-                        saved if key == "step" else torch.empty_like(parameter).copy_(saved)
-                    )
+        if self.site.checkpoints:
+            snapshot = self.state.snapshot()
+            if self.ranks.leads:
+                self.site.checkpoints.save(self.name, snapshot)
 
 
 def _cycled(rows: Tensor, visits: int) -> Tensor:

@@ -1,0 +1,113 @@
+"""Times, each beside its baseline in the same run. Run it on a quiet machine."""
+
+import argparse
+import resource
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import peers
+import torch
+from cleanlab.classification import CleanLearning
+from common import Record, arguments, trial
+from sklearn.linear_model import LogisticRegression
+from torch import Tensor
+
+from steadfit import Classifier
+from steadfit.auto.fit import fit
+from steadfit.auto.options import Options
+from steadfit.hardware import choose_device
+from steadfit.models.catalogue import build, design
+from steadfit.optim import CDR
+
+RATE = 0.4
+
+
+def median_seconds(works: dict[str, Callable[[], Any]], repeats: int, device: torch.device) -> dict[str, float]:
+    """They take turns, so that a slow spell of the machine hits all alike."""
+    times: dict[str, list[float]] = {name: [] for name in works}
+    for _ in range(repeats):
+        for name, work in works.items():
+            started = time.perf_counter()
+            work()
+            torch.zeros(1, device=device).item()  # waits for a GPU
+            times[name].append(time.perf_counter() - started)
+    return {name: statistics.median(each) for name, each in times.items()}
+
+
+def sorted_masks(weights: list[Tensor]) -> list[Tensor]:
+    """CDR's rule as its authors apply it: rank every score."""
+    scores = torch.cat([(weight.detach() * weight.grad).abs().flatten() for weight in weights])
+    threshold = scores.topk(int((1 - RATE) * len(scores))).values[-1]
+    return [(weight.detach() * weight.grad).abs() >= threshold for weight in weights]
+
+
+def cdr_step(flags: argparse.Namespace, model: str) -> dict[str, Any]:
+    torch.manual_seed(0)
+    device = choose_device(flags.device)
+    network = build(design(model, (3, 32, 32), 10)).placed_on(device)
+    network(torch.randn(8, 3, 32, 32, device=device)).logsumexp(1).mean().backward()
+    weights = [parameter for parameter in network.parameters() if parameter.ndim > 1]
+
+    # After one step without decay, the momentum is the masked gradient.
+    expected = [mask & (weight.grad != 0) for mask, weight in zip(sorted_masks(weights), weights, strict=True)]
+    first = CDR(weights, lr=0, noise_rate=RATE, momentum=0.9)
+    first.step()
+    masks = [first.state[weight]["momentum_buffer"] != 0 for weight in weights]
+
+    shared = {"lr": 1e-6, "momentum": 0.9, "weight_decay": 1e-3}
+    cdr = CDR(network.parameters(), noise_rate=RATE, **shared)
+    sgd = torch.optim.SGD(network.parameters(), fused=True, **shared)
+
+    def sorting_step() -> None:
+        for weight, mask in zip(weights, sorted_masks(weights), strict=True):
+            weight.grad.mul(mask).mul_(1 - RATE)
+        sgd.step()
+
+    seconds = median_seconds({"cdr": cdr.step, "sgd": sgd.step}, 31, device)
+    seconds |= median_seconds({"sorting": sorting_step}, 3, device)
+    return seconds | {
+        "same_mask": all(map(torch.equal, masks, expected)),
+        "times_sgd": seconds["cdr"] / seconds["sgd"],
+        "faster_than_sorting": seconds["sorting"] / seconds["cdr"],
+    }
+
+
+def gss_epoch(flags: argparse.Namespace) -> dict[str, Any]:
+    epochs: dict[str, list[float]] = {"ce": [], "gss-sb": []}
+    for method in [*epochs, *reversed(epochs)]:
+        job = trial(flags, "fashion10k-sym40", Options(method=method, model="convnet", epochs=4)).job
+        epochs[method] += fit(job).history["seconds"].tolist()[1:]  # the first is GSS's warm-up
+    seconds = {method: statistics.median(each) for method, each in epochs.items()}
+    return seconds | {"ratio": seconds["gss-sb"] / seconds["ce"]}
+
+
+def features(flags: argparse.Namespace) -> dict[str, Any]:
+    job = trial(flags, "cifar10n-worst-features", Options()).job
+    x, y = job.examples.inputs[0].values, job.labels
+    works = {
+        "quick": lambda: Classifier(effort="quick", device=flags.device).fit(x, y),
+        "standard": lambda: Classifier(device=flags.device).fit(x, y),
+    }
+    seconds = median_seconds(works, 1, job.site.ranks.device)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    scaled = peers.matrix(job.inputs)
+    models = {"cleanlab": LogisticRegression(), "cleanlab_tuned": peers.tuned("linear", scaled, y, 0)}
+    works = {name: lambda model=model: CleanLearning(model).fit(scaled, np.array(y)) for name, model in models.items()}
+    return seconds | median_seconds(works, 1, job.site.ranks.device) | {"peak_gib": peak}
+
+
+PARTS = {
+    "features": features,  # first, since peak memory is the process's
+    "cdr-resnet18": lambda flags: cdr_step(flags, "resnet18"),
+    "cdr-resnet50": lambda flags: cdr_step(flags, "resnet50"),
+    "gss-epoch": gss_epoch,
+}
+
+if __name__ == "__main__":
+    flags = arguments(__doc__, list(PARTS), data=True)
+    record = Record(flags.out, "speed")
+    for part in flags.only:
+        record.measure(PARTS[part], flags, part=part, threads=torch.get_num_threads())

@@ -1,0 +1,25 @@
+import os
+
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_feature_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("STEADFIT_CACHE", str(tmp_path_factory.mktemp("features")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def text_encoder():
+    """The default one. CI must have it; elsewhere the tests that need it are skipped when offline."""
+    from steadfit.auto.plan import TEXT_ENCODER
+    from steadfit.errors import InputError
+    from steadfit.models.pretrained import Backbone
+
+    try:
+        return Backbone.resolve(TEXT_ENCODER)
+    except InputError:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip("the text encoder cannot be downloaded")

@@ -1,0 +1,116 @@
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from commands import refusal, steadfit
+
+from steadfit.data.examples import Columns
+from steadfit.research.datasets import locate
+from steadfit.research.recipe import read_recipe, shipped_names
+
+RECIPE = """
+data = "blobs"
+noise = ["symmetric-0.2"]
+methods = ["ce", { method = "gce", sweep = { exponent = [0.5, 0.9] } }]
+seeds = [0, 1]
+model = "linear"
+epochs = 3
+published.ce = "12.34±0.56"
+"""
+BENCH = ("bench", "recipe.toml", "--data", ".", "--out", "out")
+
+
+@pytest.fixture(autouse=True)
+def workplace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("recipe.toml").write_text(RECIPE)
+    Path("blobs").mkdir()
+    for seed, split in enumerate(("train", "test")):
+        y = np.arange(200) % 2
+        np.savez(f"blobs/{split}.npz", x=np.random.default_rng(seed).normal(y[:, None], size=(200, 4)), y=y)
+
+
+def runs():
+    return {path.name: json.loads(path.read_text()) for path in Path("out/runs").iterdir()}
+
+
+def test_the_table_holds_the_runs_mean_beside_the_published_figure():
+    printed = steadfit(*BENCH).out
+    accuracies = [100 * run["test_accuracy"] for run in runs().values() if run["method"] == "ce"]
+    line = pd.read_csv("out/results.csv").set_index("method").loc["ce"]
+    assert len(runs()) == 6 and Path("out/curves/blobs_symmetric-0.2.png").exists()
+    assert line[["chosen", "chosen_sd"]].tolist() == pytest.approx(
+        [np.mean(accuracies), np.std(accuracies, ddof=1)], abs=0.01
+    )
+    assert "12.34 ± 0.56" in printed and "gce exponent=0.9" in printed
+
+
+def test_only_what_is_missing_is_run_and_other_settings_are_refused():
+    steadfit(*BENCH, "--only", "ce")
+    first = runs()
+    assert "4 runs to do, 2 done" in steadfit(*BENCH).err
+    assert first.items() <= runs().items()
+    assert "epochs was 3 and is 2" in refusal(*BENCH, "--epochs", 2)
+
+
+def test_several_runs_at_once_give_the_same_results():
+    steadfit(*BENCH, "--only", "ce")
+    alone = {name: run["test_accuracy"] for name, run in runs().items()}
+    Path("out").rename("earlier")
+    steadfit(*BENCH, "--only", "ce", "--jobs", 2)
+    assert {name: run["test_accuracy"] for name, run in runs().items()} == alone
+
+
+def test_test_labels_influence_nothing():
+    steadfit(*BENCH, "--only", "ce")
+    before, test = runs(), dict(np.load("blobs/test.npz"))
+    np.savez("blobs/test.npz", x=test["x"], y=1 - test["y"])
+    steadfit(*BENCH, "--only", "ce", "--overwrite")
+    for name, run in runs().items():
+        assert run["test_accuracy"] == pytest.approx(1 - before[name]["test_accuracy"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("epochs", "epoch", "'epoch'"),
+        ('"ce",', '"ec",', "'ce'"),
+        ("blobs", "blob", "blob is not in"),
+        ("= 3", "=", "line 7"),
+    ],
+)
+def test_a_faulty_recipe_gets_a_message(old, new, cause):
+    Path("recipe.toml").write_text(RECIPE.replace(old, new))
+    assert cause in refusal(*BENCH)
+
+
+@pytest.mark.parametrize("name", shipped_names())
+def test_a_shipped_recipe_is_legal_and_says_what_it_is(name):
+    """benchmarks/miniatures.py trains them."""
+    recipe = read_recipe(name)
+    assert recipe.about and len({json.dumps(run.settings()) + run.data for run in recipe.runs}) == len(recipe.runs)
+
+
+def test_official_cifar_files_with_human_labels():
+    Path("cifar-10-batches-py").mkdir()
+    planes = np.arange(3, dtype=np.uint8).repeat(1024)  # red, green, then blue
+    for name in [*(f"data_batch_{i}" for i in range(1, 6)), "test_batch"]:
+        Path("cifar-10-batches-py", name).write_bytes(
+            pickle.dumps({"data": np.stack([planes] * 2), "labels": [0, 1]}, 2)
+        )
+    torch.save({"clean_label": np.arange(10) % 2, "worse_label": np.arange(10)}, "CIFAR-10_human.pt")
+    data = locate(Path(), "cifar10n-worst", ("test",), Columns()).read()
+    assert data.train.inputs[0].values[9, 31, 0].tolist() == [0, 1, 2]
+    assert data.train.labels.tolist() == list(range(10)) and data.truth.tolist() == [0, 1] * 5
+
+
+def test_a_pickle_that_holds_more_than_arrays_is_refused():
+    Path("cifar-100-python").mkdir()
+    for name in ("train", "test"):
+        Path("cifar-100-python", name).write_bytes(pickle.dumps({"data": Path("x")}))
+    with pytest.raises(ValueError, match="refers to pathlib"):
+        locate(Path(), "cifar100", ("test",), Columns()).read()

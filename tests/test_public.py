@@ -1,0 +1,120 @@
+"""What programs may rely on. Entries are added to these lists, and never removed."""
+
+import inspect
+from dataclasses import fields
+from importlib import import_module
+from operator import attrgetter
+
+import pytest
+import typer
+
+import steadfit
+from steadfit.auto.options import General, Options
+from steadfit.cli.app import app
+from steadfit.training.recipe import Recipe
+
+NAMES = {
+    "steadfit": "Classifier load",
+    "steadfit.optim": "CDR",
+    "steadfit.nn": "ELR SOP GradientSwitching apl_loss dmi_loss forward_loss gce_loss peer_loss sl_loss",
+    "steadfit.noise": "asymmetric instance pairflip symmetric",
+    "steadfit.methods": "Method register",
+}
+COLUMNS = "label text image id group ignore encoding"
+FLAGS = {
+    "fit": f"out {COLUMNS} keep method model optimizer effort no-pretrained noise-rate epochs seed device set checked "
+    "test dry-run resume overwrite",
+    "predict": "out probabilities encoding device",
+    "evaluate": "json label encoding device",
+    "audit": f"out run probabilities {COLUMNS} device",
+    "review": "queue out data port",
+    "refit": "data checked device",
+    "export": "corrected accept data",
+    "corrupt": f"noise rate out map inclusive truth seed {COLUMNS}",
+    "bench": "data out only epochs seed rows jobs device overwrite",
+    "diagnose": f"truth out model noise-rate epochs seed device set {COLUMNS}",
+    "methods": "json",
+    "demo": "",
+}
+SIGNATURES = {
+    "steadfit.Classifier": "method model * optimizer effort pretrained noise_rate epochs settings device random_state verbose",
+    "steadfit.Classifier.fit": "self X y * groups checked keep",
+    "steadfit.Classifier.save": "self path * overwrite",
+    "steadfit.load": "path model",
+    "steadfit.optim.CDR": "params lr * noise_rate momentum weight_decay rule",
+    "steadfit.nn.ELR": "labels num_classes * target_momentum regulariser_weight",
+    "steadfit.nn.ELR.forward": "self logits index",
+    "steadfit.nn.SOP": "labels num_classes epochs * u_lr v_lr",
+    "steadfit.nn.SOP.forward": "self logits index",
+    "steadfit.nn.GradientSwitching": "labels num_classes epochs * predicted_weight random_weight warmup confidence renormalise",
+    "steadfit.nn.GradientSwitching.forward": "self logits index epoch",
+    "steadfit.nn.apl_loss": "logits labels * active_weight passive_weight log_zero",
+    "steadfit.nn.dmi_loss": "logits labels * ridge",
+    "steadfit.nn.forward_loss": "logits labels transition",
+    "steadfit.nn.gce_loss": "logits labels * exponent",
+    "steadfit.nn.peer_loss": "logits labels * peer_weight floor",
+    "steadfit.nn.sl_loss": "logits labels * ce_weight reverse_weight log_zero",
+    "steadfit.noise.asymmetric": "labels rate mapping * seed",
+    "steadfit.noise.instance": "labels rate x * num_classes scale seed",
+    "steadfit.noise.pairflip": "labels rate * num_classes seed",
+    "steadfit.noise.symmetric": "labels rate * num_classes inclusive seed",
+    "steadfit.methods.register": "name",
+}
+SETTINGS = {
+    "": "merge_spellings width dropout image_size finetune folds equal_classes epochs batch_size optimizer lr momentum weight_decay schedule milestones lr_warmup clip cdr_rule cdr_ramp augment validation precision",
+    "auto": "",
+    "apl": "active_weight passive_weight log_zero",
+    "cdr": "",
+    "ce": "",
+    "ciw": "divergence temperature warmup cooling",
+    "co-teaching": "forget_ramp",
+    "co-teaching+": "forget_ramp warmup",
+    "dividemix": "warmup entropy_bonus clean_threshold loss_momentum temperature mixup unlabelled_weight unlabelled_ramp prior_weight",
+    "dmi": "warmup dmi_lr_scale dmi_batch_size ridge",
+    "eg": "step_size retention warmup",
+    "elr": "target_momentum regulariser_weight",
+    "elr+": "target_momentum regulariser_weight mixup average_epochs average_ramp regulariser_ramp correct_labels",
+    "forward": "warmup anchor_skip anchors",
+    "gce": "exponent",
+    "gss-db": "confidence renormalise predicted_weight random_weight warmup turn climb",
+    "gss-sb": "confidence renormalise predicted_weight random_weight warmup",
+    "gss-ssl": "warmup entropy_bonus clean_threshold loss_momentum temperature mixup unlabelled_weight unlabelled_ramp prior_weight confidence renormalise predicted_weight random_weight unlabelled_predicted_weight unlabelled_random_weight direction_weight",
+    "joint": "relabelling warmup window prior_weight entropy_weight",
+    "mentornet": "loss_quantile threshold_momentum warmup soften_at softness",
+    "peer": "peer_weight warmup rise floor",
+    "pes": "warmup last_part head renewal_lr semi_supervised unlabelled_weight mixup",
+    "s2e": "trials trial_length round_size",
+    "sel-cl": "warmup voters neighbours confident_quantile pair_quantile temperature queue mixup similarity_weight",
+    "sl": "ce_weight reverse_weight log_zero",
+    "sop": "u_lr v_lr start",
+    "sop+": "u_lr v_lr start consistency_weight prior_weight",
+    "t-revision": "warmup anchor_skip anchors revision revision_lr",
+}
+
+
+@pytest.mark.parametrize("module", NAMES)
+def test_names(module):
+    assert sorted(import_module(module).__all__) == sorted(NAMES[module].split())
+
+
+@pytest.mark.parametrize("name", SIGNATURES)
+def test_arguments(name):
+    parameters = inspect.signature(attrgetter(name.removeprefix("steadfit."))(steadfit)).parameters.values()
+    positional, _, keywords = SIGNATURES[name].partition("*")
+    assert [each.name for each in parameters if each.kind != each.KEYWORD_ONLY] == positional.split()
+    assert {each.name for each in parameters if each.kind == each.KEYWORD_ONLY} == set(keywords.split())
+
+
+def test_commands_and_flags():
+    commands = typer.main.get_command(app).commands
+    flags = {
+        name: {flag[2:] for each in command.params for flag in each.opts if flag.startswith("--")}
+        for name, command in commands.items()
+    }
+    assert flags == {name: set(listed.split()) for name, listed in FLAGS.items()}
+
+
+@pytest.mark.parametrize("method", SETTINGS)
+def test_settings(method):
+    owners = [Options(method=method).method_class] if method else [General, Recipe]
+    assert {each.name for owner in owners for each in fields(owner)} == set(SETTINGS[method].split())
