@@ -37,39 +37,42 @@ FLAGS = {
     "demo": "",
 }
 SIGNATURES = {
-    "steadfit.Classifier": "method model * optimizer effort pretrained noise_rate epochs settings device random_state verbose",
-    "steadfit.Classifier.fit": "self X y * groups checked keep",
-    "steadfit.Classifier.save": "self path * overwrite",
-    "steadfit.load": "path model",
-    "steadfit.optim.CDR": "params lr * noise_rate momentum weight_decay rule",
-    "steadfit.nn.ELR": "labels num_classes * target_momentum regulariser_weight",
-    "steadfit.nn.ELR.forward": "self logits index",
-    "steadfit.nn.SOP": "labels num_classes epochs * u_lr v_lr",
-    "steadfit.nn.SOP.forward": "self logits index",
-    "steadfit.nn.GradientSwitching": "labels num_classes epochs * predicted_weight random_weight warmup confidence renormalise",
-    "steadfit.nn.GradientSwitching.forward": "self logits index epoch",
-    "steadfit.nn.apl_loss": "logits labels * active_weight passive_weight log_zero",
-    "steadfit.nn.dmi_loss": "logits labels * ridge",
-    "steadfit.nn.forward_loss": "logits labels transition",
-    "steadfit.nn.gce_loss": "logits labels * exponent",
-    "steadfit.nn.peer_loss": "logits labels * peer_weight floor",
-    "steadfit.nn.sl_loss": "logits labels * ce_weight reverse_weight log_zero",
-    "steadfit.noise.asymmetric": "labels rate mapping * seed",
-    "steadfit.noise.instance": "labels rate x * num_classes scale seed",
-    "steadfit.noise.pairflip": "labels rate * num_classes seed",
-    "steadfit.noise.symmetric": "labels rate * num_classes inclusive seed",
-    "steadfit.methods.register": "name",
+    "Classifier": "method model * optimizer effort pretrained noise_rate epochs settings device random_state verbose",
+    "Classifier.fit": "self X y * groups checked keep",
+    "Classifier.save": "self path * overwrite",
+    "load": "path model",
+    "optim.CDR": "params lr * noise_rate momentum weight_decay rule",
+    "nn.ELR": "labels num_classes * target_momentum regulariser_weight",
+    "nn.ELR.forward": "self logits index",
+    "nn.SOP": "labels num_classes epochs * u_lr v_lr",
+    "nn.SOP.forward": "self logits index",
+    "nn.GradientSwitching": "labels num_classes epochs * predicted_weight random_weight warmup confidence renormalise",
+    "nn.GradientSwitching.forward": "self logits index epoch",
+    "nn.apl_loss": "logits labels * active_weight passive_weight log_zero",
+    "nn.dmi_loss": "logits labels * ridge",
+    "nn.forward_loss": "logits labels transition",
+    "nn.gce_loss": "logits labels * exponent",
+    "nn.peer_loss": "logits labels * peer_weight floor",
+    "nn.sl_loss": "logits labels * ce_weight reverse_weight log_zero",
+    "noise.asymmetric": "labels rate mapping * seed",
+    "noise.instance": "labels rate x * num_classes scale seed",
+    "noise.pairflip": "labels rate * num_classes seed",
+    "noise.symmetric": "labels rate * num_classes inclusive seed",
+    "methods.register": "name",
 }
 SETTINGS = {
-    "": "merge_spellings width dropout image_size finetune folds equal_classes epochs batch_size optimizer lr momentum weight_decay schedule milestones lr_warmup clip cdr_rule cdr_ramp augment validation precision",
-    "auto": "",
+    "": "merge_spellings width dropout image_size finetune folds equal_classes epochs batch_size optimizer lr "
+    "momentum weight_decay schedule milestones lr_warmup clip cdr_rule cdr_ramp augment validation "
+    "precision",
+    "auto": "warmup memory anchors sharpness",
     "apl": "active_weight passive_weight log_zero",
     "cdr": "",
     "ce": "",
     "ciw": "divergence temperature warmup cooling",
     "co-teaching": "forget_ramp",
     "co-teaching+": "forget_ramp warmup",
-    "dividemix": "warmup entropy_bonus clean_threshold loss_momentum temperature mixup unlabelled_weight unlabelled_ramp prior_weight",
+    "dividemix": "warmup entropy_bonus clean_threshold loss_momentum temperature mixup unlabelled_weight "
+    "unlabelled_ramp prior_weight",
     "dmi": "warmup dmi_lr_scale dmi_batch_size ridge",
     "eg": "step_size retention warmup",
     "elr": "target_momentum regulariser_weight",
@@ -78,7 +81,9 @@ SETTINGS = {
     "gce": "exponent",
     "gss-db": "confidence renormalise predicted_weight random_weight warmup turn climb",
     "gss-sb": "confidence renormalise predicted_weight random_weight warmup",
-    "gss-ssl": "warmup entropy_bonus clean_threshold loss_momentum temperature mixup unlabelled_weight unlabelled_ramp prior_weight confidence renormalise predicted_weight random_weight unlabelled_predicted_weight unlabelled_random_weight direction_weight",
+    "gss-ssl": "warmup entropy_bonus clean_threshold loss_momentum temperature mixup unlabelled_weight "
+    "unlabelled_ramp prior_weight confidence renormalise predicted_weight random_weight "
+    "unlabelled_predicted_weight unlabelled_random_weight direction_weight",
     "joint": "relabelling warmup window prior_weight entropy_weight",
     "mentornet": "loss_quantile threshold_momentum warmup soften_at softness",
     "peer": "peer_weight warmup rise floor",
@@ -99,7 +104,7 @@ def test_names(module):
 
 @pytest.mark.parametrize("name", SIGNATURES)
 def test_arguments(name):
-    parameters = inspect.signature(attrgetter(name.removeprefix("steadfit."))(steadfit)).parameters.values()
+    parameters = inspect.signature(attrgetter(name)(steadfit)).parameters.values()
     positional, _, keywords = SIGNATURES[name].partition("*")
     assert [each.name for each in parameters if each.kind != each.KEYWORD_ONLY] == positional.split()
     assert {each.name for each in parameters if each.kind == each.KEYWORD_ONLY} == set(keywords.split())

@@ -4,6 +4,9 @@
 
 f and T are fitted together by maximum likelihood. What tells them apart is the rows of which the models are sure:
 however high a class's score, its share of the given labels levels off at T[i, i].
+
+People err more on doubtful rows, and towards the classes that those resemble. For them, row i of T is tilted for each
+x to T[i, j]·f_j(x)^pull, and normalised again.
 """
 
 import math
@@ -12,13 +15,19 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from steadfit.noise.anchors import surest_of_each_class
 from steadfit.noise.minimise import minimise
 from steadfit.noise.shortlist import Shortlist
 
+import os
 FIT_ROWS = 20_000
 MOST_CLASSES_WITH_PAIRS = 300  # beyond this, T is symmetric
 PAIR_SPREAD = 1.5  # prior deviation of log T[i, j] from symmetric noise
-SHARPNESS = 0.05
+# Weights of a penalty on f's entropy. Without it, a doubtful f explains any noise about as well as T does. The first
+# finds the right basin, and the second disturbs the calibration less.
+SHARPNESS = (0.05, 0.02)
+MOST_PULL = 0.3
+SUREST_SHARE = 0.25
 SKILL_THRESHOLD = 3.0  # standard errors
 
 
@@ -27,6 +36,7 @@ class NoiseModel:
     weights: Tensor  # M
     bias: Tensor  # K
     transition: Tensor  # K×K
+    pull: float = 0.0
     # The share of labels that say nothing beyond what the inputs do, because the labeller guessed; see `balance`.
     guessed: float = 0.0
 
@@ -34,63 +44,105 @@ class NoiseModel:
         """log f: what the inputs alone say about each candidate."""
         return (shortlist.scores @ self.weights + self.bias[shortlist.classes]).log_softmax(1)
 
-    def log_joint(self, shortlist: Shortlist) -> Tensor:
-        likelihood = self.transition[shortlist.classes, shortlist.labels[:, None]].log()
-        return self.log_prior(shortlist) + likelihood.masked_fill(shortlist.labels[:, None] < 0, 0)
-
     def posterior(self, shortlist: Shortlist) -> Tensor:
         """The probability that each candidate is the true class, given the inputs and the given label."""
-        return torch.lerp(self.log_joint(shortlist).softmax(1), self.log_prior(shortlist).exp(), self.guessed)
+        log_f = self.log_prior(shortlist)
+        likelihood = self.transition[shortlist.classes, shortlist.labels[:, None]].log()
+        if self.pull:
+            likelihood += _log_tilt(shortlist, self.pull * log_f, self.transition)
+        joint = log_f + likelihood.masked_fill(shortlist.labels[:, None] < 0, 0)
+        return torch.lerp(joint.softmax(1), log_f.exp(), self.guessed)
 
 
-def fit_noise_model(shortlist: Shortlist, noise_rate: float | None = None) -> NoiseModel:
-    """With `noise_rate`, the model is held to that share of wrong labels."""
+def fit_noise_model(shortlist: Shortlist, noise_rate: float | None = None, *, may_pull: bool = False) -> NoiseModel:
+    """With `noise_rate`, the model is held to that share of wrong labels. `may_pull` needs out-of-sample scores."""
     labelled = (shortlist.labels >= 0).nonzero()[:, 0]
     rows = shortlist[labelled[torch.randperm(len(labelled), generator=torch.Generator().manual_seed(0))[:FIT_ROWS]]]
-    classes, models = rows.num_classes, rows.scores.shape[2]
-    spread = rows.scores.std(1, correction=0).mean(0).clamp(min=1e-6)
+    fit = _Fit(rows)
+    if noise_rate is not None:
+        return fit.improved(SHARPNESS[0], rates=(noise_rate, noise_rate))
+    model = fit.improved(SHARPNESS[0])
+    if not may_pull or rows.num_classes > MOST_CLASSES_WITH_PAIRS:
+        return model
 
-    start = math.log(2 / models)
-    log_weights, bias = torch.full((models,), start), torch.zeros(classes)
-    log_odds = torch.tensor(math.log(4))  # of a label being right
-    pairs = torch.zeros((classes, classes) if classes <= MOST_CLASSES_WITH_PAIRS else (1, 1))
-    # Each pair's data is thin; scaling its parameter evens out the curvature, and L-BFGS needs far fewer steps.
-    pair_scale = math.sqrt(len(pairs))
+    # The likelihood barely tells a pull from clean labels on hard data. So there may be only as much as the evidence
+    # for it allows: that the surest rows are mislabelled less often than T says all rows are.
+    rate = float(1 - model.posterior(rows)[:, 0].mean())
+    shortfall = max(rate - _most_noise_among_surest(rows, model), 0.0)
+    pull = min(MOST_PULL, shortfall / max(rate, 1e-6))
+    if os.environ.get('V'): print(f'   rate0 {rate:.3f} shortfall {shortfall:.3f} pull {pull:.2f}')
+    return fit.improved(SHARPNESS[1], pull, rates=(0, rate + 2 * shortfall))
 
-    def log_transition(true: Tensor, given: Tensor) -> Tensor:
-        diagonal = log_odds + math.log(classes - 1)
-        if len(pairs) == 1:
+
+class _Fit:
+    def __init__(self, rows: Shortlist) -> None:
+        self.rows, classes, models = rows, rows.num_classes, rows.scores.shape[2]
+        self.spread = rows.scores.std(1, correction=0).mean(0).clamp(min=1e-6)
+        self.start = math.log(2 / models)
+        self.log_weights, self.bias = torch.full((models,), self.start), torch.zeros(classes)
+        self.log_odds = torch.tensor(math.log(4))  # of a label being right
+        self.pairs = torch.zeros((classes, classes) if classes <= MOST_CLASSES_WITH_PAIRS else (1, 1))
+        # Each pair's data is thin; scaling its parameter evens out the curvature, and L-BFGS needs far fewer steps.
+        self.pair_scale = math.sqrt(len(self.pairs))
+
+    def weights(self) -> Tensor:
+        return self.log_weights.clamp(max=6).exp() / self.spread
+
+    def log_transition(self, true: Tensor, given: Tensor) -> Tensor:
+        classes = self.rows.num_classes
+        diagonal = self.log_odds + math.log(classes - 1)
+        if len(self.pairs) == 1:
             return (true == given) * diagonal - torch.logaddexp(diagonal, torch.tensor(math.log(classes - 1)))
-        return (
-            (diagonal * torch.eye(classes) + pair_scale * pairs)
-            .log_softmax(1)
-            .flatten()
-            .gather(0, (true * classes + given).flatten())
-            .view(len(true), -1)
-        )
+        whole = (diagonal * torch.eye(classes) + self.pair_scale * self.pairs).log_softmax(1)
+        return _picked(whole.flatten(), true * classes + given)
 
-    def objective() -> Tensor:
-        logits = (rows.scores * (log_weights.clamp(max=6).exp() / spread)).sum(2) + bias.gather(
-            0, rows.classes.flatten()
-        ).view_as(rows.classes)
-        log_f = logits.log_softmax(1)
-        joint = log_f + log_transition(rows.classes, rows.labels[:, None])
-        prior = (
-            (pair_scale * pairs / PAIR_SPREAD).square().sum()
-            + bias.square().sum()
-            + ((log_weights - start) / 2).square().sum()
-            + (log_odds / 6) ** 2
-        )
-        loss = prior / 2 / len(rows) - joint.logsumexp(1).mean() - SHARPNESS * (log_f.exp() * log_f).sum(1).mean()
-        if noise_rate is not None:
-            loss = loss + 100 * (1 - joint.softmax(1)[:, 0].mean() - noise_rate) ** 2
-        return loss
+    def transition(self) -> Tensor:
+        every = torch.arange(self.rows.num_classes)
+        return self.log_transition(every[:, None], every[None, :]).exp()
 
-    minimise(objective, [log_weights, bias, log_odds, pairs])
-    with torch.no_grad():
-        every = torch.arange(classes)
-        transition = log_transition(every[:, None], every[None, :]).exp()
-        return NoiseModel(log_weights.clamp(max=6).exp() / spread, bias.detach(), transition.clamp_(min=1e-12))
+    def improved(self, sharpness: float, pull: float = 0.0, rates: tuple[float, float] | None = None) -> NoiseModel:
+        """`rates` bound the share of wrong labels."""
+        rows = self.rows
+
+        def objective() -> Tensor:
+            log_f = ((rows.scores * self.weights()).sum(2) + _picked(self.bias, rows.classes)).log_softmax(1)
+            joint = log_f + self.log_transition(rows.classes, rows.labels[:, None])
+            if pull:
+                joint = joint + _log_tilt(rows, pull * log_f, self.transition())
+            prior = (
+                (self.pair_scale * self.pairs / PAIR_SPREAD).square().sum()
+                + self.bias.square().sum()
+                + ((self.log_weights - self.start) / 2).square().sum()
+                + (self.log_odds / 6) ** 2
+            )
+            loss = prior / 2 / len(rows) - joint.logsumexp(1).mean() - sharpness * (log_f.exp() * log_f).sum(1).mean()
+            if rates:
+                rate = 1 - joint.softmax(1)[:, 0].mean()
+                loss = loss + 100 * (rate - rate.clamp(*rates)) ** 2
+            return loss
+
+        minimise(objective, [self.log_weights, self.bias, self.log_odds, self.pairs])
+        return NoiseModel(self.weights(), self.bias.clone(), self.transition().clamp_(min=1e-12), pull)
+
+
+def _picked(values: Tensor, index: Tensor) -> Tensor:
+    """`values[index]`, with a much faster backward pass."""
+    return values.gather(0, index.flatten()).view(index.shape)
+
+
+def _log_tilt(rows: Shortlist, log_tilts: Tensor, transition: Tensor) -> Tensor:
+    """What tilting adds to log T[candidate, given]. Classes that are no candidates count as the least likely one."""
+    tilts = log_tilts.clamp(min=-20).exp()
+    every = tilts.amin(1, keepdim=True).expand(-1, rows.num_classes).scatter(1, rows.classes, tilts)
+    return (tilts[:, :1] / (every @ transition.T).gather(1, rows.classes)).log()
+
+
+def _most_noise_among_surest(rows: Shortlist, model: NoiseModel) -> float:
+    """An upper confidence bound on the share of them whose given label is not the predicted one."""
+    confidence, best = model.log_prior(rows).max(1)
+    surest = surest_of_each_class(rows.classes.gather(1, best[:, None])[:, 0], confidence, SUREST_SHARE)
+    share = (float((best[surest] != 0).sum()) + 1) / (len(surest) + 2)
+    return share + 2 * math.sqrt(share * (1 - share) / len(surest))
 
 
 def has_skill(shortlist: Shortlist, model: NoiseModel) -> bool:
