@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -33,7 +35,7 @@ def test_recovers_the_transition_matrix(transition):
 
 def test_p_wrong_is_calibrated():
     shortlist, is_wrong = scored(TRANSITION, separation=2.0, rows=20_000)
-    p_wrong = 1 - fit_noise_model(shortlist).posterior(shortlist)[:, 0].numpy()
+    p_wrong = 1 - fit_noise_model(shortlist, may_pull=True).posterior(shortlist)[:, 0].numpy()
     for low, high in ((0, 0.2), (0.2, 0.5), (0.5, 0.8), (0.8, 1)):
         among = (low <= p_wrong) & (p_wrong <= high)
         assert is_wrong[among].mean() == pytest.approx(p_wrong[among].mean(), abs=0.1)
@@ -50,6 +52,28 @@ def test_skill(separation, expected):
     assert has_skill(shortlist, fit_noise_model(shortlist)) is expected
 
 
+def test_a_pull_tilts_mistakes_towards_the_likelier_class():
+    model = NoiseModel(torch.ones(1), torch.zeros(2), torch.tensor([[0.5, 0.5], [0.5, 0.5]]), pull=1.0)
+    shortlist = Shortlist.of(torch.tensor([[0.9, 0.1]]).log(), torch.tensor([1]))
+    torch.testing.assert_close(model.posterior(shortlist), torch.tensor([[0.1, 0.9]]))  # the label says nothing
+    model = replace(model, transition=torch.tensor([[0.8, 0.2], [0.2, 0.8]]))
+    joint = torch.tensor([[0.1 * 0.08 / 0.26, 0.9 * 0.02 / 0.74]])
+    torch.testing.assert_close(model.posterior(shortlist), joint / joint.sum())
+
+
+def chance(counts, lean=0.0):
+    """Labellers call a row class 0 whenever its score is within `lean` of the best."""
+    truth = np.repeat(np.arange(len(counts)), counts)
+    scores = np.random.default_rng(0).normal(3.5 * np.eye(len(counts))[truth])
+    given = np.where(scores[:, 0] + lean > scores.max(1), 0, truth)
+    return chance_of_equal_classes(Shortlist.of(torch.tensor(scores).float(), torch.tensor(given)))
+
+
 def test_equal_classes_are_inferred_from_the_counts():
-    assert chance_of_equal_classes(torch.tensor([90, 110, 100, 80, 120, 100, 95, 105, 70, 130])) > 0.99
-    assert chance_of_equal_classes(torch.tensor([900, 60, 30, 10])) < 0.01
+    assert chance([90, 110, 100, 80, 120, 100, 95, 105, 85, 115]) > 0.99
+    assert chance([900, 60, 30, 10]) < 0.01
+
+
+def test_a_lean_is_told_from_classes_that_are_unequal():
+    assert chance([1000, 1000, 1000], lean=2) > 0.9
+    assert chance([1300, 850, 850]) < 0.1

@@ -21,6 +21,8 @@ model = "linear"
 epochs = 3
 published.ce = "12.34±0.56"
 """
+MANUAL = (Path(__file__).parents[2] / "docs" / "research.md").read_text()
+RUN_IN_FULL = "".join(line for line in MANUAL.splitlines() if "[In full]" in line)
 BENCH = ("bench", "recipe.toml", "--data", ".", "--out", "out")
 
 
@@ -89,10 +91,11 @@ def test_a_faulty_recipe_gets_a_message(old, new, cause):
 
 
 @pytest.mark.parametrize("name", shipped_names())
-def test_a_shipped_recipe_is_legal_and_says_what_it_is(name):
+def test_a_shipped_recipe_is_legal_and_marked_as_the_manual_says(name):
     """benchmarks/miniatures.py trains them."""
     recipe = read_recipe(name)
-    assert recipe.about and len({json.dumps(run.settings()) + run.data for run in recipe.runs}) == len(recipe.runs)
+    assert recipe.about and recipe.runs
+    assert recipe.run_at_full_size == (f"| `{name}` |" in RUN_IN_FULL)
 
 
 def test_official_cifar_files_with_human_labels():

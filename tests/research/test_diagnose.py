@@ -27,9 +27,9 @@ def test_each_plot_is_drawn(folder, name):
     assert np.asarray(Image.open(folder / f"{name}.png")).std() > 5
 
 
-def test_cross_entropy_memorises_more_than_gradient_switching(folder):
-    last = pd.read_csv(folder / "memorisation.csv").groupby("method").last()["wrong_memorised"]
-    assert last["ce"] > 0.9 > last["gss-sb"]
+def test_cross_entropy_learns_the_true_classes_before_it_memorises(folder):
+    epochs = pd.read_csv(folder / "memorisation.csv").query("method == 'ce'")
+    assert epochs["wrong_corrected"].iloc[:3].max() > 0.5 and epochs["wrong_memorised"].iloc[-1] > 0.9
 
 
 def test_cross_entropys_gradient_weight_is_one_less_the_confidence(folder):

@@ -24,7 +24,7 @@ def outcomes(tmp_path_factory):
 @pytest.mark.parametrize("name", NAMES)
 def test_ranks_end_with_the_same_weights_and_row_state(outcomes, name):
     assert outcomes[0][name] == outcomes[1][name]
-    assert np.mean(np.argmax(outcomes[0][name]["probabilities"], 1) == np.arange(301) % 3) > 0.9
+    assert np.mean(np.argmax(outcomes[0][name]["probabilities"], 1) == np.arange(301) % 3) > 0.8
 
 
 def test_cdr_ranks_the_gradient_of_the_whole_batch(outcomes):

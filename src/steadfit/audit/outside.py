@@ -25,7 +25,7 @@ _PREFIX = re.compile(r"^(p|prob|proba|probability)[_ ]", re.IGNORECASE)
 
 
 def audit_outside(examples: Examples, classes: np.ndarray, shortlist: Shortlist) -> Audit:
-    model = fit_noise_model(shortlist)
+    model = fit_noise_model(shortlist, may_pull=True)
     found = audit(examples, classes, shortlist, model.posterior(shortlist), has_skill(shortlist, model), Checks())
     found.table["given"] = found.table["given"].where(shortlist.labels.numpy() >= 0, examples.labels)
     return found

@@ -19,7 +19,7 @@ from steadfit.data.folds import linked_groups
 from steadfit.data.keys import fingerprint, row_keys
 from steadfit.data.labels import encode_labels
 from steadfit.errors import InputError
-from steadfit.noise.balance import rebalanced
+from steadfit.noise.balance import chance_of_equal_classes, rebalanced
 from steadfit.noise.model import NoiseModel, fit_noise_model
 from steadfit.noise.shortlist import Shortlist
 from steadfit.training.engine import Site
@@ -69,10 +69,15 @@ class Job:
         vars(job)["inputs"] = self.inputs
         return job
 
-    def noise_model(self, shortlist: Shortlist) -> NoiseModel:
+    def equal_classes(self, shortlist: Shortlist) -> float:
+        """The chance that the true classes are equally common."""
+        stated = self.options.general.equal_classes
+        return chance_of_equal_classes(shortlist) if stated is None else float(stated)
+
+    def noise_model(self, shortlist: Shortlist, equal_classes: float, *, may_pull: bool = False) -> NoiseModel:
         if self.options.noise_rate is not None:
             return fit_noise_model(shortlist, self.options.noise_rate)
-        return rebalanced(fit_noise_model(shortlist), shortlist, self.options.general.equal_classes)
+        return rebalanced(fit_noise_model(shortlist, may_pull=may_pull), shortlist, equal_classes)
 
     def with_checked_classes(self, shortlist: Shortlist) -> Shortlist:
         return shortlist.including(torch.tensor(self.checks.positions), torch.tensor(self.checks.labels))

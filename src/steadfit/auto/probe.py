@@ -24,7 +24,8 @@ from steadfit.noise.shortlist import WIDTH, Shortlist, candidates
 CHUNK = 2048
 TUNING_ROWS, TUNING_CENTRES = 5000, 700
 BANDWIDTHS = (0.0, 1.0, 3.0)  # gamma times the mean squared distance between rows; 0 is a linear model
-JUDGED_ROWS = 10_000  # held-out rows that suffice to compare two penalties
+# Held-out rows that suffice to compare two penalties; and folds, where each fold's system is dear to solve.
+JUDGED_ROWS, JUDGED_FOLDS, DEAR_COLUMNS = 10_000, 3, 1200
 
 
 def tuned_ridge(matrix: Any, labels: np.ndarray, classes: int, folds: np.ndarray, centres: int, seed: int) -> "Ridge":
@@ -170,7 +171,7 @@ class Ridge:
     def _held_out_error(self, power: int) -> float:
         """For each row, less the error of predicting the class shares."""
         error, rows = 0.0, 0
-        for fold, own in enumerate(self.rows_by_fold):
+        for fold, own in enumerate(self.rows_by_fold[: JUDGED_FOLDS if len(self.mean) > DEAR_COLUMNS else None]):
             if rows < JUDGED_ROWS:
                 weights = self._weights(power, without=fold)
                 error += float((weights * (self.grams[fold] @ weights - 2 * self.moments[fold])).sum())

@@ -85,7 +85,7 @@ def train_single(
     shortlist = job.with_checked_classes(
         _without_memorisation(_evidence(job, model, trained), train_rows, validation_rows)
     )
-    noise_model = job.noise_model(shortlist)
+    noise_model = job.noise_model(shortlist, job.equal_classes(shortlist))
     judged = shortlist[torch.tensor(validation_rows)] if len(validation_rows) >= FEWEST_TO_JUDGE else shortlist
     return Outcome(
         model,

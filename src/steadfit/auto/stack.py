@@ -6,7 +6,7 @@ noise model weighs all their scores, for the audit and for the classifier alike.
 """
 
 import time
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -33,12 +33,23 @@ MOST_TREE_COLUMNS = 300
 FEW_CLASSES = 50  # trees and sparse solvers work class by class
 
 
+@dataclass(frozen=True)
+class _Regressed:
+    member: Member
+    shortlist: Shortlist
+    model: NoiseModel
+    penalty: float
+    # As the first round found them, which alone has seen nothing but the given labels.
+    informed: bool
+    equal_classes: float
+
+
 def train_stack(job: Job) -> Outcome:
-    ridge, shortlist, informed, penalty = job.site.ranks.once(lambda: _regressions(job))
+    first = job.site.ranks.once(lambda: _regressions(job))
+    ridge, shortlist, informed = first.member, first.shortlist, first.informed
     stack, settings = [ridge], {"centres": CENTRES[job.options.effort], "rounds": len(ridge.history)}
-    model = job.noise_model(shortlist)
     if informed and _has_more_members(job):
-        targets = Targets(shortlist.classes, job.posterior(shortlist, model))
+        targets = Targets(shortlist.classes, job.posterior(shortlist, first.model))
         folds = _folds(job, job.options.general.folds)
         if has_networks(job):
             stack.append(members.networks(job, folds, shortlist, targets))
@@ -46,11 +57,11 @@ def train_stack(job: Job) -> Outcome:
         if _has_trees(job):
             stack.append(members.trees(job, folds, shortlist, targets))
         if _has_sparse_ridge(job):
-            stack.append(members.sparse_ridge(job, folds, shortlist, targets, penalty))
+            stack.append(members.sparse_ridge(job, folds, shortlist, targets, first.penalty))
         for member in stack[1:]:
             shortlist = shortlist.with_model(member.scores)
-        model = job.noise_model(shortlist)
 
+    model = job.site.ranks.once(lambda: job.noise_model(shortlist, first.equal_classes, may_pull=informed))
     posterior = job.posterior(shortlist, model)
     weights, bias = _fitted_to(posterior, shortlist, model) if len(job.checks) else (model.weights, model.bias)
     shares = [float(w) / len(member.parts) for w, member in zip(weights, stack, strict=True) for _ in member.parts]
@@ -94,8 +105,7 @@ def _folds(job: Job, count: int) -> np.ndarray:
     return assign_folds(job.labels, job.groups, max(1, min(count, labelled_groups)), job.site.seed)
 
 
-def _regressions(job: Job) -> tuple[Member, Shortlist, bool, float]:
-    """The last round's model and scores, whether the first found anything to learn, and the ridge penalty."""
+def _regressions(job: Job) -> _Regressed:
     rounds, history = ROUNDS[job.options.effort], []
     with progress_bar("Cross-validating", rounds + 2) as show:
         started = time.perf_counter()
@@ -105,7 +115,9 @@ def _regressions(job: Job) -> tuple[Member, Shortlist, bool, float]:
         ridge = tuned_ridge(matrix, job.labels, len(job.classes), folds, centres, job.site.seed)
         for number in range(rounds):
             shortlist = job.with_checked_classes(ridge.shortlist())
-            model = job.noise_model(shortlist)
+            if number == 0:
+                equal_classes = job.equal_classes(shortlist)
+            model = job.noise_model(shortlist, equal_classes)
             history.append(_history_line(ridge, shortlist, model, time.perf_counter() - started))
             started = time.perf_counter()
             show(number + 3)
@@ -117,7 +129,7 @@ def _regressions(job: Job) -> tuple[Member, Shortlist, bool, float]:
     network, architecture = ridge.network()
     name = "kernel ridge" if architecture["family"] == "kernel" else "ridge"
     member = Member(name, [network], [architecture], shortlist.scores[:, :, 0], history)
-    return member, shortlist, informed, ridge.unit * 2.0**ridge.power
+    return _Regressed(member, shortlist, model, ridge.unit * 2.0**ridge.power, informed, equal_classes)
 
 
 def _history_line(ridge: Ridge, shortlist: Shortlist, model: NoiseModel, seconds: float) -> dict[str, Any]:

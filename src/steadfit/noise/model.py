@@ -19,7 +19,6 @@ from steadfit.noise.anchors import surest_of_each_class
 from steadfit.noise.minimise import minimise
 from steadfit.noise.shortlist import Shortlist
 
-import os
 FIT_ROWS = 20_000
 MOST_CLASSES_WITH_PAIRS = 300  # beyond this, T is symmetric
 PAIR_SPREAD = 1.5  # prior deviation of log T[i, j] from symmetric noise
@@ -70,7 +69,6 @@ def fit_noise_model(shortlist: Shortlist, noise_rate: float | None = None, *, ma
     rate = float(1 - model.posterior(rows)[:, 0].mean())
     shortfall = max(rate - _most_noise_among_surest(rows, model), 0.0)
     pull = min(MOST_PULL, shortfall / max(rate, 1e-6))
-    if os.environ.get('V'): print(f'   rate0 {rate:.3f} shortfall {shortfall:.3f} pull {pull:.2f}')
     return fit.improved(SHARPNESS[1], pull, rates=(0, rate + 2 * shortfall))
 
 
