@@ -106,6 +106,7 @@ class SemiSupervised(Switching, DivideMix):
     unlabelled_predicted_weight: float = setting(0.2, "λ1 of unlabelled rows")
     unlabelled_random_weight: float = setting(0.5, "λ2 of unlabelled rows")
     direction_weight: float = setting(0.5, "the drawn class's share of an unlabelled row's target", high=1)
+    unlabelled_weight: float | None = setting(1.0, "λ_u; the paper adds the two losses as they are")
 
     def begin_epoch(self) -> None:
         run = self.run
