@@ -83,7 +83,7 @@ class Job:
         return shortlist.including(torch.tensor(self.checks.positions), torch.tensor(self.checks.labels))
 
     def posterior(self, shortlist: Shortlist, model: NoiseModel) -> Tensor:
-        return corrected_posterior(shortlist, model, self.checks)
+        return corrected_posterior(shortlist, model, self.checks, self.inputs if self.plan.has_features else None)
 
 
 def prepare(examples: Examples, options: Options, site: Site, answers: pd.DataFrame | None = None) -> Job:

@@ -42,7 +42,7 @@ class OnlinePosterior(Method):
     warmup: float = setting(0.15, "share of the run on the given labels", high=1)
     memory: float = setting(0.5, "weight of a row's past predictions against its present one", high=1)
     anchors: float = setting(0.4, "share of each class's rows, the surest, on which T is counted", low=0.01, high=1)
-    sharpness: float = setting(1.6, "power on the network's probabilities; above 1, it resists memorising", low=0.1)
+    sharpness: float = setting(1.8, "power on the network's probabilities; above 1, it resists memorising", low=0.1)
 
     def setup(self) -> None:
         self.log_likelihood = self.run.buffer("log_likelihood", torch.zeros(self.num_classes, self.num_classes))

@@ -53,7 +53,7 @@ _BY_MODEL = {
     "lenet": Recipe(
         epochs=24, batch_size=32, lr=0.01, weight_decay=1e-3, schedule="steps", milestones=(10 / 24, 20 / 24)
     ),
-    "convnet": Recipe(epochs=16, optimizer="muon", lr=0.1, momentum=0.7, schedule="linear", augment="auto"),
+    "convnet": Recipe(epochs=10, optimizer="muon", lr=0.05, momentum=0.7, schedule="linear", augment="auto"),
     "pretrained": Recipe(
         epochs=3,
         batch_size=32,
@@ -67,7 +67,7 @@ _BY_MODEL = {
     ),
     "own": Recipe(lr=0.02),
 }
-_BY_OPTIMIZER = {"adamw": (1e-3, 0.05), "sgd": (0.03, 5e-4), "cdr": (0.03, 5e-4), "muon": (0.1, 5e-4)}
+_BY_OPTIMIZER = {"adamw": (1e-3, 0.05), "sgd": (0.03, 5e-4), "cdr": (0.03, 5e-4), "muon": (0.05, 5e-4)}
 MIN_STEPS_PER_EPOCH = 24
 
 
