@@ -1,4 +1,4 @@
-"""Every shipped recipe on a few made-up images, for one epoch. It shows that they run, and says nothing of accuracy."""
+"""Every shipped recipe for one epoch, on a few made-up images and from random weights. It shows only that they run."""
 
 import itertools
 import tempfile
@@ -51,7 +51,7 @@ def shrunk(run: Run) -> Run:
         settings["trials"] = 2
     if str(run.options.model).startswith("timm:"):
         settings["image_size"] = SMALLEST_FOR_TIMM
-    return replace(run, options=replace(run.options, epochs=1, settings=settings))
+    return replace(run, options=replace(run.options, epochs=1, pretrained=False, settings=settings))
 
 
 def miniature(name: str, device: str | None) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Runs each page's python blocks, and the steadfit commands in its sh blocks, on made-up files of the names they use."""
+"""Runs each page's python blocks, and the steadfit commands in its sh blocks, on made-up files."""
 
 import re
 import shlex

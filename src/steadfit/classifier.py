@@ -147,7 +147,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _adopt(self, fitted: Fitted, report: Exhibits | str, answers: pd.DataFrame | None) -> None:
         for name in ("feature_names_in_", "n_features_in_", "module_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self._fitted, self._report, self._answers = fitted, report, answers
         self.classes_, self.history_ = fitted.predictor.classes, fitted.history
         self.audit_, self.transition_ = fitted.audit.table.copy(), fitted.audit.transition
@@ -180,7 +180,9 @@ def load(path: str | os.PathLike[str], model: nn.Module | None = None) -> Classi
     run = Path(path)
     fitted, report = load_run(run, model), storage.stored(run, "report.html")
     options = fitted.facts["options"]
-    parameters = {name: options[name] for name in _SHARED_WITH_OPTIONS} | ({} if model is None else {"model": model})
+    parameters = {name: options[name] for name in _SHARED_WITH_OPTIONS}
+    if model is not None:
+        parameters["model"] = model
     classifier = Classifier(**parameters, settings=options["settings"] or None, random_state=options["seed"])
     classifier._adopt(fitted, report.read_text(encoding="utf-8") if report.exists() else "", stored_answers(run))
     return classifier

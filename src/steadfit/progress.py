@@ -35,7 +35,7 @@ def duration(seconds: float) -> str:
 
 
 @contextmanager
-def progress_bar(title: str, total: float, done: float = 0) -> Iterator[Callable[[float], None]]:
+def progress_bar(title: str, total: float, done: int = 0) -> Iterator[Callable[[float], None]]:
     """Yields a function that takes the amount done so far. A log file gets an occasional line instead of a bar."""
     if not log.isEnabledFor(logging.INFO):
         yield lambda _: None

@@ -9,7 +9,7 @@ import torch
 from scipy import sparse
 
 from steadfit.data.batches import Inputs
-from steadfit.data.examples import Column, Examples
+from steadfit.data.examples import Column, Examples, Kind
 from steadfit.data.ngrams import NgramFeatures
 from steadfit.data.pixels import PixelFormat, fitted_within, native_shape
 from steadfit.data.stores import Computed
@@ -18,7 +18,7 @@ from steadfit.models.encoding import Encoding
 from steadfit.models.pretrained import Backbone
 from steadfit.ranks import Ranks
 
-TABULAR = ("number", "category", "date", "vectors")
+TABULAR: tuple[Kind, ...] = ("number", "category", "date", "vectors")
 THUMBNAIL_SIDE = 16
 BLOCK_VARIANCE = 256.0  # of a whole row, shared equally among its blocks
 MOST_COPIED_BYTES = 2**29
@@ -50,7 +50,7 @@ class Block:
         return cls([column.name], backbone, backbone_format(column, backbone))
 
     def encoding(self, examples: Examples, device: torch.device) -> Encoding | None:
-        return self.backbone and Encoding(self.backbone, self._own(examples)[0], self.pixel_format, device)
+        return Encoding(self.backbone, self._own(examples)[0], self.pixel_format, device) if self.backbone else None
 
     def _own(self, examples: Examples) -> list[Column]:
         by_name = {column.name: column for column in examples.inputs}
@@ -66,10 +66,12 @@ class Block:
             thumbnails = [pixels.take(rows).flatten(1) for rows in torch.arange(len(pixels)).split(1024)]
             columns = [Column("x", "vectors", torch.cat(thumbnails).numpy())]
         elif columns[0].kind == "text":
-            self.scaler = self.scaler or NgramFeatures.fit(columns[0].values)
+            if not isinstance(self.scaler, NgramFeatures):
+                self.scaler = NgramFeatures.fit(columns[0].values)
             return self.scaler.transform(columns[0].values)
-        scaler = self.scaler = self.scaler or TableFeatures.fit(columns)
-        first = columns[0]
+        if not isinstance(self.scaler, TableFeatures):
+            self.scaler = TableFeatures.fit(columns)
+        scaler, first = self.scaler, columns[0]
         if len(columns) == 1 and isinstance(first.values, np.ndarray) and 4 * first.values.size > MOST_COPIED_BYTES:
 
             def compute(rows: np.ndarray) -> np.ndarray:
@@ -107,7 +109,7 @@ class Features:
         )
 
     def state(self) -> tuple[dict[str, Any], Arrays]:
-        blocks, arrays = [], {}
+        blocks, arrays = [], Arrays()
         for position, block in enumerate(self.blocks):
             assert block.scaler is not None
             config, own_arrays = block.scaler.state()

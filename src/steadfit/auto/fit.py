@@ -101,7 +101,7 @@ def _train_named(job: Job, observer: Observer | None) -> Outcome:
         first = train_single(job, noise_rate, job.labels, "audit")
         likeliest = first.shortlist.classes.gather(1, first.posterior.argmax(1, keepdim=True))[:, 0].numpy()
         labels = np.where(job.fixed_labels >= 0, likeliest, -1)
-        still_wrong = float(1 - first.posterior.max(1).values[labels >= 0].mean())
+        still_wrong = float(1 - first.posterior.max(1).values.numpy()[labels >= 0].mean())
         second = train_single(job, min(still_wrong, HIGHEST_RATE), labels, "training", observer)
         outcome = replace(second, shortlist=first.shortlist, posterior=first.posterior, informed=first.informed)
     return replace(outcome, settings=outcome.settings | ({"noise_rate": noise_rate} if _needs_noise_rate(job) else {}))
@@ -121,6 +121,6 @@ def _noise_rate_for_method(job: Job) -> float:
         options=options, plan=replace(job.plan, model="convnet") if "resnet" in job.plan.model else job.plan
     )
     outcome = train_stack(pilot) if job.plan.has_features else train_single(pilot, 0.0, job.labels, "estimating")
-    rate = float(1 - outcome.posterior[job.labels >= 0, 0].mean()) if outcome.informed else 0.0
+    rate = float(1 - outcome.posterior.numpy()[job.labels >= 0, 0].mean()) if outcome.informed else 0.0
     log.info(f"No noise rate was given; the method uses the estimate {rate:.1%}.")
     return min(rate, HIGHEST_RATE)

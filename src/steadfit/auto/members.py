@@ -1,6 +1,7 @@
 """The cross-validated networks and trees that `auto` stacks on the ridge regression."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -45,7 +46,7 @@ class Member:
     """One kind of model. Its logits are the mean of its parts'."""
 
     name: str
-    parts: list[nn.Module]
+    parts: Sequence[nn.Module]
     architectures: list[Architecture]
     scores: Tensor  # of the shortlisted classes, from a part that was not trained on the row
     history: list[dict[str, Any]] = field(default_factory=list)
@@ -55,7 +56,7 @@ def head_recipe(job: Job) -> Recipe:
     recipe, effort, rows = recipe_for(job), job.options.effort, int((job.labels >= 0).sum())
     batch_size = int(np.clip(rows // 24, 32, 256))
     epochs = int(np.clip(STEPS[effort] // math.ceil(rows / batch_size), *EPOCHS[effort]))
-    own = {"batch_size": batch_size, "epochs": epochs, "validation": 0.0}
+    own: dict[str, Any] = {"batch_size": batch_size, "epochs": epochs, "validation": 0.0}
     if recipe.optimizer == "sgd" and "optimizer" not in job.options.recipe_changes():
         own |= {"optimizer": "adamw", "lr": 3e-3, "weight_decay": 0.1}
     return replace(recipe, **own | job.options.recipe_changes() | {"augment": "none"})
@@ -95,8 +96,7 @@ def trees(job: Job, folds: np.ndarray, shortlist: Shortlist, targets: Targets) -
         return Forest.from_scikit_learn(grower)
 
     forests = job.site.ranks.once(lambda: [grown(fold) for fold in range(folds.max() + 1)])
-    parts: list[nn.Module] = list(forests)
-    return Member("trees", parts, [f.architecture for f in forests], _out_of_fold(job, parts, folds, shortlist))
+    return Member("trees", forests, [f.architecture for f in forests], _out_of_fold(job, forests, folds, shortlist))
 
 
 def sparse_ridge(job: Job, folds: np.ndarray, shortlist: Shortlist, targets: Targets, penalty: float) -> Member:
@@ -117,10 +117,10 @@ def sparse_ridge(job: Job, folds: np.ndarray, shortlist: Shortlist, targets: Tar
     scores = torch.empty(shortlist.classes.shape)
     for fold, own in enumerate(logits):
         scores[folds == fold] = own.gather(1, shortlist.classes[folds == fold])
-    return Member("sparse ridge", list(parts), [architecture] * len(parts), scores)
+    return Member("sparse ridge", parts, [architecture] * len(parts), scores)
 
 
-def _out_of_fold(job: Job, parts: list[nn.Module], folds: np.ndarray, shortlist: Shortlist) -> Tensor:
+def _out_of_fold(job: Job, parts: Sequence[nn.Module], folds: np.ndarray, shortlist: Shortlist) -> Tensor:
     ranks, scores = job.site.ranks, torch.empty(shortlist.classes.shape)
     inputs = job.inputs.to(ranks.device)
 

@@ -50,7 +50,7 @@ class Options:
         vars(self).update(settings_for(Options, checked))
         if not isinstance(self.model, str | nn.Module):
             raise InputError(f"model must be a name or a torch.nn.Module, not {type(self.model).__name__}.")
-        owners = (General, Recipe, self.method_class)
+        owners: tuple[type, ...] = (General, Recipe, self.method_class)
         known = [each.name for owner in owners for each in dataclasses.fields(owner)]
         for name in self.settings.keys() - known:
             close = difflib.get_close_matches(name, known, 1)

@@ -41,7 +41,7 @@ class Predictor:
         """In one precision and layout, so that it predicts the same whether it was just trained or loaded."""
         for member in self.model.members:
             if isinstance(member, Network):
-                member.placed_on(device).bfloat16 = False
+                member.placed_on(device).uses_bfloat16 = False
         return self.model.to(device)
 
     def _scan(self, examples: Examples, ranks: Ranks, reduce: Callable[[Tensor], Tensor]) -> Tensor:

@@ -22,7 +22,7 @@ def methods(as_json: flags.Json = False) -> None:
             "needs_noise_rate": method.needs_noise_rate,
             "settings": describe_settings(method),
         }
-        for name, method in [("auto", OnlinePosterior), *sorted(METHODS.items())]
+        for name, method in ({"auto": OnlinePosterior} | dict(sorted(METHODS.items()))).items()
     ]
     if as_json:
         print(json.dumps(entries, indent=2))

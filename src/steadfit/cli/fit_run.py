@@ -89,7 +89,7 @@ class FitRun:
     def claim(self, held: ExitStack, checkpoints: Checkpoints, resume: bool, overwrite: bool) -> bool:
         """Whether there is work to do."""
         run = self.run
-        storage.protect_inputs(run, self.job.examples.source, self.test and self.test.source)
+        storage.protect_inputs(run, self.job.examples.source, self.test.source if self.test else None)
         held.enter_context(storage.claimed(run))
         if storage.checkpoint_files(run):
             if not resume and not overwrite:

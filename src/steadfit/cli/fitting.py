@@ -67,7 +67,7 @@ def fit(
         examples = read_data(data, flags.columns_of(label, text, image, id_, group, ignore, encoding, keep))
         answers = as_answers(checked) if checked else None
         job = prepare(examples, options, Site(ranks, seed), answers)
-        tested = test and read_test(test, encoding, examples)
+        tested = read_test(test, encoding, examples) if test else None
         if dry_run:
             print_plan(job)
             return

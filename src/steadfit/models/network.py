@@ -13,14 +13,14 @@ class Network(nn.Module):
     body: nn.Module
     head: nn.Linear
     gains_from_bfloat16 = False  # small layers lose more to the casts than they gain
-    bfloat16 = False
+    uses_bfloat16 = False
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.outputs(inputs)[1]
 
     def outputs(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Features and logits."""
-        if self.bfloat16:
+        if self.uses_bfloat16:
             with torch.autocast(inputs.device.type, torch.bfloat16):
                 features = self.body(inputs).float()
         else:

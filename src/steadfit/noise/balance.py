@@ -71,7 +71,7 @@ def _skew(shares: Tensor, rows: int) -> float:
 
 
 def _drift_towards_equal(rows: Shortlist) -> float:
-    """Fit Gaussian clusters to the scores, starting from the labels. At 0 they keep their sizes, at 1 they are equal."""
+    """Fit Gaussian clusters to the scores, from the labels on. At 0 they keep their sizes, at 1 they are equal."""
     from sklearn.mixture import GaussianMixture
 
     scores = rows.scores[:, :, 0] - rows.scores[:, :, 0].mean(1, keepdim=True)

@@ -61,7 +61,7 @@ class FusedStep:
             return _tally(self.table, part, self.threads, np.float32(low), np.float32(high))
 
         counts, inside = zip(*self._on_threads(work), strict=True)
-        above_high, from_high, from_low = sum(counts).tolist()
+        above_high, from_high, from_low = np.sum(counts, axis=0).tolist()
         return Tally(above_high, from_high, np.concatenate(inside), from_low)
 
     def update(self, threshold: float, scale: float) -> None:

@@ -18,7 +18,8 @@ KEPT_COORDINATES = 2048  # of a and d, for each row and epoch
 def probed_layer(network: Network) -> nn.Conv2d | nn.Linear:
     modules = list(network.body.modules())
     convolutions = [module for module in modules if isinstance(module, nn.Conv2d)]
-    return (convolutions or [module for module in modules if isinstance(module, nn.Linear)] or [network.head])[-1]
+    linears = [module for module in modules if isinstance(module, nn.Linear)]
+    return convolutions[-1] if convolutions else (linears or [network.head])[-1]
 
 
 def features_and_directions(network: Network, x: Tensor, *class_weights: Tensor) -> tuple[Tensor, list[Tensor]]:

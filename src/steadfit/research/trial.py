@@ -27,10 +27,12 @@ def run_trial(
     prepared = {
         name: (
             job.plan.representation.inputs(test, ranks).to(ranks.device),
-            torch.tensor(match_labels(test.labels, job.classes)[0]),
+            torch.tensor(match_labels(np.asarray(test.labels), job.classes)[0]),
         )
         for name, test in tests.items()
     }
+
+    started, resumed = time.perf_counter(), time.process_time()
 
     def test_accuracies(run: Context) -> dict[str, float]:
         nonlocal resumed
@@ -44,7 +46,6 @@ def run_trial(
         resumed = time.process_time()
         return measured
 
-    started, resumed = time.perf_counter(), time.process_time()
     fitted = fit(job, test_accuracies)
     history = fitted.history
     result: dict[str, Any] = {"seconds": time.perf_counter() - started, "cpu_seconds": time.process_time() - resumed}

@@ -1,6 +1,7 @@
 """The optimizer that a recipe asks for, and its schedule."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import nn
@@ -28,7 +29,7 @@ def new_optimizer(recipe: Recipe, parameters: Sequence[nn.Parameter], noise_rate
         from steadfit.optim.muon import Muon
 
         others = {"filters": False, "momentum": 0.85, "weight_decay": recipe.weight_decay}
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [p for p in parameters if p.ndim == 4]},
             {"params": [p for p in parameters if p.ndim != 4], **others},
         ]
