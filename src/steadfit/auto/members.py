@@ -59,7 +59,7 @@ def head_recipe(job: Job) -> Recipe:
     own: dict[str, Any] = {"batch_size": batch_size, "epochs": epochs, "validation": 0.0}
     if recipe.optimizer == "sgd" and "optimizer" not in job.options.recipe_changes():
         own |= {"optimizer": "adamw", "lr": 3e-3, "weight_decay": 0.1}
-    return replace(recipe, **own | job.options.recipe_changes() | {"augment": "none"})
+    return replace(replace(recipe, **own | job.options.recipe_changes()), augment="none")
 
 
 def networks(job: Job, folds: np.ndarray, shortlist: Shortlist, targets: Targets) -> Member:

@@ -35,7 +35,7 @@ class OwnModule(Network):
         return logits.float()
 
     def forward(self, inputs: Tensor) -> Tensor:
-        with torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.bfloat16):
+        with torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.uses_bfloat16):
             return self._logits(inputs)
 
     def outputs(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
