@@ -145,8 +145,8 @@ def test_learns_augmented_images(name):
 
 @every_method
 def test_keeps_the_rarer_of_two_classes(name):
-    # With no noise rate to bound them, these two set aside the rows with a large loss, which a rare class has.
-    least = 0.5 if name in ("ciw", "s2e") else 0.8
+    # With no noise rate to bound it, s2e sets aside the rows with a large loss, which a rare class has.
+    least = 0.5 if name == "s2e" else 0.8
     assert IMBALANCED.recall(IMBALANCED.train(method(name))).min() >= least
 
 

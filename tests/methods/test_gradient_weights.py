@@ -24,7 +24,7 @@ def check(gradient, expected):
         ("gce", {}, P_Y**0.7 / ROWS),
         ("sl", {"ce_weight": 0.1, "reverse_weight": 2, "log_zero": -4}, (0.1 + 2 * 4 * P_Y) / ROWS),
         ("eg", {"step_size": 0.1, "retention": 0.9}, F.normalize(P_Y**0.09, p=1, dim=0)),
-        ("ciw", {}, F.normalize((0.9 * LOSS + 0.1) ** (-1 / 0.9), p=1, dim=0)),
+        ("ciw", {"divergence": 0.1}, F.normalize((0.9 * LOSS + 0.1) ** (-1 / 0.9), p=1, dim=0)),
     ],
 )
 def test_a_multiple_of_cross_entropys_gradient(frozen, name, settings, weight):

@@ -109,7 +109,7 @@ def test_eg(frozen):
 
 def test_ciw(frozen):
     assert instance_weights(LOSSES, 0.1, 0.1).tolist() == close([0.722335, 0.221738, 0.055928])
-    assert frozen("ciw", with_losses(LOSSES), [0, 0, 0]).values() == close({"loss": 0.294958})
+    assert frozen("ciw", with_losses(LOSSES), [0, 0, 0], divergence=0.1).values() == close({"loss": 0.294958})
     kl = frozen("ciw", with_losses(LOSSES), [0, 0, 0], divergence=1, temperature=1)
     assert kl.values() == close({"loss": 0.403485})
 

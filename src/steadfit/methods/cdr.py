@@ -10,4 +10,5 @@ from steadfit.methods.registry import register
 class RobustEarlyLearning(CrossEntropy):
     """Only the critical weights follow the gradient; stopped early."""
 
+    needs_noise_rate = True
     recipe = MappingProxyType({"optimizer": "cdr"})

@@ -84,7 +84,8 @@ def load_run(run: Path, module: nn.Module | None = None) -> Fitted:
 
 def load_facts(run: Path) -> dict[str, Any]:
     description = _description(run)
-    return {name: description[name] for name in _FACTS if name in description}
+    with _undamaged(run, "run.json"):
+        return {name: description[name] for name in _FACTS if name in description or name != "test"}
 
 
 def load_findings(run: Path) -> Findings:
