@@ -18,7 +18,6 @@ from steadfit.auto.fit import Fitted, fit_plainly
 from steadfit.data.batches import Inputs
 from steadfit.data.folds import assign_folds
 from steadfit.data.labels import match_labels
-from steadfit.research.datasets import taken
 
 NETWORK_FOLDS = 3
 
@@ -70,7 +69,7 @@ def cleanlab_network(trial: Trial) -> dict[str, Any]:
     folds = assign_folds(job.labels, job.groups, NETWORK_FOLDS, job.site.seed)
     probabilities = np.empty((len(folds), len(job.classes)))
     for fold in range(NETWORK_FOLDS):
-        held = taken(job.examples, np.flatnonzero(folds == fold))
+        held = job.examples.taken(np.flatnonzero(folds == fold))
         probabilities[folds == fold] = _trained(trial, folds != fold).predictor.probabilities(held, job.site.ranks)
     is_issue = find_label_issues(job.labels, probabilities, n_jobs=1)
     quality = probabilities[np.arange(len(folds)), job.labels]

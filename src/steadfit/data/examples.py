@@ -1,8 +1,8 @@
 """The one form that every reader returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -80,3 +80,13 @@ class Examples:
 
     def of_kind(self, *kinds: Kind) -> list[Column]:
         return [column for column in self.inputs if column.kind in kinds]
+
+    def taken(self, positions: np.ndarray | slice) -> Self:
+        return replace(
+            self,
+            inputs=tuple(replace(column, values=column.values[positions]) for column in self.inputs),
+            labels=None if self.labels is None else self.labels[positions],
+            rows=self.rows[positions],
+            ids=self.ids[positions],
+            groups=None if self.groups is None else self.groups[positions],
+        )

@@ -25,13 +25,5 @@ def without_unreadable_images(examples: Examples) -> Examples:
             "Check the files; paths in a table start from the table's folder."
         )
     warn(f"Skipped {counted(len(faults), 'unreadable image')}: {named}{'; …' if len(faults) > 5 else '.'}")
-    kept = np.delete(np.arange(len(examples)), list(faults))
-    return replace(
-        examples,
-        inputs=tuple(replace(column, values=column.values[kept]) for column in examples.inputs),
-        labels=None if examples.labels is None else examples.labels[kept],
-        rows=examples.rows[kept],
-        ids=examples.ids[kept],
-        groups=None if examples.groups is None else examples.groups[kept],
-        skipped=tuple(Skipped(int(examples.rows[i]), str(examples.ids[i]), faults[i][1]) for i in sorted(faults)),
-    )
+    skipped = tuple(Skipped(int(examples.rows[i]), str(examples.ids[i]), faults[i][1]) for i in sorted(faults))
+    return replace(examples.taken(np.delete(np.arange(len(examples)), list(faults))), skipped=skipped)

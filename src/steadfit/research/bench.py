@@ -21,7 +21,7 @@ from steadfit.models.pretrained import Backbone, is_backbone
 from steadfit.progress import duration, log
 from steadfit.ranks import Ranks
 from steadfit.research import workers
-from steadfit.research.datasets import DataSet, Source, locate, sample_rows, taken
+from steadfit.research.datasets import DataSet, Source, locate, sample_rows
 from steadfit.research.recipe import Recipe, Run
 from steadfit.research.spoiling import class_map
 from steadfit.research.summary import write_summary
@@ -125,8 +125,8 @@ def _data_for(run: Run, source: Source) -> DataSet:
         truth = train.labels if truth is None else truth
         train = replace(train, labels=object_array([*classes.tolist(), None])[spoiled])
     rows = sample_rows(len(train), run.rows)
-    tests = {name: taken(test, sample_rows(len(test), run.rows)) for name, test in data.tests.items()}
-    return DataSet(taken(train, rows), None if truth is None else truth[rows], tests)
+    tests = {name: test.taken(sample_rows(len(test), run.rows)) for name, test in data.tests.items()}
+    return DataSet(train.taken(rows), None if truth is None else truth[rows], tests)
 
 
 def _perform(order: _Order) -> tuple[str, str]:

@@ -1,7 +1,7 @@
 """Finding and reading the data sets that recipes name."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -109,14 +109,3 @@ def _examples(x: np.ndarray, y: np.ndarray) -> Examples:
 def sample_rows(count: int, most: int | None) -> np.ndarray | slice:
     """The same rows for every run."""
     return slice(None) if most is None else np.sort(np.random.default_rng(0).permutation(count)[:most])
-
-
-def taken(examples: Examples, rows: np.ndarray | slice) -> Examples:
-    return replace(
-        examples,
-        inputs=tuple(replace(column, values=column.values[rows]) for column in examples.inputs),
-        labels=None if examples.labels is None else examples.labels[rows],
-        rows=examples.rows[rows],
-        ids=examples.ids[rows],
-        groups=None if examples.groups is None else examples.groups[rows],
-    )
