@@ -77,3 +77,25 @@ def test_equal_classes_are_inferred_from_the_counts():
 def test_a_lean_is_told_from_classes_that_are_unequal():
     assert chance([1000, 1000, 1000], lean=2) > 0.9
     assert chance([1300, 850, 850]) < 0.1
+
+
+def scored_among(classes, separation, rows=4000):
+    """More classes than a shortlist holds, with a fifth of the labels drawn anew."""
+    random = np.random.default_rng(0)
+    truth = random.integers(classes, size=rows)
+    given = np.where(random.random(rows) < 0.2, random.integers(classes, size=rows), truth)
+    scores = separation * np.eye(classes)[truth] + random.normal(size=(rows, classes))
+    return Shortlist.of(torch.tensor(scores).float(), torch.tensor(given))
+
+
+@pytest.mark.parametrize(("classes", "separation"), [(60, 3.5), (2000, 5.0)])
+def test_the_rate_is_found_among_many_classes(classes, separation):
+    shortlist = scored_among(classes, separation)
+    assert 1 - fit_noise_model(shortlist).posterior(shortlist)[:, 0].mean() == pytest.approx(0.2, abs=0.03)
+
+
+@pytest.mark.parametrize(("separation", "expected"), [(0.0, False), (1.0, True)])
+@pytest.mark.parametrize("classes", [60, 500])
+def test_skill_among_many_classes(classes, separation, expected):
+    shortlist = scored_among(classes, separation)
+    assert has_skill(shortlist, fit_noise_model(shortlist)) is expected

@@ -13,6 +13,7 @@ import math
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from steadfit.noise.anchors import surest_of_each_class
@@ -98,6 +99,16 @@ class _Fit:
         every = torch.arange(self.rows.num_classes)
         return self.log_transition(every[:, None], every[None, :]).exp()
 
+    def with_other_classes(self, joint: Tensor, log_f: Tensor) -> Tensor:
+        """Adds a column for the classes that are no candidates, each as likely as the least likely rival.
+
+        Without them, a wrong label would seem plausible merely because it is always among the few candidates.
+        """
+        classes = self.rows.num_classes
+        others = log_f[:, 1:].amin(1, keepdim=True) + math.log(classes - log_f.shape[1])
+        mistaken = F.logsigmoid(-self.log_odds) - math.log(classes - 1)
+        return torch.cat([joint, others + mistaken], 1) - F.softplus(others)
+
     def improved(self, sharpness: float, pull: float = 0.0, rates: tuple[float, float] | None = None) -> NoiseModel:
         """`rates` bound the share of wrong labels."""
         rows = self.rows
@@ -107,6 +118,8 @@ class _Fit:
             joint = log_f + self.log_transition(rows.classes, rows.labels[:, None])
             if pull:
                 joint = joint + _log_tilt(rows, pull * log_f, self.transition())
+            if rows.classes.shape[1] < rows.num_classes:
+                joint = self.with_other_classes(joint, log_f)
             prior = (
                 (self.pair_scale * self.pairs / PAIR_SPREAD).square().sum()
                 + self.bias.square().sum()
@@ -147,6 +160,8 @@ def has_skill(shortlist: Shortlist, model: NoiseModel) -> bool:
     """Whether the models agree with the given labels more often than they would with shuffled ones."""
     rows = shortlist[shortlist.labels >= 0]
     prior = model.log_prior(rows).exp()
+    if prior.shape[1] < rows.num_classes:  # the given label always has some probability, merely by being a candidate
+        prior = F.one_hot(prior.argmax(1), prior.shape[1]).float()
     label_shares = torch.bincount(rows.labels, minlength=rows.num_classes) / len(rows)
     centred = prior - (rows.per_class(prior) / len(rows))[rows.classes]
     gain = centred[:, 0] - (centred * label_shares[rows.classes]).sum(1)
