@@ -48,6 +48,20 @@ def test_a_rare_class_is_not_taken_for_noise():
     assert np.mean(model.predict(x[truth == 2]) == 2) >= 0.8
 
 
+@pytest.mark.filterwarnings("ignore:Only one or two rows")
+def test_more_classes_than_a_shortlist_holds():
+    random, shares = np.random.default_rng(0), np.linspace(1, 0.1, 400)
+    truth = random.choice(400, 6000, p=shares / shares.sum())
+    x = random.normal(random.normal(size=(400, 24))[truth])
+    (x, x_test), (truth, y_test) = np.split(x, [5000]), np.split(truth, [5000])
+    labels = noise.symmetric(truth, 0.2)
+    model = Classifier(effort="quick").fit(x, labels)
+    assert f1_score(labels != truth, model.audit_["flagged"]) > 0.75
+    assert model.noise_rate_ == pytest.approx(0.2, abs=0.05)
+    with_checks = Classifier(effort="quick").fit(x, labels, checked=dict(enumerate(truth[:250])))
+    assert min(model.score(x_test, y_test), with_checks.score(x_test, y_test)) > 0.55
+
+
 def test_labels_that_the_inputs_cannot_explain_are_not_flagged():
     model = Classifier().fit(*blobs([150, 150], separation=0))
     assert not model.audit_["flagged"].any() and np.isnan(model.noise_rate_)

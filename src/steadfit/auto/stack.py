@@ -149,5 +149,6 @@ def _fitted_to(posterior: Tensor, shortlist: Shortlist, start: NoiseModel) -> tu
         prior = log_factors.square().sum() + bias.square().sum()
         return (prior / 2 - (targets * logits.log_softmax(1)).sum()) / len(rows)
 
-    minimise(objective, [log_factors, bias])
+    # A class that is seldom a candidate could take any bias here, and would then win rows where it is none.
+    minimise(objective, [log_factors] if rows.is_partial else [log_factors, bias])
     return start.weights * log_factors.exp(), bias

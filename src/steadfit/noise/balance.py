@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.distributions import Dirichlet
 
 from steadfit.noise.model import FIT_ROWS, NoiseModel
-from steadfit.noise.shortlist import WIDTH, Shortlist
+from steadfit.noise.shortlist import Shortlist
 
 # Dirichlet concentrations of the label shares: equal classes seen through leaning labellers, and classes as they come.
 DESIGNED, NATURAL = 15.0, 1.5
@@ -37,7 +37,7 @@ def chance_of_equal_classes(shortlist: Shortlist) -> float:
         Dirichlet(torch.full_like(shares, c), validate_args=False).log_prob(shares) for c in (DESIGNED, NATURAL)
     )
     log_odds = designed - natural + math.log(PRIOR_ODDS)
-    if rows.num_classes <= WIDTH and counts.min() > 0 and _skew(counts / len(rows), len(rows)) > 0:
+    if not rows.is_partial and counts.min() > 0 and _skew(counts / len(rows), len(rows)) > 0:
         evidence = LOG_ODDS_PER_DRIFT * (_drift_towards_equal(rows) - NEUTRAL_DRIFT)
         log_odds += min(max(evidence, -MOST_LOG_ODDS), MOST_LOG_ODDS if log_odds > 0 else -log_odds.item() / 2)
     return float(log_odds.sigmoid())
@@ -48,6 +48,9 @@ def rebalanced(model: NoiseModel, shortlist: Shortlist, equal_classes: float) ->
     if equal_classes < 0.01:
         return model
     rows = shortlist[shortlist.labels >= 0]
+    if rows.is_partial:  # the candidates do not show a class's share
+        log_counts = (torch.bincount(rows.labels, minlength=rows.num_classes) + 1).log()
+        return replace(model, bias=model.bias - equal_classes * (log_counts - log_counts.mean()))
 
     def shares() -> Tensor:
         return rows.per_class(model.log_prior(rows).exp()).clamp(min=1e-6) / len(rows)

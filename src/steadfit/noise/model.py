@@ -100,12 +100,14 @@ class _Fit:
         return self.log_transition(every[:, None], every[None, :]).exp()
 
     def with_other_classes(self, joint: Tensor, log_f: Tensor) -> Tensor:
-        """Adds a column for the classes that are no candidates, each as likely as the least likely rival.
+        """Adds a column for the classes that are no candidates, each with the weakest rival's score and its own bias.
 
-        Without them, a wrong label would seem plausible merely because it is always among the few candidates.
+        Without them, a wrong label would seem plausible merely because it is always among the few candidates, and a
+        large bias would cost nothing for a class that is seldom a rival.
         """
         classes = self.rows.num_classes
-        others = log_f[:, 1:].amin(1, keepdim=True) + math.log(classes - log_f.shape[1])
+        weakest = (log_f - _picked(self.bias, self.rows.classes))[:, 1:].amin(1, keepdim=True)
+        others = weakest + self.bias.logsumexp(0) + math.log(1 - log_f.shape[1] / classes)
         mistaken = F.logsigmoid(-self.log_odds) - math.log(classes - 1)
         return torch.cat([joint, others + mistaken], 1) - F.softplus(others)
 
@@ -118,7 +120,7 @@ class _Fit:
             joint = log_f + self.log_transition(rows.classes, rows.labels[:, None])
             if pull:
                 joint = joint + _log_tilt(rows, pull * log_f, self.transition())
-            if rows.classes.shape[1] < rows.num_classes:
+            if rows.is_partial:
                 joint = self.with_other_classes(joint, log_f)
             prior = (
                 (self.pair_scale * self.pairs / PAIR_SPREAD).square().sum()
@@ -160,7 +162,7 @@ def has_skill(shortlist: Shortlist, model: NoiseModel) -> bool:
     """Whether the models agree with the given labels more often than they would with shuffled ones."""
     rows = shortlist[shortlist.labels >= 0]
     prior = model.log_prior(rows).exp()
-    if prior.shape[1] < rows.num_classes:  # the given label always has some probability, merely by being a candidate
+    if rows.is_partial:
         prior = F.one_hot(prior.argmax(1), prior.shape[1]).float()
     label_shares = torch.bincount(rows.labels, minlength=rows.num_classes) / len(rows)
     centred = prior - (rows.per_class(prior) / len(rows))[rows.classes]

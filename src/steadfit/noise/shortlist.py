@@ -29,6 +29,11 @@ class Shortlist:
     def __getitem__(self, rows: Tensor) -> Self:
         return replace(self, labels=self.labels[rows], classes=self.classes[rows], scores=self.scores[rows])
 
+    @property
+    def is_partial(self) -> bool:
+        """Whether some classes are no candidates. The given label is then favoured merely by always being one."""
+        return self.classes.shape[1] < self.num_classes
+
     def with_model(self, scores: Tensor) -> Self:
         return replace(self, scores=torch.cat([self.scores, scores[:, :, None]], 2))
 
