@@ -15,9 +15,10 @@ from sklearn.metrics import average_precision_score, f1_score
 from steadfit.auto.job import Job, prepare
 from steadfit.auto.options import Options
 from steadfit.data.examples import Columns, Examples
-from steadfit.data.labels import match_labels
+from steadfit.data.labels import encode_labels, match_labels
 from steadfit.ranks import Ranks
 from steadfit.research.datasets import DataSet, locate
+from steadfit.research.spoiling import Noise
 from steadfit.training.engine import Site
 
 CLEAN = ":true"  # after a data set's name: train on its true labels
@@ -88,9 +89,18 @@ def _data_set(folder: Path, name: str) -> DataSet:
     return locate(folder, name, ("test",), Columns()).read()
 
 
-def trial(flags: argparse.Namespace, name: str, options: Options, answers: pd.DataFrame | None = None) -> Trial:
+def trial(
+    flags: argparse.Namespace,
+    name: str,
+    options: Options,
+    answers: pd.DataFrame | None = None,
+    noise: Noise | None = None,
+) -> Trial:
     data = _data_set(flags.data, name.removesuffix(CLEAN))
     truth = data.train.labels if data.truth is None else data.truth
     train = replace(data.train, labels=truth) if name.endswith(CLEAN) else data.train
+    if noise:
+        classes, labels = encode_labels(truth)
+        train = replace(train, labels=classes[noise.applied(train, classes, labels, options.seed)])
     job = prepare(train, options, Site(Ranks.alone(flags.device), options.seed), answers)
     return Trial(job, match_labels(truth, job.classes)[0], data.tests["test"])

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 import peers
+import stock
 import torch
 from cleanlab.classification import CleanLearning
 from common import Record, arguments, trial
 from sklearn.linear_model import LogisticRegression
-from torch import Tensor
 
 from steadfit import Classifier
 from steadfit.auto.fit import fit
@@ -37,13 +37,6 @@ def median_seconds(works: dict[str, Callable[[], Any]], repeats: int, device: to
     return {name: statistics.median(each) for name, each in times.items()}
 
 
-def sorted_masks(weights: list[Tensor]) -> list[Tensor]:
-    """CDR's rule as its authors apply it: rank every score."""
-    scores = torch.cat([(weight.detach() * weight.grad).abs().flatten() for weight in weights])
-    threshold = scores.topk(int((1 - RATE) * len(scores))).values[-1]
-    return [(weight.detach() * weight.grad).abs() >= threshold for weight in weights]
-
-
 def cdr_step(flags: argparse.Namespace, model: str) -> dict[str, Any]:
     torch.manual_seed(0)
     device = choose_device(flags.device)
@@ -52,7 +45,9 @@ def cdr_step(flags: argparse.Namespace, model: str) -> dict[str, Any]:
     weights = [parameter for parameter in network.parameters() if parameter.ndim > 1]
 
     # After one step without decay, the momentum is the masked gradient.
-    expected = [mask & (weight.grad != 0) for mask, weight in zip(sorted_masks(weights), weights, strict=True)]
+    expected = [
+        mask & (weight.grad != 0) for mask, weight in zip(stock.sorted_masks(weights, RATE), weights, strict=True)
+    ]
     first = CDR(weights, lr=0, noise_rate=RATE, momentum=0.9)
     first.step()
     masks = [first.state[weight]["momentum_buffer"] != 0 for weight in weights]
@@ -62,7 +57,7 @@ def cdr_step(flags: argparse.Namespace, model: str) -> dict[str, Any]:
     sgd = torch.optim.SGD(network.parameters(), fused=True, **shared)
 
     def sorting_step() -> None:
-        for weight, mask in zip(weights, sorted_masks(weights), strict=True):
+        for weight, mask in zip(weights, stock.sorted_masks(weights, RATE), strict=True):
             weight.grad.mul(mask).mul_(1 - RATE)
         sgd.step()
 
@@ -82,6 +77,14 @@ def gss_epoch(flags: argparse.Namespace) -> dict[str, Any]:
         epochs[method] += fit(job).history["seconds"].tolist()[1:]  # the first is GSS's warm-up
     seconds = {method: statistics.median(each) for method, each in epochs.items()}
     return seconds | {"ratio": seconds["gss-sb"] / seconds["ce"]}
+
+
+def lenet_epoch(flags: argparse.Namespace) -> dict[str, Any]:
+    job = trial(flags, "mnist", Options(method="cdr", model="lenet", noise_rate=RATE, epochs=3)).job
+    ours = statistics.median(fit(job).history["seconds"])
+    script = stock.lenet_script(job.examples.inputs[0].values[..., 0], job.labels, RATE, job.site.ranks.device)
+    seconds = median_seconds({"script": script}, 1, job.site.ranks.device)
+    return seconds | {"ours": ours, "faster": seconds["script"] / ours}
 
 
 def features(flags: argparse.Namespace) -> dict[str, Any]:
@@ -104,6 +107,7 @@ PARTS = {
     "cdr-resnet18": lambda flags: cdr_step(flags, "resnet18"),
     "cdr-resnet50": lambda flags: cdr_step(flags, "resnet50"),
     "gss-epoch": gss_epoch,
+    "lenet-epoch": lenet_epoch,
 }
 
 if __name__ == "__main__":

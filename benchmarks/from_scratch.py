@@ -1,0 +1,45 @@
+"""`--no-pretrained` on whole image sets, beside plain training of the same network, with its cost."""
+
+import argparse
+import itertools
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any
+
+from common import Record, Trial, arguments, trial
+from torch.utils.flop_counter import FlopCounterMode
+
+from steadfit.auto.fit import Fitted, fit, fit_plainly
+from steadfit.auto.job import Job
+from steadfit.auto.options import Options
+from steadfit.research.spoiling import KINDS, Noise
+
+RATE = 0.4
+PARTS = (*(f"fashion-mnist:{kind}" for kind in KINDS), "cifar10:symmetric", "cifar10n-worst")
+
+
+def measured(train: Callable[[Job], Fitted], trial: Trial, counts_flops: bool) -> dict[str, Any]:
+    """Counting slows a fit down, so it is either counted or timed."""
+    started = time.perf_counter()
+    with FlopCounterMode(display=False) if counts_flops else nullcontext() as counter:
+        fitted = train(trial.job)
+    cost = {"pflop": counter.get_total_flops() / 1e15} if counts_flops else {"seconds": time.perf_counter() - started}
+    accuracy, table = fitted.predictor.evaluate(trial.test, trial.job.site.ranks)["accuracy"], fitted.audit.table
+    return cost | trial.detection(table["flagged"], table["p_wrong"]) | {"accuracy": accuracy}
+
+
+def compare(flags: argparse.Namespace, record: Record, part: str, seed: int) -> None:
+    name, _, kind = part.partition(":")
+    noise = Noise(kind, RATE, (name,) if kind == "asymmetric" else ()) if kind else None
+    this = trial(flags, name, Options(seed=seed, pretrained=False), noise=noise)
+    for arm, train in (("steadfit", fit), ("plain", fit_plainly)):
+        record.measure(measured, train, this, name.startswith("cifar"), part=part, seed=seed, arm=arm)
+
+
+if __name__ == "__main__":
+    flags = arguments(__doc__, PARTS, data=True, seeds=1)
+    record = Record(flags.out, "from-scratch")
+    for part, seed in itertools.product(flags.only, flags.seeds):
+        compare(flags, record, part, seed)
+    record.print_means(["part", "arm"], ["accuracy", "f1", "seconds", "pflop"])
