@@ -5,7 +5,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 from scipy import optimize
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
+
+THREAD_POOLS = ThreadpoolController()
 
 
 def minimise(objective: Callable[[], Tensor], parameters: Sequence[Tensor], steps: int = 80) -> float:
@@ -27,9 +30,11 @@ def minimise(objective: Callable[[], Tensor], parameters: Sequence[Tensor], step
     start = torch.cat([parameter.flatten() for parameter in parameters]).double().numpy()
     for parameter in parameters:
         parameter.requires_grad_(True)
-    found = optimize.minimize(
-        value_and_gradient, start, jac=True, method="L-BFGS-B", options={"maxiter": steps, "ftol": 1e-7}
-    )
+    # SciPy's BLAS threads spin between its tiny products, and take the cores that torch's are waiting for.
+    with THREAD_POOLS.limit(limits=1, user_api="blas"):
+        found = optimize.minimize(
+            value_and_gradient, start, jac=True, method="L-BFGS-B", options={"maxiter": steps, "ftol": 1e-7}
+        )
     load(found.x)
     for parameter in parameters:
         parameter.requires_grad_(False)
