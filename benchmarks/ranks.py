@@ -20,6 +20,7 @@ from steadfit.training.engine import Site
 PARTS = {
     **{name: Options(method=name, model="mlp", noise_rate=0.4) for name in ("cdr", "gss-sb", "gss-ssl")},
     "auto": Options(pretrained=False),
+    "auto-batch-512": Options(pretrained=False, settings={"batch_size": 512}),
 }
 
 
