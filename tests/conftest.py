@@ -2,6 +2,9 @@ import os
 
 import pytest
 
+# The fits here are too small to gain from threads, and on a busy machine threads that wait for each other crawl.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_feature_cache(tmp_path_factory):
