@@ -27,13 +27,7 @@ SETS = (
 
 def ours(trial: Trial) -> dict[str, Any]:
     fitted = fit(trial.job)
-    table = fitted.audit.table
-    return trial.detection(table["flagged"], table["p_wrong"]) | {
-        "accuracy": fitted.predictor.evaluate(trial.test, trial.job.site.ranks)["accuracy"],
-        "rate": fitted.audit.noise_rate,
-        "true_rate": trial.is_wrong.mean(),
-        "rows": np.flatnonzero(table["flagged"]).tolist(),
-    }
+    return trial.scores(fitted) | {"rows": np.flatnonzero(fitted.audit.table["flagged"]).tolist()}
 
 
 def compare(flags: argparse.Namespace, record: Record, name: str, seed: int) -> None:

@@ -41,12 +41,7 @@ def compare(flags: argparse.Namespace, record: Record, name: str, seed: int) -> 
 
 
 def scores(trial: Trial, fitted: Fitted, checked: np.ndarray) -> dict[str, Any]:
-    table = fitted.audit.table
-    return trial.detection(table["flagged"], table["p_wrong"], among=~np.isin(np.arange(len(table)), checked)) | {
-        "accuracy": fitted.predictor.evaluate(trial.test, trial.job.site.ranks)["accuracy"],
-        "rate": fitted.audit.noise_rate,
-        "true_rate": trial.is_wrong.mean(),
-    }
+    return trial.scores(fitted, among=~np.isin(np.arange(len(trial.truth)), checked))
 
 
 if __name__ == "__main__":

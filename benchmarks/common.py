@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import average_precision_score, f1_score
 
+from steadfit.auto.fit import Fitted
 from steadfit.auto.job import Job, prepare
 from steadfit.auto.options import Options
 from steadfit.data.examples import Columns, Examples
@@ -82,6 +83,17 @@ class Trial:
         if is_wrong.any():
             figures |= {"f1": f1_score(is_wrong, flagged), "ap": average_precision_score(is_wrong, suspicion)}
         return figures
+
+    def accuracy(self, fitted: Fitted) -> float:
+        return fitted.predictor.evaluate(self.test, self.job.site.ranks)["accuracy"]
+
+    def scores(self, fitted: Fitted, among: Any = slice(None)) -> dict[str, Any]:
+        table = fitted.audit.table
+        return self.detection(table["flagged"], table["p_wrong"], among) | {
+            "accuracy": self.accuracy(fitted),
+            "rate": fitted.audit.noise_rate,
+            "true_rate": self.is_wrong.mean(),
+        }
 
 
 @lru_cache(maxsize=1)

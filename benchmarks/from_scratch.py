@@ -25,8 +25,7 @@ def measured(train: Callable[[Job], Fitted], trial: Trial, counts_flops: bool) -
     with FlopCounterMode(display=False) if counts_flops else nullcontext() as counter:
         fitted = train(trial.job)
     cost = {"pflop": counter.get_total_flops() / 1e15} if counts_flops else {"seconds": time.perf_counter() - started}
-    accuracy, table = fitted.predictor.evaluate(trial.test, trial.job.site.ranks)["accuracy"], fitted.audit.table
-    return cost | trial.detection(table["flagged"], table["p_wrong"]) | {"accuracy": accuracy}
+    return cost | trial.scores(fitted)
 
 
 def compare(flags: argparse.Namespace, record: Record, part: str, seed: int) -> None:

@@ -60,7 +60,7 @@ def on_features(trial: Trial, family: str) -> dict[str, dict[str, Any]]:
 
 
 def plain_network(trial: Trial) -> dict[str, Any]:
-    return {"accuracy": _accuracy(trial, _trained(trial, np.ones(len(trial.truth), bool)))}
+    return {"accuracy": trial.accuracy(_trained(trial, np.ones(len(trial.truth), bool)))}
 
 
 def cleanlab_network(trial: Trial) -> dict[str, Any]:
@@ -73,15 +73,11 @@ def cleanlab_network(trial: Trial) -> dict[str, Any]:
         probabilities[folds == fold] = _trained(trial, folds != fold).predictor.probabilities(held, job.site.ranks)
     is_issue = find_label_issues(job.labels, probabilities, n_jobs=1)
     quality = probabilities[np.arange(len(folds)), job.labels]
-    return {"accuracy": _accuracy(trial, _trained(trial, ~is_issue))} | _found(trial, is_issue, quality)
+    return {"accuracy": trial.accuracy(_trained(trial, ~is_issue))} | _found(trial, is_issue, quality)
 
 
 def _trained(trial: Trial, is_used: np.ndarray) -> Fitted:
     return fit_plainly(replace(trial.job, labels=np.where(is_used, trial.job.labels, -1)))
-
-
-def _accuracy(trial: Trial, fitted: Fitted) -> float:
-    return fitted.predictor.evaluate(trial.test, trial.job.site.ranks)["accuracy"]
 
 
 def _found(trial: Trial, is_issue: Any, quality: Any) -> dict[str, Any]:
