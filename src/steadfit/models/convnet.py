@@ -31,7 +31,7 @@ class _Whitening(nn.Module):
         self.filters.copy_(torch.cat([leading, -leading]).reshape(self.filters.shape))
 
     def forward(self, images: Tensor) -> Tensor:
-        return F.relu(F.conv2d(images, self.filters, stride=self.stride)).contiguous(memory_format=torch.channels_last)
+        return F.conv2d(images, self.filters, stride=self.stride).relu_().contiguous(memory_format=torch.channels_last)
 
 
 class _Conv(nn.Conv2d):
@@ -49,6 +49,28 @@ def _activation(width: int) -> list[nn.Module]:
     return [norm, nn.ReLU(inplace=True)]
 
 
+class _Stage(nn.Sequential):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        first, second = _Conv(inputs, outputs), _Conv(outputs, outputs)
+        super().__init__(first, nn.MaxPool2d(2), *_activation(outputs), second, *_activation(outputs))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        first, _, first_norm, _, second, second_norm, _ = self
+        if not self._suits_kernels(maps):
+            return super().forward(maps)
+        from steadfit.models.fused_norm import norm_relu
+        from steadfit.models.winograd import convolve
+
+        maps = norm_relu(convolve(maps, first.weight, pool=True)[0], first_norm)
+        return norm_relu(convolve(maps, second.weight, pool=False)[0], second_norm)
+
+    def _suits_kernels(self, maps: Tensor) -> bool:
+        """Our CPU kernels are faster from about 32 channels on. They take whole vectors of 8, and call no hooks."""
+        outputs, inputs = self[0].weight.shape[:2]
+        is_plain = maps.is_cpu and maps.dtype == torch.float32 and not any(layer._forward_hooks for layer in self)
+        return is_plain and len(maps) >= 8 and outputs >= 32 and inputs % 8 == outputs % 8 == 0
+
+
 class _Summary(nn.Module):
     """Each channel's maximum, scaled so that the head's curvature does not grow with the width."""
 
@@ -62,10 +84,7 @@ class ConvNet(Network):
     def __init__(self, shape: Sequence[int], classes: int, widths: Sequence[int], patch: int, stride: int) -> None:
         super().__init__()
         whitening = _Whitening(shape[0], patch, stride)
-        stages = [
-            nn.Sequential(_Conv(a, b), nn.MaxPool2d(2), *_activation(b), _Conv(b, b), *_activation(b))
-            for a, b in pairwise([whitening.width, *widths])
-        ]
+        stages = [_Stage(a, b) for a, b in pairwise([whitening.width, *widths])]
         self.body = nn.Sequential(whitening, *stages, _Summary())
         self.head = nn.Linear(widths[-1], classes)
 

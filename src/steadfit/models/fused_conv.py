@@ -14,39 +14,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from torch import Tensor
 
+from steadfit.models.vectors import LANES, Vectors, kernel
+
 SIZE = 5
-LANES = 8
-
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
-
-
-class _Vectors:
-    """Emits LLVM instructions on LANES floats at once. The compiler leaves loops as short as ours scalar."""
-
-    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        self.builder, self.type = builder, ir.VectorType(ir.FloatType(), LANES)
-        # Arrays become pointers to their first float.
-        self.arguments = [
-            context.make_array(kind)(context, builder, value).data if isinstance(kind, numba.types.Array) else value
-            for kind, value in zip(signature.args, arguments, strict=True)
-        ]
-
-    def at(self, pointer: Any, offset: Any) -> Any:
-        return self.builder.gep(pointer, [ir.IntType(64)(offset) if isinstance(offset, int) else offset])
-
-    def load(self, pointer: Any) -> Any:
-        return self.builder.load(self.builder.bitcast(pointer, self.type.as_pointer()), align=4)
-
-    def store(self, vector: Any, pointer: Any) -> None:
-        self.builder.store(vector, self.builder.bitcast(pointer, vector.type.as_pointer()), align=4)
-
-    def repeated(self, scalar: Any) -> Any:
-        single = self.builder.insert_element(ir.VectorType(scalar.type, LANES)(None), scalar, ir.IntType(32)(0))
-        return self.builder.shuffle_vector(single, single, ir.VectorType(ir.IntType(32), LANES)(None))
-
-    def multiply_add(self, scalar: Any, vector: Any, total: Any) -> Any:
-        product = self.builder.fmul(self.repeated(scalar), vector, flags=["contract"])
-        return self.builder.fadd(total, product, flags=["contract"])
 
 
 @intrinsic
@@ -54,7 +24,7 @@ def _add_scaled(typing_context: Any, target: Any, target_at: Any, source: Any, s
     """target[target_at:][:LANES] += scale * source[source_at:][:LANES]"""
 
     def generate(*call: Any) -> None:
-        v = _Vectors(*call)
+        v = Vectors(*call)
         target, target_at, source, source_at, scale = v.arguments
         target = v.at(target, target_at)
         v.store(v.multiply_add(scale, v.load(v.at(source, source_at)), v.load(target)), target)
@@ -81,7 +51,7 @@ def _pool(
     """
 
     def generate(*call: Any) -> None:
-        v = _Vectors(*call)
+        v = Vectors(*call)
         (pooled, winners, at, pixels, corner, channels, row, taps, tap_at), b = v.arguments, v.builder
         starts = [corner, b.add(corner, channels), b.add(corner, row), b.add(b.add(corner, row), channels)]
         taps, stretch = v.at(taps, tap_at), b.mul(channels, channels.type(SIZE))
