@@ -21,10 +21,14 @@ def choose_device(name: str | None, local_rank: int = 0) -> torch.device:
     return device
 
 
+def has_matrix_units() -> bool:
+    return torch.cpu._is_amx_tile_supported()
+
+
 def is_fast_at_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    return device.type == "cpu" and (torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
+    return device.type == "cpu" and (torch.cpu._is_avx512_bf16_supported() or has_matrix_units())
 
 
 def free_memory() -> int:

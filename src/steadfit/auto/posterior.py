@@ -5,11 +5,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from steadfit.noise.anchors import anchored_transition
+from steadfit.noise.balance import bias_towards, chance_of_equal_classes
+from steadfit.noise.shortlist import Shortlist
 from steadfit.settings import setting
 from steadfit.training.batch import Batch
 from steadfit.training.method import Loss, Method
 
 CHUNK = 4096
+SAMPLED_VALUES = 1 << 22
 
 
 class FixedTargets(Method):
@@ -32,37 +35,58 @@ class FixedTargets(Method):
 class OnlinePosterior(Method):
     """Expectation-maximisation, for networks that cannot be cross-validated.
 
-    Before each epoch, T is counted on the rows of which the network has been surest. In a step, the network's own
-    probabilities and the given label are combined by Bayes' rule. On clean data T is the identity, and this is plain
-    training.
+    Before each epoch, T is counted on the rows of which the network has been surest. In a step, a moving average of
+    its probabilities and the given label are combined by Bayes' rule. On clean data T is the identity, and this is
+    plain training.
+
+    Sharpened beliefs favour the classes that the network finds easy, and over the epochs one can swallow a similar
+    class whole. So each class gets a bias that holds its share of the targets in place.
     """
 
     name = "auto"
 
     warmup: float = setting(0.15, "share of the run on the given labels", high=1)
-    memory: float = setting(0.5, "weight of a row's past predictions against its present one", high=1)
+    memory: float = setting(0.6, "how much of a row's past predictions survives a visit", high=0.99)
     anchors: float = setting(0.4, "share of each class's rows, the surest, on which T is counted", low=0.01, high=1)
     sharpness: float = setting(1.8, "power on the network's probabilities; above 1, it resists memorising", low=0.1)
 
     def setup(self) -> None:
+        self.average = self.run.class_rows("average")
         self.log_likelihood = self.run.buffer("log_likelihood", torch.zeros(self.num_classes, self.num_classes))
+        self.bias = self.run.buffer("bias", torch.zeros(self.num_classes))
+        self.equal_classes = self.run.buffer("equal_classes", torch.tensor(bool(self.run.equal_classes)))
 
-    def is_warming_up(self) -> bool:
-        return self.run.epoch < max(1, round(self.warmup * self.run.stage.epochs))
+    def warmup_epochs(self) -> int:
+        return max(1, round(self.warmup * self.run.stage.epochs))
 
-    def past(self, rows: Tensor) -> Tensor:
-        average = self.run.dynamics.average[rows]
-        return average / average.sum(1, keepdim=True).clamp(min=1e-12)
+    def power(self) -> float:
+        """From a fifth below `sharpness` to a fifth above, since early beliefs would lock in their mistakes."""
+        done, length = self.run.epoch - self.warmup_epochs(), self.run.stage.epochs - self.warmup_epochs()
+        return self.sharpness * (0.8 + 0.4 * (done + 0.5) / length)
+
+    def log_belief(self, index: Tensor) -> Tensor:
+        return F.normalize(self.average[index], p=1).add(1e-4).log()
 
     def begin_epoch(self) -> None:
-        if not self.is_warming_up():
-            surest = [self.past(rows).max(1) for rows in self.run.train_rows.split(CHUNK)]
-            confidence, predicted = (torch.cat(parts) for parts in zip(*surest, strict=True))
-            transition = anchored_transition(predicted, confidence, self.run.labels, self.num_classes, self.anchors)
-            self.log_likelihood.copy_(transition.log().T)
+        run = self.run
+        if run.epoch < self.warmup_epochs():
+            return
+        surest = [self.log_belief(index).max(1) for index in run.every_row.split(CHUNK)]
+        confidence, predicted = (torch.cat(parts) for parts in zip(*surest, strict=True))
+        transition = anchored_transition(predicted, confidence, run.labels, self.num_classes, self.anchors)
+        self.log_likelihood.copy_(transition.log().T)
+
+        sample = run.every_row[torch.randperm(run.num_rows)[: SAMPLED_VALUES // self.num_classes]]
+        belief, labels = self.log_belief(sample), run.labels[sample]
+        if run.epoch == self.warmup_epochs() and run.equal_classes is None:  # later beliefs are already rebalanced
+            self.equal_classes.fill_(chance_of_equal_classes(Shortlist.of(belief.cpu(), labels.cpu())))
+        shares = (belief + self.log_likelihood[labels]).softmax(1).mean(0)
+        shares = shares.lerp(torch.full_like(shares, 1 / self.num_classes), self.equal_classes)
+        self.bias.copy_(bias_towards(shares, self.power() * belief + self.log_likelihood[labels]))
 
     def loss(self, logits: Tensor, batch: Batch) -> Loss:
-        if self.is_warming_up():
+        self.average[batch.index] = torch.lerp(logits.detach().softmax(1), self.average[batch.index], self.memory)
+        if self.run.epoch < self.warmup_epochs():
             return F.cross_entropy(logits, batch.labels)
-        belief = torch.lerp(logits.detach().softmax(1), self.past(batch.rows), self.memory).add(1e-4).log()
-        return F.cross_entropy(logits, (self.sharpness * belief + self.log_likelihood[batch.labels]).softmax(1))
+        scores = self.power() * self.log_belief(batch.index) + self.log_likelihood[batch.labels] + self.bias
+        return F.cross_entropy(logits, scores.softmax(1))

@@ -37,7 +37,7 @@ def model_name(job: Job) -> str:
     return "linear" if job.plan.is_sparse(job.examples) else "mlp"
 
 
-def network_maker(job: Job) -> tuple[Architecture, Callable[[], Network]]:
+def network_maker(job: Job, trains_on_mirrors: bool = False) -> tuple[Architecture, Callable[[], Network]]:
     general, classes, module = job.options.general, len(job.classes), job.options.model
     if isinstance(module, nn.Module):
         architecture = {"family": "own", "classes": classes, "module": type(module).__qualname__}
@@ -48,6 +48,8 @@ def network_maker(job: Job) -> tuple[Architecture, Callable[[], Network]]:
         # Plain mlp memorises as the papers' networks do; auto has no reason to let it.
         dropout = general.dropout if general.dropout is not None else 0.2 * (job.options.method == "auto")
         architecture = design(model_name(job), job.inputs.shape, classes, general.width, dropout)
+        if architecture["family"] == "convnet":
+            architecture["mirrored"] = trains_on_mirrors
     return architecture, lambda: build(architecture)
 
 
@@ -60,6 +62,8 @@ def recipe_for(job: Job) -> Recipe:
         name = "pretrained"
     if changes.get("optimizer") == "muon" and name != "convnet":
         raise InputError("The muon optimizer is for convnet alone; choose sgd, adamw or cdr.")
+    if name == "convnet" and job.inputs.shape[0] > 1:
+        name = "colour convnet"
     recipe = default_recipe(name, rows, changes.get("optimizer"))
     recipe = replace(recipe, epochs=math.ceil(recipe.epochs * EFFORT[job.options.effort]))
     if job.options.method == "auto":
@@ -77,8 +81,10 @@ def train_single(
     elif recipe.augment == "auto":
         recipe = replace(recipe, augment="shift-flip" if mirroring_keeps_classes(inputs, labels) else "shift")
     train_rows, validation_rows = validation_split(labels, job.groups, recipe.validation, job.site.seed)
-    architecture, new_network = network_maker(job)
-    task = Task(inputs, labels, len(job.classes), train_rows, validation_rows, noise_rate)
+    architecture, new_network = network_maker(job, recipe.augment == "shift-flip")
+    task = Task(
+        inputs, labels, len(job.classes), train_rows, validation_rows, noise_rate, job.options.general.equal_classes
+    )
     trained = train(task, method, recipe, new_network, job.site, name, observer)
 
     model = Ensemble(trained.networks)

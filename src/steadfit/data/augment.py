@@ -5,8 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 
-def shifted(images: Tensor, reach: int, mirror: bool) -> Tensor:
-    """Each image moved by up to `reach` pixels and perhaps mirrored, in one gather. The border is reflected."""
+def shifted(images: Tensor, reach: int, mirrored: Tensor | None = None) -> Tensor:
+    """Each image moved by up to `reach` pixels, and some `mirrored`, in one gather. The border is reflected."""
     count, channels, height, width = images.shape
 
     def positions(size: int) -> Tensor:
@@ -16,8 +16,8 @@ def shifted(images: Tensor, reach: int, mirror: bool) -> Tensor:
         return (size - 1 - (size - 1 - moved.abs()).abs()).clamp_(min=0)
 
     rows, columns = positions(height), positions(width)
-    if mirror:
-        columns = torch.where(torch.rand(count, 1, device=images.device) < 0.5, columns.flip(1), columns)
+    if mirrored is not None:
+        columns = torch.where(mirrored[:, None], columns.flip(1), columns)
     source = (rows[:, :, None] * width + columns[:, None, :]).view(count, height * width, 1).expand(-1, -1, channels)
     pixels = images.permute(0, 2, 3, 1).reshape(count, height * width, channels)
     return pixels.gather(1, source).view(count, height, width, channels).permute(0, 3, 1, 2)

@@ -66,8 +66,8 @@ class Inputs:
     def _finished(self, taken: Tensor) -> Tensor:
         return taken.float() if taken.is_floating_point() else taken.long()
 
-    def view(self, taken: Tensor, augment: Augment, strong: bool = False) -> Tensor:
-        """A random variation of rows from `take` that keeps their class."""
+    def view(self, taken: Tensor, augment: Augment, strong: bool = False, mirrored: Tensor | None = None) -> Tensor:
+        """A random variation of rows from `take` that keeps their class. `mirrored` says which images a flip hits."""
         return thinned(taken) if strong and taken.is_floating_point() else taken
 
 
@@ -91,7 +91,12 @@ class Pixels(Inputs):
     def _finished(self, taken: Tensor) -> Tensor:
         return taken.float().sub_(self.mean).div_(self.std).permute(0, 3, 1, 2)
 
-    def view(self, taken: Tensor, augment: Augment, strong: bool = False) -> Tensor:
-        if augment != "none":
-            taken = shifted(taken, reach=max(1, round(min(self.shape[1:]) / 16)), mirror=augment == "shift-flip")
+    def view(self, taken: Tensor, augment: Augment, strong: bool = False, mirrored: Tensor | None = None) -> Tensor:
+        reach = max(1, round(min(self.shape[1:]) / 16))
+        if augment == "shift":
+            taken = shifted(taken, reach)
+        elif augment == "shift-flip":
+            taken = shifted(
+                taken, reach, torch.rand(len(taken), device=taken.device) < 0.5 if mirrored is None else mirrored
+            )
         return distorted(taken) if strong else taken

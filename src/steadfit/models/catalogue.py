@@ -54,7 +54,7 @@ def design(
         # Large images enter as larger patches, so that the stages see about the same resolution at any size.
         stride = max(1, round(side / 40))
         stages = min(3, int(math.log2(side - 1)))
-        width = width or (16 if shape[0] == 1 else 32)
+        width = width or (16 if shape[0] == 1 else 64)
         return common | {"widths": [width, 2 * width, 4 * width][-stages:], "patch": max(2, stride), "stride": stride}
     block, depths = _RESNETS[name]
     return common | {"family": "resnet", "block": block, "depths": depths, "small_stem": side <= 64}

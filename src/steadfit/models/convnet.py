@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from steadfit.hardware import has_matrix_units
 from steadfit.models.network import Network
 
 
@@ -79,14 +80,28 @@ class _Summary(nn.Module):
 
 
 class ConvNet(Network):
-    gains_from_bfloat16 = True
+    """If `mirrored`, it predicts from the mean features of an image and its mirror image."""
 
-    def __init__(self, shape: Sequence[int], classes: int, widths: Sequence[int], patch: int, stride: int) -> None:
+    def __init__(
+        self, shape: Sequence[int], classes: int, widths: Sequence[int], patch: int, stride: int, mirrored: bool = False
+    ) -> None:
         super().__init__()
+        self.mirrored = mirrored
         whitening = _Whitening(shape[0], patch, stride)
         stages = [_Stage(a, b) for a, b in pairwise([whitening.width, *widths])]
         self.body = nn.Sequential(whitening, *stages, _Summary())
         self.head = nn.Linear(widths[-1], classes)
+
+    def outputs(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        features, logits = super().outputs(inputs)
+        if self.training or not self.mirrored:
+            return features, logits
+        mirror_features, mirror_logits = super().outputs(inputs.flip(3))
+        return (features + mirror_features) / 2, (logits + mirror_logits) / 2
+
+    def gains_from_bfloat16(self, device: torch.device) -> bool:
+        """On a CPU, only matrix units beat our float32 kernels."""
+        return device.type != "cpu" or has_matrix_units()
 
     def calibrate(self, sample: Tensor) -> None:
         next(module for module in self.body.children() if isinstance(module, _Whitening)).fit(sample)

@@ -12,7 +12,6 @@ class Network(nn.Module):
 
     body: nn.Module
     head: nn.Linear
-    gains_from_bfloat16 = False  # small layers lose more to the casts than they gain
     uses_bfloat16 = False
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -44,6 +43,10 @@ class Network(nn.Module):
             if isinstance(module, nn.Conv2d):
                 module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         return self
+
+    def gains_from_bfloat16(self, device: torch.device) -> bool:
+        """Given that the device is fast at it. Small layers lose more to the casts than they gain."""
+        return False
 
     def calibrate(self, sample: Tensor) -> None:
         """Set whatever a fresh network takes from the data rather than learns."""

@@ -179,12 +179,13 @@ class Body(nn.Module):
 
 
 class FineTuned(Network):
-    gains_from_bfloat16 = True
-
     def __init__(self, classes: int, backbone: dict[str, Any]) -> None:
         super().__init__()
         body = Backbone(**backbone).load()
         self.body, self.head = body, nn.Linear(body.width(), classes)
+
+    def gains_from_bfloat16(self, device: torch.device) -> bool:
+        return True
 
 
 def _file(name: str, file: str, revision: str | None = None) -> Path:

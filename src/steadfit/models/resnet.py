@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
+import torch
 from torch import Tensor, nn
 
 from steadfit.models.network import Network
@@ -53,7 +54,8 @@ class _PreActivationBlock(nn.Module):
 
 
 class ResNet(Network):
-    gains_from_bfloat16 = True
+    def gains_from_bfloat16(self, device: torch.device) -> bool:
+        return True
 
     def __init__(
         self,

@@ -26,6 +26,8 @@ NEUTRAL_DRIFT, LOG_ODDS_PER_DRIFT, MOST_LOG_ODDS = 0.2, 25.0, 6.0
 # Mistakes in opposite directions cancel in the counts, so the skew shows only a part of them.
 MISTAKES_PER_SKEW = 2.5
 MOST_GUESSED = 0.85
+# Well-separated classes cannot be moved by a lean, and a bounded shift leaves them where they are.
+MOST_BIAS = 1.5
 
 
 def chance_of_equal_classes(shortlist: Shortlist) -> float:
@@ -59,12 +61,22 @@ def rebalanced(model: NoiseModel, shortlist: Shortlist, equal_classes: float) ->
     target = torch.lerp(unexplained, torch.full_like(unexplained, 1 / rows.num_classes), equal_classes)
     # Only skew that T has not already accounted for counts as evidence.
     hidden = MISTAKES_PER_SKEW * equal_classes * min(_skew(unexplained, len(rows)), _skew(given, len(rows)))
-    # Well-separated classes cannot be moved by a lean, and a bounded shift leaves them where they are.
     start = model.bias
     for _ in range(30):
-        model = replace(model, bias=start + (model.bias - start + (target / shares()).log()).clamp(-1.5, 1.5))
+        model = replace(
+            model, bias=start + (model.bias - start + (target / shares()).log()).clamp(-MOST_BIAS, MOST_BIAS)
+        )
     doubt = float(1 - model.log_prior(rows).exp().square().sum(1).mean())
     return replace(model, guessed=min(MOST_GUESSED, hidden / max(doubt, 1e-6)))
+
+
+def bias_towards(shares: Tensor, logits: Tensor) -> Tensor:
+    """What to add to each class's logits for its mean probability to be its share, by Sinkhorn's iteration."""
+    bias = torch.zeros_like(shares)
+    for _ in range(30):
+        reached = (logits + bias).softmax(1).mean(0)
+        bias = (bias + ((shares + 1e-9) / (reached + 1e-9)).log()).clamp(-MOST_BIAS, MOST_BIAS)
+    return bias
 
 
 def _skew(shares: Tensor, rows: int) -> float:

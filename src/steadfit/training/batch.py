@@ -34,8 +34,10 @@ class Batch:
 
     @cached_property
     def inputs(self) -> Tensor:
-        """The usual view."""
-        return self.view()
+        """The usual view. An image is mirrored in every other epoch, since random flips would repeat themselves."""
+        run = self._run
+        mirrored = (self.index + run.epoch) % 2 == 1 if run.augment == "shift-flip" else None
+        return run.inputs.view(self._stored, run.augment, mirrored=mirrored)
 
     def view(self, strong: bool = False) -> Tensor:
         """Another random view of the same rows."""

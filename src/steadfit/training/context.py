@@ -33,6 +33,7 @@ class Task:
     train_rows: np.ndarray
     validation_rows: np.ndarray
     noise_rate: float = 0.0
+    equal_classes: bool | None = None  # whether the true classes are equally common, if that is known
 
 
 class Context:
@@ -44,6 +45,7 @@ class Context:
         self.augment = cast(Augment, recipe.augment)
         self.batch_size = recipe.batch_size
         self.num_classes, self.noise_rate = task.num_classes, task.noise_rate
+        self.equal_classes = task.equal_classes
         self.train_rows = torch.as_tensor(task.train_rows, device=ranks.device)
         self.labels = torch.as_tensor(task.labels[task.train_rows], device=ranks.device)
         self.every_row = torch.arange(len(self.labels), device=ranks.device)

@@ -94,7 +94,7 @@ class _Engine:
             reinitialise(network.parts()[-1])
         rows = torch.as_tensor(self.task.train_rows)
         network.calibrate(self.task.inputs.take(rows[:: math.ceil(len(rows) / CALIBRATION_ROWS)]))
-        fast = network.gains_from_bfloat16 and is_fast_at_bfloat16(self.ranks.device)
+        fast = is_fast_at_bfloat16(self.ranks.device) and network.gains_from_bfloat16(self.ranks.device)
         network.uses_bfloat16 = fast if self.recipe.precision == "auto" else self.recipe.precision == "bfloat16"
         return network.placed_on(self.ranks.device)
 

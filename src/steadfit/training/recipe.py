@@ -46,6 +46,7 @@ class Recipe:
 
 
 _RESNET = Recipe(epochs=100, lr=0.02, augment="auto")
+_CONVNET = Recipe(epochs=10, optimizer="muon", lr=0.05, momentum=0.7, schedule="linear", augment="auto")
 _BY_MODEL = {
     "linear": Recipe(optimizer="adamw", lr=3e-3, weight_decay=0.1),
     "mlp": Recipe(),
@@ -53,7 +54,8 @@ _BY_MODEL = {
     "lenet": Recipe(
         epochs=24, batch_size=32, lr=0.01, weight_decay=1e-3, schedule="steps", milestones=(10 / 24, 20 / 24)
     ),
-    "convnet": Recipe(epochs=10, optimizer="muon", lr=0.05, momentum=0.7, schedule="linear", augment="auto"),
+    "convnet": _CONVNET,
+    "colour convnet": replace(_CONVNET, epochs=17, batch_size=256, lr=0.07),
     "pretrained": Recipe(
         epochs=3,
         batch_size=32,
