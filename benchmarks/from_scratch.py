@@ -10,13 +10,15 @@ from typing import Any
 from common import Record, Trial, arguments, trial
 from torch.utils.flop_counter import FlopCounterMode
 
+import steadfit.models.winograd  # noqa: F401 (a counter knows only the operations that were registered before it)
 from steadfit.auto.fit import Fitted, fit, fit_plainly
 from steadfit.auto.job import Job
 from steadfit.auto.options import Options
 from steadfit.research.spoiling import KINDS, Noise
 
 RATE = 0.4
-PARTS = (*(f"fashion-mnist:{kind}" for kind in KINDS), "cifar10:symmetric", "cifar10n-worst")
+BEST = ":best"  # after a data set's name: with that effort
+PARTS = (*(f"fashion-mnist:{kind}" for kind in KINDS), "cifar10:symmetric", "cifar10n-worst", f"cifar10n-worst{BEST}")
 
 
 def measured(train: Callable[[Job], Fitted], trial: Trial, counts_flops: bool) -> dict[str, Any]:
@@ -29,9 +31,10 @@ def measured(train: Callable[[Job], Fitted], trial: Trial, counts_flops: bool) -
 
 
 def compare(flags: argparse.Namespace, record: Record, part: str, seed: int) -> None:
-    name, _, kind = part.partition(":")
+    name, _, kind = part.removesuffix(BEST).partition(":")
     noise = Noise(kind, RATE, (name,) if kind == "asymmetric" else ()) if kind else None
-    this = trial(flags, name, Options(seed=seed, pretrained=False), noise=noise)
+    options = Options(seed=seed, pretrained=False, effort="best" if part.endswith(BEST) else "standard")
+    this = trial(flags, name, options, noise=noise)
     for arm, train in (("steadfit", fit), ("plain", fit_plainly)):
         record.measure(measured, train, this, name.startswith("cifar"), part=part, seed=seed, arm=arm)
 

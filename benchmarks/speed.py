@@ -3,23 +3,31 @@
 import argparse
 import resource
 import statistics
+import tempfile
 import time
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import peers
 import stock
 import torch
 from cleanlab.classification import CleanLearning
 from common import Record, arguments, trial
+from PIL import Image
 from sklearn.linear_model import LogisticRegression
 
 from steadfit import Classifier
 from steadfit.auto.fit import fit
 from steadfit.auto.options import Options
-from steadfit.hardware import choose_device
+from steadfit.auto.plan import IMAGE_ENCODER, TEXT_ENCODER
+from steadfit.data.examples import Column
+from steadfit.data.pixels import PixelFormat
+from steadfit.hardware import choose_device, is_fast_at_bfloat16
 from steadfit.models.catalogue import build, design
+from steadfit.models.encoding import Encoding
+from steadfit.models.pretrained import Backbone
 from steadfit.optim import CDR
 
 RATE = 0.4
@@ -87,6 +95,41 @@ def lenet_epoch(flags: argparse.Namespace) -> dict[str, Any]:
     return seconds | {"ours": ours, "faster": seconds["script"] / ours}
 
 
+def convnet_step(flags: argparse.Namespace) -> dict[str, Any]:
+    """The forward and backward pass of one batch."""
+    device = choose_device(flags.device)
+    images = torch.randn(256, 3, 32, 32).to(device, memory_format=torch.channels_last)
+    ours = build(design("convnet", (3, 32, 32), 10, width=64))
+    ours.calibrate(images.cpu())
+    layers = stock.with_torch_layers(ours.placed_on(device))
+    networks = {"ours": ours, "torch": layers, "compiled": torch.compile(layers)}
+    works = {name: lambda network=network: network(images).sum().backward() for name, network in networks.items()}
+    first = median_seconds(works, 1, device)
+    seconds = median_seconds(works, 7, device)
+    return seconds | {"compiling": first["compiled"], "faster": seconds["torch"] / seconds["ours"]}
+
+
+def encoding(flags: argparse.Namespace, takes_images: bool) -> dict[str, Any]:
+    device, backbone = choose_device(flags.device), Backbone.resolve(IMAGE_ENCODER if takes_images else TEXT_ENCODER)
+    with tempfile.TemporaryDirectory() as folder:
+        if takes_images:
+            inputs = [f"{folder}/{row}.jpg" for row in range(64)]
+            for path, pixels in zip(inputs, np.load(flags.data / "cifar10" / "test.npz")["x"], strict=False):
+                Image.fromarray(pixels).resize((500, 375)).save(path)
+            column = Column("x", "image", np.array(inputs, object))
+            pixel_format = PixelFormat(backbone.size, backbone.size, 3, list(backbone.mean), list(backbone.std))
+        else:
+            texts = pd.read_csv(flags.data / "ag-news" / "test.csv")["text"].to_numpy(object)[:512]
+            inputs, column, pixel_format = [backbone.prefix + text for text in texts], Column("x", "text", texts), None
+        works = {
+            "ours": lambda: list(Encoding(backbone, column, pixel_format, device).encoded(np.arange(len(inputs)))),
+            "stock": stock.encoder_pipeline(backbone.name, inputs, takes_images, device),
+        }
+        seconds = median_seconds(works, 3, device)
+    rates = {f"{name}_per_second": len(inputs) / each for name, each in seconds.items()}
+    return rates | {"bfloat16": is_fast_at_bfloat16(device), "faster": seconds["stock"] / seconds["ours"]}
+
+
 def features(flags: argparse.Namespace) -> dict[str, Any]:
     job = trial(flags, "cifar10n-worst-features", Options()).job
     x, y = job.examples.inputs[0].values, job.labels
@@ -108,6 +151,9 @@ PARTS = {
     "cdr-resnet50": lambda flags: cdr_step(flags, "resnet50"),
     "gss-epoch": gss_epoch,
     "lenet-epoch": lenet_epoch,
+    "convnet-step": convnet_step,
+    "encode-texts": lambda flags: encoding(flags, takes_images=False),
+    "encode-images": lambda flags: encoding(flags, takes_images=True),
 }
 
 if __name__ == "__main__":

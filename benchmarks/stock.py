@@ -1,5 +1,6 @@
 """The usual ways of doing what steadfit does faster."""
 
+import copy
 from collections.abc import Callable
 
 import numpy as np
@@ -9,6 +10,7 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset, random_split
 from torchvision import transforms
+from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
 
 
 def sorted_masks(weights: list[Tensor], noise_rate: float) -> list[Tensor]:
@@ -56,3 +58,32 @@ def lenet_script(images: np.ndarray, labels: np.ndarray, noise_rate: float, devi
             sum(agreeing(x, y) for x, y in DataLoader(held_out, 32))
 
     return epoch
+
+
+def encoder_pipeline(name: str, inputs: list[str], are_images: bool, device: torch.device) -> Callable[[], Tensor]:
+    """The features of texts or image files as the model's card makes them: float32, here 32 at a time."""
+    model = AutoModel.from_pretrained(name).to(device).eval()
+    prepared = (AutoImageProcessor if are_images else AutoTokenizer).from_pretrained(name)
+
+    def features(batch: list[str]) -> Tensor:
+        if are_images:
+            pixels = prepared([Image.open(path).convert("RGB") for path in batch], return_tensors="pt")
+            return model(**pixels.to(device)).last_hidden_state[:, 0]
+        tokens = prepared(batch, padding=True, truncation=True, return_tensors="pt").to(device)
+        mask = tokens["attention_mask"][:, :, None]
+        return (model(**tokens).last_hidden_state * mask).sum(1) / mask.sum(1)
+
+    @torch.inference_mode()
+    def encode() -> Tensor:
+        return torch.cat([features(inputs[start : start + 32]).cpu() for start in range(0, len(inputs), 32)])
+
+    return encode
+
+
+def with_torch_layers(network: nn.Module) -> nn.Module:
+    """A copy of a convnet in which each stage runs its layers one by one, without our kernels."""
+    network = copy.deepcopy(network)
+    for number, part in enumerate(network.body):
+        if isinstance(part, nn.Sequential):
+            network.body[number] = nn.Sequential(*part)
+    return network
