@@ -36,7 +36,8 @@ def compare(flags: argparse.Namespace, record: Record, part: str, seed: int) -> 
     options = Options(seed=seed, pretrained=False, effort="best" if part.endswith(BEST) else "standard")
     this = trial(flags, name, options, noise=noise)
     for arm, train in (("steadfit", fit), ("plain", fit_plainly)):
-        record.measure(measured, train, this, name.startswith("cifar"), part=part, seed=seed, arm=arm)
+        counts_flops = name.startswith("cifar") and arm == "steadfit"
+        record.measure(measured, train, this, counts_flops, part=part, seed=seed, arm=arm)
 
 
 if __name__ == "__main__":

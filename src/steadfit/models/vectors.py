@@ -1,4 +1,4 @@
-"""Vector instructions for the CPU convolution kernels. The compiler leaves loops as short as theirs scalar."""
+"""What the CPU convolution kernels share: threads, and vector instructions for loops too short for the compiler."""
 
 import math
 from collections.abc import Callable
