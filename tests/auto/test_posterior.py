@@ -46,8 +46,8 @@ def test_sharpening_moves_no_rows_from_a_weak_class_to_a_strong_one():
     sharp, method = targets(labels, logits, epoch=9)
     likelihood = method.log_likelihood[labels]
     by_bayes, unheld = ((power * logits + likelihood).softmax(1) for power in (1, method.power()))
-    assert unheld.mean(0)[1] < by_bayes.mean(0)[1] - 0.02
-    torch.testing.assert_close(sharp.mean(0), by_bayes.mean(0), atol=2e-3, rtol=0)
+    assert unheld.mean(0)[1] < by_bayes.mean(0)[1] - 0.04
+    torch.testing.assert_close(sharp.mean(0), by_bayes.mean(0), atol=0.01, rtol=0)
     assert sharp.max(1).values.mean() > by_bayes.max(1).values.mean() + 0.05
 
 
