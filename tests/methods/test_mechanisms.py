@@ -92,7 +92,7 @@ def test_sop_learns_u_and_v_at_a_rate_for_each_row(frozen):
 
 def test_sop_plus_adds_consistency_and_the_prior(frozen):
     sop = frozen("sop+", Z.expand(3, -1), [0, 1, 2])
-    sop.run.inputs.view = lambda x, augment, strong=False: 0 * x if strong else x
+    sop.run.inputs.view = lambda x, augment, strong=False, mirrored=None: 0 * x if strong else x
     values = sop.values()
     assert values["consistency"] == close(0.9 * (math.log(3) - 1.029653))
     assert values["prior"] == close(0.1 * (1.168853 - math.log(3)))

@@ -4,8 +4,9 @@ A fixed first layer whitens image patches. Each stage then halves the resolution
 near the identity, so that the network is useful from its first steps.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from typing import Any, cast
 
 import torch
 import torch.nn.functional as F
@@ -56,8 +57,8 @@ class _Stage(nn.Sequential):
         super().__init__(first, nn.MaxPool2d(2), *_activation(outputs), second, *_activation(outputs))
 
     def forward(self, maps: Tensor) -> Tensor:
-        first, _, first_norm, _, second, second_norm, _ = self
-        if not self._suits_kernels(maps):
+        first, _, first_norm, _, second, second_norm, _ = cast(Iterable[Any], self)
+        if not self._suits_kernels(maps, first):
             return super().forward(maps)
         from steadfit.models.fused_norm import norm_relu
         from steadfit.models.winograd import convolve
@@ -65,9 +66,9 @@ class _Stage(nn.Sequential):
         maps = norm_relu(convolve(maps, first.weight, pool=True)[0], first_norm)
         return norm_relu(convolve(maps, second.weight, pool=False)[0], second_norm)
 
-    def _suits_kernels(self, maps: Tensor) -> bool:
+    def _suits_kernels(self, maps: Tensor, first: _Conv) -> bool:
         """Our CPU kernels are faster from about 32 channels on. They take whole vectors of 8, and call no hooks."""
-        outputs, inputs = self[0].weight.shape[:2]
+        outputs, inputs = first.out_channels, first.in_channels
         is_plain = maps.is_cpu and maps.dtype == torch.float32 and not any(layer._forward_hooks for layer in self)
         return is_plain and len(maps) >= 8 and outputs >= 32 and inputs % 8 == outputs % 8 == 0
 

@@ -55,7 +55,7 @@ class _Plan(NamedTuple):
 
 @lru_cache(maxsize=64)
 def _plan(height: int, width: int, pool: bool) -> _Plan:
-    def along(size: int) -> tuple[_Axis, _Axis, np.ndarray, int]:
+    def along(size: int) -> tuple[Any, ...]:
         outputs = size - size % 2 * pool
         each = math.ceil(outputs / math.ceil(outputs / (len(POINTS) - 1)))
         a, g, b = cook_toom(each)
