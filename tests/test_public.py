@@ -62,7 +62,7 @@ SIGNATURES = {
 }
 SETTINGS = {
     "": "merge_spellings width dropout image_size finetune folds equal_classes epochs batch_size optimizer lr "
-    "momentum weight_decay schedule milestones lr_warmup clip cdr_rule cdr_ramp augment validation "
+    "momentum weight_decay schedule milestones lr_warmup clip cdr_rule cdr_ramp augment cutout validation "
     "precision",
     "auto": "warmup memory anchors sharpness",
     "apl": "active_weight passive_weight log_zero",

@@ -66,6 +66,8 @@ def recipe_for(job: Job) -> Recipe:
         name = "colour convnet"
     recipe = default_recipe(name, rows, changes.get("optimizer"))
     recipe = replace(recipe, epochs=math.ceil(recipe.epochs * EFFORT[job.options.effort]))
+    if name == "colour convnet" and job.options.effort == "best":
+        recipe = replace(recipe, cutout=True)  # a run this long has time to memorise
     if job.options.method == "auto":
         recipe = replace(recipe, validation=min(recipe.validation, AUTO_VALIDATION_ROWS / rows))
     return replace(recipe, **changes)

@@ -25,12 +25,18 @@ def shifted(images: Tensor, reach: int, mirrored: Tensor | None = None) -> Tenso
 
 def distorted(images: Tensor) -> Tensor:
     """A strong view: each image turned and zoomed a little, its contrast and brightness changed, a patch blanked."""
-    count, _, height, width = images.shape
-    turn, zoom, contrast, brightness, across, down = torch.rand(6, count, device=images.device) * 2 - 1
+    count = len(images)
+    turn, zoom, contrast, brightness = torch.rand(4, count, device=images.device) * 2 - 1
     cos, sin, zero = (turn / 4).cos() * (1 + zoom / 6), (turn / 4).sin() * (1 + zoom / 6), torch.zeros_like(turn)
     grid = F.affine_grid(torch.stack([cos, -sin, zero, sin, cos, zero], 1).view(count, 2, 3), list(images.shape), False)
     images = F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
-    images = images * (1 + 0.4 * contrast.view(-1, 1, 1, 1)) + 0.3 * brightness.view(-1, 1, 1, 1)
+    return cut_out(images * (1 + 0.4 * contrast.view(-1, 1, 1, 1)) + 0.3 * brightness.view(-1, 1, 1, 1))
+
+
+def cut_out(images: Tensor) -> Tensor:
+    """Each image with a patch blanked, about a third as wide and as high (DeVries and Taylor, 2017)."""
+    count, _, height, width = images.shape
+    across, down = torch.rand(2, count, device=images.device) * 2 - 1
     patch_rows = (torch.linspace(-1, 1, height, device=images.device) - down[:, None]).abs() < 0.35
     patch_columns = (torch.linspace(-1, 1, width, device=images.device) - across[:, None]).abs() < 0.35
     patch = patch_rows[:, None, :, None] & patch_columns[:, None, None, :]

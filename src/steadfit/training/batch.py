@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 from torch import Tensor
 
+from steadfit.data.augment import cut_out
+
 if TYPE_CHECKING:
     from steadfit.training.context import Context
 
@@ -37,11 +39,13 @@ class Batch:
         """The usual view. An image is mirrored in every other epoch, since random flips would repeat themselves."""
         run = self._run
         mirrored = (self.index + run.epoch) % 2 == 1 if run.augment == "shift-flip" else None
-        return run.inputs.view(self._stored, run.augment, mirrored=mirrored)
+        view = run.inputs.view(self._stored, run.augment, mirrored=mirrored)
+        return cut_out(view) if run.cutout else view
 
     def view(self, strong: bool = False) -> Tensor:
         """Another random view of the same rows."""
-        return self._run.inputs.view(self._stored, self._run.augment, strong)
+        view = self._run.inputs.view(self._stored, self._run.augment, strong)
+        return cut_out(view) if self._run.cutout and not strong else view  # a strong view has a patch already
 
     def logits(self, network: int = 0) -> Tensor:
         """On the usual view. The first network's are the training dynamics that the audit reads."""
