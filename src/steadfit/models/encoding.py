@@ -20,7 +20,7 @@ from steadfit.progress import progress_bar
 from steadfit.ranks import Ranks
 
 # On a CPU, batches this small keep their activations in cache.
-TOKENS_PER_BATCH, IMAGES_PER_BATCH, GPU_FACTOR = 1024, 8, 16
+TOKENS_PER_BATCH, IMAGES_PER_BATCH, GPU_FACTOR = 1024, 16, 16
 
 
 @lru_cache(maxsize=2)
