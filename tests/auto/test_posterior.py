@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 
 from steadfit.auto.posterior import OnlinePosterior
-from steadfit.data.batches import Inputs
+from steadfit.data.batches import Inputs, Pixels
 from steadfit.ranks import Ranks
 from steadfit.training.batch import Batch
 from steadfit.training.context import Context, Task
@@ -61,3 +61,51 @@ def test_clean_labels_of_unequal_classes_stay_even_if_they_are_said_to_be_equal(
     labels = np.repeat(np.arange(3), [2000, 300, 100])
     aimed, _ = targets(labels, 4 * F.one_hot(torch.tensor(labels)).float(), equal_classes=equal_classes)
     assert aimed[range(len(labels)), labels].min() > 0.99
+
+
+def step_on_flat_images(rows, epoch=2, cutout=True):
+    """Row i is an image of brightness i. Gives the brightness that the network saw, the targets, and the method."""
+    torch.manual_seed(0)
+    index = np.arange(rows)
+    images = np.broadcast_to(index.astype(np.uint8)[:, None, None, None], (rows, 16, 16, 1)).copy()
+    task = Task(Pixels(images, [0.0], [1.0]), index % 3, 3, index, index[:0])
+    logits, seen = torch.randn(rows, 3, requires_grad=True), []
+
+    def network(inputs):
+        seen.append(inputs.amax((1, 2, 3)))
+        return logits
+
+    run = Context(task, Recipe(augment="shift", cutout=cutout), [], Ranks(torch.device("cpu")))
+    method = OnlinePosterior(warmup=0.2)
+    vars(method)["run"], run.stage, run.epoch, run.networks = run, Stage("train", 10), epoch, [network]
+    method.setup()
+    method.average[run.every_row] = torch.full((rows, 3), 1 / 3)
+    method.log_likelihood.copy_(50 * torch.eye(3))
+    method.step(Batch(run, run.every_row)).backward()
+    return seen[0], logits.detach().softmax(1) - rows * logits.grad, method
+
+
+def test_with_cutout_the_second_half_of_a_batch_is_mixed_and_its_targets_alike():
+    seen, aimed, _ = step_on_flat_images(40)
+    own = torch.arange(40)
+    assert seen[:20].tolist() == own[:20].tolist()
+    weight = aimed[own, own % 3].min()
+    partners = ((seen - weight * own) / (1 - weight)).round().long()
+    assert 0.5 <= weight < 0.99
+    assert sorted(partners[20:].tolist()) == own[20:].tolist()
+    expected = weight * F.one_hot(own % 3) + (1 - weight) * F.one_hot(partners % 3)
+    torch.testing.assert_close(aimed, expected, atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("rows", [2, 3, 40])
+def test_a_mixture_changes_neither_the_beliefs_nor_the_audit(rows):
+    method = step_on_flat_images(rows)[2]
+    every_row, unmixed = method.run.every_row, [row < rows // 2 for row in range(rows)]
+    assert (method.average[every_row].std(1) > 1e-4).tolist() == unmixed
+    method.run.dynamics.flush()
+    assert (method.run.dynamics.average[every_row].sum(1) > 0).tolist() == unmixed
+
+
+@pytest.mark.parametrize("unmixed", [{"epoch": 1}, {"cutout": False}])
+def test_nothing_is_mixed_in_the_warm_up_or_without_cutout(unmixed):
+    assert step_on_flat_images(40, **unmixed)[0].tolist() == list(range(40))

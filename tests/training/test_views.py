@@ -58,8 +58,8 @@ def test_cutout_blanks_a_tenth_of_each_view(augment, cutout, blank):
     ("channels", "effort", "settings", "expected"),
     [
         (3, "standard", {}, (17, False)),
-        (3, "best", {}, (43, True)),
-        (3, "best", {"cutout": False}, (43, False)),
+        (3, "best", {}, (68, True)),
+        (3, "best", {"cutout": False}, (68, False)),
         (1, "best", {}, (25, False)),
     ],
 )

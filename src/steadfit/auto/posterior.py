@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from steadfit.methods.common import mixed, mixup_draw
 from steadfit.noise.anchors import anchored_transition
 from steadfit.noise.balance import bias_towards, chance_of_equal_classes
 from steadfit.noise.shortlist import Shortlist
@@ -41,6 +42,9 @@ class OnlinePosterior(Method):
 
     Sharpened beliefs favour the classes that the network finds easy, and over the epochs one can swallow a similar
     class whole. So each class gets a bias that holds its share of the targets in place.
+
+    A long run has time to learn its own wrong targets by heart. Where the recipe guards against that with cutout, half
+    of each batch is also mixed in pairs (Zhang et al., 2018). The other half keeps the moving average up to date.
     """
 
     name = "auto"
@@ -84,9 +88,26 @@ class OnlinePosterior(Method):
         shares = shares.lerp(torch.full_like(shares, 1 / self.num_classes), self.equal_classes)
         self.bias.copy_(bias_towards(shares, self.power() * belief + self.log_likelihood[labels]))
 
+    def observe(self, index: Tensor, logits: Tensor) -> None:
+        self.average[index] = torch.lerp(logits.detach().softmax(1), self.average[index], self.memory)
+
+    def targets(self, batch: Batch) -> Tensor:
+        return (self.power() * self.log_belief(batch.index) + self.log_likelihood[batch.labels] + self.bias).softmax(1)
+
     def loss(self, logits: Tensor, batch: Batch) -> Loss:
-        self.average[batch.index] = torch.lerp(logits.detach().softmax(1), self.average[batch.index], self.memory)
-        if self.run.epoch < self.warmup_epochs():
-            return F.cross_entropy(logits, batch.labels)
-        scores = self.power() * self.log_belief(batch.index) + self.log_likelihood[batch.labels] + self.bias
-        return F.cross_entropy(logits, scores.softmax(1))
+        self.observe(batch.index, logits)
+        return F.cross_entropy(logits, batch.labels if self.run.epoch < self.warmup_epochs() else self.targets(batch))
+
+    def step(self, batch: Batch) -> Loss:
+        if not self.run.cutout or self.run.epoch < self.warmup_epochs():
+            return super().step(batch)
+        half = len(batch) // 2
+        partners, weight = mixup_draw(batch.index[half:], concentration=1.0)
+
+        def half_mixed(values: Tensor) -> Tensor:
+            return torch.cat([values[:half], mixed(values[half:], partners, weight)])
+
+        logits = self.run.networks[0](half_mixed(batch.inputs))
+        self.observe(batch.index[:half], logits[:half])
+        self.run.dynamics.record(batch.rows[:half], logits[:half])
+        return F.cross_entropy(logits, half_mixed(self.targets(batch)))

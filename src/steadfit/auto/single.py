@@ -27,6 +27,7 @@ from steadfit.training.recipe import Recipe, default_recipe
 from steadfit.training.scoring import evaluating, shortlist_of
 
 EFFORT = {"quick": 0.4, "standard": 1.0, "best": 2.5}  # times the epochs
+BEST_COLOUR_EPOCHS = 68
 AUTO_VALIDATION_ROWS = 500
 FEWEST_TO_JUDGE = 100
 
@@ -65,9 +66,10 @@ def recipe_for(job: Job) -> Recipe:
     if name == "convnet" and job.inputs.shape[0] > 1:
         name = "colour convnet"
     recipe = default_recipe(name, rows, changes.get("optimizer"))
-    recipe = replace(recipe, epochs=math.ceil(recipe.epochs * EFFORT[job.options.effort]))
     if name == "colour convnet" and job.options.effort == "best":
-        recipe = replace(recipe, cutout=True)  # a run this long has time to memorise
+        recipe = replace(recipe, epochs=BEST_COLOUR_EPOCHS, cutout=True)  # a run this long has time to memorise
+    else:
+        recipe = replace(recipe, epochs=math.ceil(recipe.epochs * EFFORT[job.options.effort]))
     if job.options.method == "auto":
         recipe = replace(recipe, validation=min(recipe.validation, AUTO_VALIDATION_ROWS / rows))
     return replace(recipe, **changes)

@@ -26,7 +26,7 @@ class Recipe:
     augment: Literal["auto", "none", "shift", "shift-flip"] = setting(
         "none", "auto flips if mirroring keeps the classes"
     )
-    cutout: bool = setting(False, "blank a random patch of each training image, unless augment is none")
+    cutout: bool = setting(False, "blank a patch of each augmented image; auto then also mixes images in pairs")
     validation: float = setting(
         0.1, "share of the rows held out, with their given labels, to choose the epoch", high=0.5
     )
