@@ -5,11 +5,16 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from steadfit.auto.job import prepare
+from steadfit.auto.options import Options
 from steadfit.auto.posterior import OnlinePosterior
+from steadfit.auto.single import method_for
 from steadfit.data.batches import Inputs, Pixels
+from steadfit.data.objects import as_examples
 from steadfit.ranks import Ranks
 from steadfit.training.batch import Batch
 from steadfit.training.context import Context, Task
+from steadfit.training.engine import Site
 from steadfit.training.method import Stage
 from steadfit.training.recipe import Recipe
 
@@ -109,3 +114,19 @@ def test_a_mixture_changes_neither_the_beliefs_nor_the_audit(rows):
 @pytest.mark.parametrize("unmixed", [{"epoch": 1}, {"cutout": False}])
 def test_nothing_is_mixed_in_the_warm_up_or_without_cutout(unmixed):
     assert step_on_flat_images(40, **unmixed)[0].tolist() == list(range(40))
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "expected"),
+    [
+        (2999, {}, (0.04, 2.5)),
+        (2999, {"settings": {"warmup": 0.15}}, (0.15, 2.5)),
+        (2999, {"epochs": 17}, (0.15, 1.8)),
+        (3000, {}, (0.15, 1.8)),
+    ],
+)
+def test_a_long_run_on_few_images_doubts_their_labels_sooner_and_more(rows, options, expected):
+    images = np.random.default_rng(0).integers(256, size=(rows, 8, 8, 3), dtype=np.uint8)
+    options = Options(model="convnet", effort="best", **options)
+    method = method_for(prepare(as_examples(images, np.arange(rows) % 2), options, Site(Ranks.alone("cpu"))))
+    assert (method.warmup, method.sharpness) == expected

@@ -62,8 +62,8 @@ class Options:
     def method_class(self) -> type[Method]:
         return OnlinePosterior if self.method == "auto" else method_named(self.method)
 
-    def new_method(self) -> Method:
-        return self.method_class(**settings_for(self.method_class, self.settings))
+    def new_method(self, **defaults: Any) -> Method:
+        return self.method_class(**defaults | settings_for(self.method_class, self.settings))
 
     @property
     def general(self) -> General:

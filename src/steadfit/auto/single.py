@@ -23,11 +23,13 @@ from steadfit.noise.model import has_skill
 from steadfit.noise.shortlist import Shortlist
 from steadfit.training.context import Task
 from steadfit.training.engine import Observer, Trained, train
+from steadfit.training.method import Method
 from steadfit.training.recipe import Recipe, default_recipe
 from steadfit.training.scoring import evaluating, shortlist_of
 
 EFFORT = {"quick": 0.4, "standard": 1.0, "best": 2.5}  # times the epochs
 BEST_COLOUR_EPOCHS = 68
+FEW_IMAGES = 3000
 AUTO_VALIDATION_ROWS = 500
 FEWEST_TO_JUDGE = 100
 
@@ -54,6 +56,10 @@ def network_maker(job: Job, trains_on_mirrors: bool = False) -> tuple[Architectu
     return architecture, lambda: build(architecture)
 
 
+def _is_colour_convnet(job: Job) -> bool:
+    return model_name(job) == "convnet" and job.inputs.shape[0] > 1
+
+
 def recipe_for(job: Job) -> Recipe:
     """The model's recipe, scaled to the data and the effort, with the method's and the user's changes."""
     changes, rows, name = job.options.recipe_changes(), int((job.labels >= 0).sum()), model_name(job)
@@ -63,7 +69,7 @@ def recipe_for(job: Job) -> Recipe:
         name = "pretrained"
     if changes.get("optimizer") == "muon" and name != "convnet":
         raise InputError("The muon optimizer is for convnet alone; choose sgd, adamw or cdr.")
-    if name == "convnet" and job.inputs.shape[0] > 1:
+    if _is_colour_convnet(job):
         name = "colour convnet"
     recipe = default_recipe(name, rows, changes.get("optimizer"))
     if name == "colour convnet" and job.options.effort == "best":
@@ -75,11 +81,19 @@ def recipe_for(job: Job) -> Recipe:
     return replace(recipe, **changes)
 
 
+def method_for(job: Job) -> Method:
+    is_long = _is_colour_convnet(job) and recipe_for(job).epochs >= BEST_COLOUR_EPOCHS
+    if job.options.method == "auto" and is_long and (job.labels >= 0).sum() < FEW_IMAGES:
+        # The usual warm-up would be time enough to learn so few labels by heart.
+        return job.options.new_method(warmup=0.04, sharpness=2.5)
+    return job.options.new_method()
+
+
 def train_single(
     job: Job, noise_rate: float, labels: np.ndarray, name: str, observer: Observer | None = None
 ) -> Outcome:
     """Train on `labels`, and audit the given ones."""
-    recipe, method, inputs = recipe_for(job), job.options.new_method(), job.inputs
+    recipe, method, inputs = recipe_for(job), method_for(job), job.inputs
     if not isinstance(inputs, Pixels):
         recipe = replace(recipe, augment="none")
     elif recipe.augment == "auto":

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from steadfit.auto.job import Job
-from steadfit.auto.single import network_maker, recipe_for
+from steadfit.auto.single import method_for, network_maker, recipe_for
 from steadfit.models.network import Ensemble
 from steadfit.nn.losses import at
 from steadfit.research.directions import Bias, Drift
@@ -45,7 +45,7 @@ class Watch:
     """`truth` has a class number for each row, or -1. Every labelled row trains, without augmentation."""
 
     def __init__(self, job: Job, truth: np.ndarray, noise_rate: float) -> None:
-        self.job, self.name, self.method = job, job.options.method, job.options.new_method()
+        self.job, self.name, self.method = job, job.options.method, method_for(job)
         self.recipe = replace(recipe_for(job), augment="none", validation=0.0, precision="float32")
         self.window = min(LONGEST_WINDOW, math.ceil(self.recipe.epochs / 5))
         rows, device = np.flatnonzero(job.labels >= 0), job.site.ranks.device
