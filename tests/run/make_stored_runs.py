@@ -1,20 +1,33 @@
-"""Makes the runs in stored/, which every later version must open: python tests/run/make_stored_runs.py
+"""Makes a folder in stored/, which every later version must open: python tests/run/make_stored_runs.py NAME
 
-Each format has a folder of its own. Once a format is released, leave its folder as it is.
+Run it with the version that is to be pinned. Once that is released, leave its folder as it is.
 """
 
 import json
-import shutil
+import os
+import signal
+import sys
 from contextlib import chdir, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 
 from steadfit.cli import main
-from steadfit.run.folder import FORMAT
+from steadfit.training.checkpoints import Checkpoints
 
 ROWS, NAMES = np.arange(90), np.array(["cat", "dog", "owl"])
+FITS = {
+    "table": "table.csv --checked answers.csv --set width=8 --set folds=2",
+    "text": "text.csv --checked answers.csv",
+    "images": "images.npz --checked answers.csv --set width=8",
+    "named": "table.csv --method co-teaching --model mlp --set width=8 --noise-rate 0.1 --epochs 12 --test table.csv",
+}
+INTERRUPTED = {
+    "halted-gss": "table.csv --method gss-sb --model mlp --set width=8 --epochs 12",
+    "halted-auto": "table.csv --set width=8 --set folds=2",
+}
 
 
 def steadfit(command: str) -> None:
@@ -39,22 +52,40 @@ def write_data() -> None:
     Path("answers.csv").write_text("row,label,sampled\n0,cat,false\n1,dog,true\n")
 
 
+def finished(run: str, command: str) -> None:
+    data = command.split()[0]
+    steadfit(f"fit {command} --out {run} --no-pretrained")
+    steadfit(f"predict {run} {data} --out {run}-expected.csv --probabilities")
+    description = json.loads(Path(run, "run.json").read_text())
+    description["data"]["path"] = data
+    Path(run, "run.json").write_text(json.dumps(description, indent=2) + "\n")
+
+
+def interrupted(run: str, command: str) -> None:
+    """Ctrl-C after the first epoch, which leaves a checkpoint in the middle of the second."""
+
+    def stop(_: Checkpoints) -> bool:
+        os.kill(os.getpid(), signal.SIGINT)
+        return False
+
+    with patch.object(Checkpoints, "is_due", stop):
+        steadfit(f"fit {command} --out {run} --no-pretrained")
+    steadfit(f"fit {command} --out {run}-whole --no-pretrained")
+    steadfit(f"predict {run}-whole table.csv --out {run}-expected.csv --probabilities")
+    for path in Path(f"{run}-whole").iterdir():
+        path.unlink()
+    Path(f"{run}-whole").rmdir()
+
+
 if __name__ == "__main__":
-    folder = Path(__file__).parent / "stored" / f"format-{FORMAT}"
-    shutil.rmtree(folder, ignore_errors=True)
+    folder = Path(__file__).parent / "stored" / sys.argv[1]
     folder.mkdir(parents=True)
     with chdir(folder):
         write_data()
-        for data, options in (
-            ("table.csv", "--set width=8 --set folds=2"),
-            ("text.csv", ""),
-            ("images.npz", "--set width=8"),
-        ):
-            run = Path(data).stem
-            steadfit(f"fit {data} --out {run} --no-pretrained --checked answers.csv {options}")
-            steadfit(f"predict {run} {data} --out {run}-expected.csv --probabilities")
-            description = json.loads(Path(run, "run.json").read_text())
-            description["data"]["path"] = data
-            Path(run, "run.json").write_text(json.dumps(description, indent=2) + "\n")
+        for run, command in FITS.items():
+            finished(run, command)
+        for run, command in INTERRUPTED.items():
+            interrupted(run, command)
+        Path("commands.json").write_text(json.dumps(FITS | INTERRUPTED, indent=2) + "\n")
         for path in [Path("answers.csv"), *Path().glob("*/.*.lock")]:
             path.unlink()

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from commands import refusal, steadfit
+from commands import refusal
 
 from steadfit import load
 from steadfit.run import storage
@@ -17,26 +17,8 @@ EXPORT = ("export", "table", "--corrected", "out.csv")
 
 
 @pytest.fixture(autouse=True)
-def copy_of_stored(request, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(STORED / f"format-{getattr(request, 'param', FORMAT)}", tmp_path / "stored"))
-
-
-@pytest.mark.parametrize("copy_of_stored", range(1, FORMAT + 1), indirect=True)
-@pytest.mark.parametrize("data", ["table.csv", "text.csv", "images.npz"])
-def test_a_stored_run_still_works(data):
-    run = Path(data).stem
-    steadfit("predict", run, data, "--out", "out.csv", "--probabilities")
-    pd.testing.assert_frame_equal(pd.read_csv("out.csv"), pd.read_csv(f"{run}-expected.csv"), atol=1e-4)
-    assert load(run).audit_.loc[0, ["given", "suggested", "p_wrong"]].tolist() == ["dog", "cat", 1]
-    # These need the data's fingerprint and the rows' keys to be what they were.
-    assert "1 label changed" in steadfit("export", run, "--corrected", "out.csv").out
-    steadfit("review", run, "--queue", 100, "--out", "queue.csv")
-    assert sorted(pd.read_csv("queue.csv")["row"]) == list(range(2, 90))
-
-
-@pytest.mark.parametrize("copy_of_stored", range(1, FORMAT + 1), indirect=True)
-def test_a_stored_run_can_be_refitted():
-    assert steadfit("refit", "text").out.startswith("8 of 90 labels")
+def copy_of_stored(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED / "format-1", tmp_path / "stored"))
 
 
 def test_a_newer_format_gets_a_message():
