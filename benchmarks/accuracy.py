@@ -9,8 +9,8 @@ import numpy as np
 import peers
 from common import CLEAN, Record, Trial, arguments, trial
 
-from steadfit.auto.fit import fit
-from steadfit.auto.options import Options
+from steadfit.pipeline.fit import fit
+from steadfit.pipeline.options import Options
 
 FROM_SCRATCH = ("fashion10k-sym40", "fashion10k-pair40", f"mnist{CLEAN}")
 SETS = (

@@ -2,7 +2,6 @@
 
 import argparse
 import itertools
-from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -10,9 +9,10 @@ import numpy as np
 import pandas as pd
 from common import Record, Trial, arguments, trial
 
-from steadfit.auto.fit import Fitted, fit
-from steadfit.auto.options import Options
-from steadfit.data.answers import as_answers
+from steadfit.io.answers import as_answers
+from steadfit.pipeline.fit import fit
+from steadfit.pipeline.options import Options
+from steadfit.pipeline.outcome import Fitted
 from steadfit.run.queue import next_rows
 
 SETS = ("ag-news", "hausa-news", "music-genre", "sentiment", "cifar10n-aggregate-features", "fashion10k-pair40")
@@ -27,7 +27,7 @@ def compare(flags: argparse.Namespace, record: Record, name: str, seed: int) -> 
     def replacing_top() -> dict[str, Any]:
         top, labels = np.argsort(-first().audit.table["p_wrong"].to_numpy())[:count], this.job.labels.copy()
         labels[top] = this.truth[top]
-        return scores(this, fit(replace(this.job, labels=labels)), top)
+        return scores(this, fit(this.relabelled(labels)), top)
 
     def learning() -> dict[str, Any]:
         queue = next_rows(first().audit.table, None, count)

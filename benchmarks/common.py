@@ -12,15 +12,17 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import average_precision_score, f1_score
 
-from steadfit.auto.fit import Fitted
-from steadfit.auto.job import Job, prepare
-from steadfit.auto.options import Options
+from steadfit.data.annotations import Annotations
 from steadfit.data.examples import Columns, Examples
 from steadfit.data.labels import encode_labels, match_labels
+from steadfit.pipeline.evaluation import evaluate
+from steadfit.pipeline.job import Job, prepare
+from steadfit.pipeline.options import Options
+from steadfit.pipeline.outcome import Fitted
 from steadfit.ranks import Ranks
+from steadfit.research.corruption import Noise
 from steadfit.research.datasets import DataSet, locate
-from steadfit.research.spoiling import Noise
-from steadfit.training.engine import Site
+from steadfit.training.engine import Runtime
 
 CLEAN = ":true"  # after a data set's name: train on its true labels
 
@@ -84,8 +86,11 @@ class Trial:
             figures |= {"f1": f1_score(is_wrong, flagged), "ap": average_precision_score(is_wrong, suspicion)}
         return figures
 
+    def relabelled(self, labels: np.ndarray) -> Job:
+        return replace(self.job, annotations=Annotations.single(labels, len(self.job.classes)))
+
     def accuracy(self, fitted: Fitted) -> float:
-        return fitted.predictor.evaluate(self.test, self.job.site.ranks)["accuracy"]
+        return evaluate(fitted.predictor, self.test, self.job.runtime.ranks)["accuracy"]
 
     def scores(self, fitted: Fitted, among: Any = slice(None)) -> dict[str, Any]:
         table = fitted.audit.table
@@ -114,5 +119,5 @@ def trial(
     if noise:
         classes, labels = encode_labels(truth)
         train = replace(train, labels=classes[noise.applied(train, classes, labels, options.seed)])
-    job = prepare(train, options, Site(Ranks.alone(flags.device), options.seed), answers)
+    job = prepare(train, options, Runtime(Ranks.alone(flags.device), options.seed), answers)
     return Trial(job, match_labels(truth, job.classes)[0], data.tests["test"])

@@ -10,11 +10,12 @@ from typing import Any
 from common import Record, Trial, arguments, trial
 from torch.utils.flop_counter import FlopCounterMode
 
-import steadfit.models.winograd  # noqa: F401 (a counter knows only the operations that were registered before it)
-from steadfit.auto.fit import Fitted, fit, fit_plainly
-from steadfit.auto.job import Job
-from steadfit.auto.options import Options
-from steadfit.research.spoiling import KINDS, Noise
+import steadfit.kernels.winograd  # noqa: F401 (a counter knows only the operations that were registered before it)
+from steadfit.pipeline.fit import fit, fit_plainly
+from steadfit.pipeline.job import Job
+from steadfit.pipeline.options import Options
+from steadfit.pipeline.outcome import Fitted
+from steadfit.research.corruption import KINDS, Noise
 
 RATE = 0.4
 BEST = ":best"  # after a data set's name: with that effort

@@ -19,7 +19,7 @@ METHODS = ("gss-sb", "co-teaching", "t-revision")  # one network, two networks, 
 
 # A process that has its imports behind it, so that the moments fall within the fit.
 processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload(["__main__", "steadfit.cli.fit_run", "torch._dynamo"])
+processes.set_forkserver_preload(["__main__", "steadfit.workflow", "torch._dynamo"])
 
 
 def fit(folder: Path, run: str, method: str, seconds: float | None = None) -> bool:

@@ -12,12 +12,12 @@ from common import Record, arguments
 from PIL import Image
 
 from steadfit.research.bench import bench
-from steadfit.research.recipe import Run, read_recipe, shipped_names
+from steadfit.research.recipe import Trial, read_recipe, shipped_names
 
 SIDE, SMALLEST_FOR_TIMM = 12, 75
 
 
-def make_up(run: Run, data: Path) -> None:
+def make_up(run: Trial, data: Path) -> None:
     folder, classes = data / run.data, 100 if run.data == "cifar100" else 4 if run.columns.image else 10
     folder.mkdir(exist_ok=True)
     for split in ("train", *run.tests):
@@ -32,10 +32,10 @@ def make_up(run: Run, data: Path) -> None:
         pd.DataFrame({"image": paths, "label": y}).to_csv(folder / f"{split}.csv", index=False)
 
 
-def covering(runs: list[Run]) -> list[Run]:
+def covering(runs: list[Trial]) -> list[Trial]:
     """Few of them, among which each method, and each data set with each kind of noise, occurs."""
 
-    def facets(run: Run) -> set[Any]:
+    def facets(run: Trial) -> set[Any]:
         return {run.arm, (run.data, run.noise and run.noise.kind)}
 
     chosen, missing = [], set(itertools.chain(*map(facets, runs)))
@@ -45,7 +45,7 @@ def covering(runs: list[Run]) -> list[Run]:
     return chosen
 
 
-def shrunk(run: Run) -> Run:
+def shrunk(run: Trial) -> Trial:
     settings = dict(run.options.settings)
     if run.options.method == "s2e":
         settings["trials"] = 2

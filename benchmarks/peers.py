@@ -1,6 +1,5 @@
 """Plain training and cleanlab, on the inputs that steadfit chose."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
 
-from steadfit.auto.fit import Fitted, fit_plainly
 from steadfit.data.batches import Inputs
 from steadfit.data.folds import assign_folds
 from steadfit.data.labels import match_labels
+from steadfit.pipeline.fit import fit_plainly
+from steadfit.pipeline.outcome import Fitted
 
 NETWORK_FOLDS = 3
 
@@ -46,8 +46,8 @@ def tuned(family: str, x: Any, y: np.ndarray, seed: int) -> BaseEstimator:
 
 
 def on_features(trial: Trial, family: str) -> dict[str, dict[str, Any]]:
-    job, seed = trial.job, trial.job.site.seed
-    x, x_test = matrix(job.inputs), matrix(job.plan.representation.inputs(trial.test, job.site.ranks))
+    job, seed = trial.job, trial.job.runtime.seed
+    x, x_test = matrix(job.inputs), matrix(job.plan.representation.transform(trial.test, job.runtime.ranks))
     y_test = match_labels(trial.test.labels, job.classes)[0]
     model = tuned(family, x, job.labels, seed)
     cleaned = CleanLearning(clone(model), seed=seed, find_label_issues_kwargs={"n_jobs": 1}).fit(x, job.labels)
@@ -66,18 +66,18 @@ def plain_network(trial: Trial) -> dict[str, Any]:
 def cleanlab_network(trial: Trial) -> dict[str, Any]:
     """What CleanLearning does, around the plainly trained network: cross-validate, drop the issues, train again."""
     job = trial.job
-    folds = assign_folds(job.labels, job.groups, NETWORK_FOLDS, job.site.seed)
+    folds = assign_folds(job.labels, job.groups, NETWORK_FOLDS, job.runtime.seed)
     probabilities = np.empty((len(folds), len(job.classes)))
     for fold in range(NETWORK_FOLDS):
         held = job.examples.taken(np.flatnonzero(folds == fold))
-        probabilities[folds == fold] = _trained(trial, folds != fold).predictor.probabilities(held, job.site.ranks)
+        probabilities[folds == fold] = _trained(trial, folds != fold).predictor.probabilities(held, job.runtime.ranks)
     is_issue = find_label_issues(job.labels, probabilities, n_jobs=1)
     quality = probabilities[np.arange(len(folds)), job.labels]
     return {"accuracy": trial.accuracy(_trained(trial, ~is_issue))} | _found(trial, is_issue, quality)
 
 
 def _trained(trial: Trial, is_used: np.ndarray) -> Fitted:
-    return fit_plainly(replace(trial.job, labels=np.where(is_used, trial.job.labels, -1)))
+    return fit_plainly(trial.relabelled(np.where(is_used, trial.job.labels, -1)))
 
 
 def _found(trial: Trial, is_issue: Any, quality: Any) -> dict[str, Any]:

@@ -12,10 +12,10 @@ from typing import Any
 
 from common import Record, arguments, trial
 
-from steadfit.auto.fit import fit
-from steadfit.auto.options import Options
+from steadfit.pipeline.fit import fit
+from steadfit.pipeline.options import Options
 from steadfit.ranks import joined
-from steadfit.training.engine import Site
+from steadfit.training.engine import Runtime
 
 PARTS = {
     **{name: Options(method=name, model="mlp", noise_rate=0.4) for name in ("cdr", "gss-sb", "gss-ssl")},
@@ -28,7 +28,7 @@ def as_rank(flags: argparse.Namespace) -> None:
     [part], [seed] = flags.only, flags.seeds
     with joined(flags.device) as ranks:
         this = trial(flags, "fashion10k-sym40", replace(PARTS[part], seed=seed))
-        fitted = fit(replace(this.job, site=Site(ranks, seed)))
+        fitted = fit(replace(this.job, runtime=Runtime(ranks, seed)))
         weights = b"".join(t.cpu().numpy().tobytes() for t in fitted.predictor.model.state_dict().values())
         figures = {
             "accuracy": fitted.predictor.evaluate(this.test, ranks)["accuracy"],

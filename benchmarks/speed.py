@@ -19,16 +19,16 @@ from PIL import Image
 from sklearn.linear_model import LogisticRegression
 
 from steadfit import Classifier
-from steadfit.auto.fit import fit
-from steadfit.auto.options import Options
-from steadfit.auto.plan import IMAGE_ENCODER, TEXT_ENCODER
 from steadfit.data.examples import Column
 from steadfit.data.pixels import PixelFormat
+from steadfit.features.encoding import Encoding
 from steadfit.hardware import choose_device, is_fast_at_bfloat16
 from steadfit.models.catalogue import build, design
-from steadfit.models.encoding import Encoding
 from steadfit.models.pretrained import Backbone
 from steadfit.optim import CDR
+from steadfit.pipeline.fit import fit
+from steadfit.pipeline.options import Options
+from steadfit.pipeline.plan import IMAGE_ENCODER, TEXT_ENCODER
 
 RATE = 0.4
 
@@ -90,8 +90,8 @@ def gss_epoch(flags: argparse.Namespace) -> dict[str, Any]:
 def lenet_epoch(flags: argparse.Namespace) -> dict[str, Any]:
     job = trial(flags, "mnist", Options(method="cdr", model="lenet", noise_rate=RATE, epochs=3)).job
     ours = statistics.median(fit(job).history["seconds"])
-    script = stock.lenet_script(job.examples.inputs[0].values[..., 0], job.labels, RATE, job.site.ranks.device)
-    seconds = median_seconds({"script": script}, 1, job.site.ranks.device)
+    script = stock.lenet_script(job.examples.inputs[0].values[..., 0], job.labels, RATE, job.runtime.ranks.device)
+    seconds = median_seconds({"script": script}, 1, job.runtime.ranks.device)
     return seconds | {"ours": ours, "faster": seconds["script"] / ours}
 
 
@@ -137,12 +137,12 @@ def features(flags: argparse.Namespace) -> dict[str, Any]:
         "quick": lambda: Classifier(effort="quick", device=flags.device).fit(x, y),
         "standard": lambda: Classifier(device=flags.device).fit(x, y),
     }
-    seconds = median_seconds(works, 1, job.site.ranks.device)
+    seconds = median_seconds(works, 1, job.runtime.ranks.device)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     scaled = peers.matrix(job.inputs)
     models = {"cleanlab": LogisticRegression(), "cleanlab_tuned": peers.tuned("linear", scaled, y, 0)}
     works = {name: lambda model=model: CleanLearning(model).fit(scaled, np.array(y)) for name, model in models.items()}
-    return seconds | median_seconds(works, 1, job.site.ranks.device) | {"peak_gib": peak}
+    return seconds | median_seconds(works, 1, job.runtime.ranks.device) | {"peak_gib": peak}
 
 
 PARTS = {

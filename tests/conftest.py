@@ -16,9 +16,9 @@ def _own_feature_cache(tmp_path_factory):
 @pytest.fixture(scope="session")
 def text_encoder():
     """The default one. CI must have it; elsewhere the tests that need it are skipped when offline."""
-    from steadfit.auto.plan import TEXT_ENCODER
     from steadfit.errors import InputError
     from steadfit.models.pretrained import Backbone
+    from steadfit.pipeline.plan import TEXT_ENCODER
 
     try:
         return Backbone.resolve(TEXT_ENCODER)

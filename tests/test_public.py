@@ -9,8 +9,8 @@ import pytest
 import typer
 
 import steadfit
-from steadfit.auto.options import General, Options
 from steadfit.cli.app import app
+from steadfit.pipeline.options import General, Options
 from steadfit.training.recipe import Recipe
 
 NAMES = {

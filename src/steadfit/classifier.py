@@ -13,24 +13,25 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
-from steadfit.auto.cost import check_memory
-from steadfit.auto.fit import Fitted, fit, method_reason
-from steadfit.auto.job import prepare
-from steadfit.auto.options import Options
-from steadfit.data.answers import as_answers
 from steadfit.data.examples import Examples
-from steadfit.data.objects import as_examples
-from steadfit.data.tables import tidy_names
 from steadfit.errors import InputError
+from steadfit.io.answers import as_answers
+from steadfit.io.objects import as_examples
+from steadfit.io.table_files import tidy_names
 from steadfit.models.own import OwnModule
+from steadfit.pipeline.cost import check_memory
+from steadfit.pipeline.fit import fit, method_reason
+from steadfit.pipeline.job import prepare
+from steadfit.pipeline.options import Options
+from steadfit.pipeline.outcome import Fitted
 from steadfit.progress import log, narrated
 from steadfit.ranks import Ranks
-from steadfit.report.exhibits import Exhibits, exhibits_of
+from steadfit.report.excerpts import Excerpts, excerpts_of
 from steadfit.report.page import render
 from steadfit.run import storage
 from steadfit.run.checked import merge_answers, stored_answers
 from steadfit.run.folder import findings_of, load_run, save_run
-from steadfit.training.engine import Site
+from steadfit.training.engine import Runtime
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
@@ -99,13 +100,13 @@ class Classifier(ClassifierMixin, BaseEstimator):
         with narrated(self.verbose):
             examples = as_examples(X, y, groups=groups, keep=keep, own_module=isinstance(self.model, nn.Module))
             answers = None if checked is None else as_answers(checked)
-            job = prepare(examples, options, Site(Ranks.alone(self.device), options.seed), answers)
+            job = prepare(examples, options, Runtime(Ranks.alone(self.device), options.seed), answers)
             check_memory(job)
             for line in [*job.plan.reasons, method_reason(job)] * self.verbose:
                 log.info(line)
             fitted = fit(job)
         answers = None if answers is None else job.keyed(answers)
-        self._adopt(fitted, exhibits_of(examples, fitted.audit, job.keys), answers)
+        self._adopt(fitted, excerpts_of(examples, fitted.audit, job.keys), answers)
         if isinstance(X, pd.DataFrame):
             aside = examples.schema.label, examples.schema.group
             names = X.columns[[name not in aside for name in tidy_names(X.columns)]]
@@ -145,13 +146,13 @@ class Classifier(ClassifierMixin, BaseEstimator):
         shared = {name: getattr(self, name) for name in _SHARED_WITH_OPTIONS}
         return Options(**shared, seed=int(seed), settings=self.settings or {})
 
-    def _adopt(self, fitted: Fitted, report: Exhibits | str, answers: pd.DataFrame | None) -> None:
+    def _adopt(self, fitted: Fitted, report: Excerpts | str, answers: pd.DataFrame | None) -> None:
         for name in ("feature_names_in_", "n_features_in_", "module_"):
             self.__dict__.pop(name, None)
         self._fitted, self._report, self._answers = fitted, report, answers
         self.classes_, self.history_ = fitted.predictor.classes, fitted.history
         self.audit_, self.transition_ = fitted.audit.table.copy(), fitted.audit.transition
-        self.noise_rate_ = np.nan if fitted.facts["noise_rate"] is None else fitted.facts["noise_rate"]
+        self.noise_rate_ = np.nan if fitted.facts.noise_rate is None else fitted.facts.noise_rate
         if isinstance(first := fitted.predictor.model.members[0], OwnModule):
             self.module_ = first.module
         if (width := fitted.predictor.width) is not None:
@@ -179,7 +180,7 @@ def load(path: str | os.PathLike[str], model: nn.Module | None = None) -> Classi
     """Open a RUN folder. For one that was trained with a module of your own, pass a module built like it."""
     run = Path(path)
     fitted, report = load_run(run, model), storage.stored(run, "report.html")
-    options = fitted.facts["options"]
+    options = fitted.facts.options
     parameters = {name: options[name] for name in _SHARED_WITH_OPTIONS}
     if model is not None:
         parameters["model"] = model

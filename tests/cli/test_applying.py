@@ -102,7 +102,7 @@ def test_audit_needs_no_inputs_and_takes_an_array_or_what_predict_wrote(scores, 
 
 
 @pytest.mark.parametrize(
-    ("spoil", "message"),
+    ("corrupt", "message"),
     [
         (np.log, "apply softmax"),
         (lambda scores: scores[1:], "89 rows and the data 90"),
@@ -110,8 +110,8 @@ def test_audit_needs_no_inputs_and_takes_an_array_or_what_predict_wrote(scores, 
         (lambda scores: scores.assign(cat=scores["cat"].mask(scores.index == 7)), "Row 7 of scores.csv"),
     ],
 )
-def test_faulty_probabilities_get_a_message(scores, spoil, message):
-    spoil(scores).to_csv("scores.csv", index=False)
+def test_faulty_probabilities_get_a_message(scores, corrupt, message):
+    corrupt(scores).to_csv("scores.csv", index=False)
     assert message in refusal("audit", "pets.csv", "--probabilities", "scores.csv", "--out", "out")
     assert not Path("out").exists()
 

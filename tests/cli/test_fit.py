@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from commands import refusal, steadfit
 
-from steadfit.auto import stack
+from steadfit.pipeline import stack
 from steadfit.run import storage
 
 FIT = ("fit", "pets.csv", "--effort", "quick", "--out")

@@ -11,16 +11,16 @@ import pytest
 import torch
 from torch import nn
 
-from steadfit.auto.options import General
 from steadfit.data.batches import Inputs, Pixels
 from steadfit.methods.registry import METHODS
 from steadfit.models.catalogue import build, design
 from steadfit.models.network import Ensemble, Network
+from steadfit.pipeline.options import General
 from steadfit.ranks import Ranks
 from steadfit.settings import describe_settings, settings_for
 from steadfit.training.checkpoints import Checkpoints, Stopped
 from steadfit.training.context import Task
-from steadfit.training.engine import Site, train
+from steadfit.training.engine import Runtime, train
 from steadfit.training.recipe import Recipe
 from steadfit.training.rows import LeadingEntries
 
@@ -57,8 +57,8 @@ class Problem:
         return build(design(self.model, self.task.inputs.shape, self.task.num_classes, width=32))
 
     def train(self, method, seed=0, checkpoints=None, new_network=None, observer=None):
-        recipe, site = replace(self.recipe, **method.recipe), Site(CPU, seed, checkpoints)
-        return train(self.task, method, recipe, new_network or self.new_network, site, observer=observer)
+        recipe, runtime = replace(self.recipe, **method.recipe), Runtime(CPU, seed, checkpoints)
+        return train(self.task, method, recipe, new_network or self.new_network, runtime, observer=observer)
 
     def with_task(self, **changes):
         return replace(self, task=replace(self.task, **changes))

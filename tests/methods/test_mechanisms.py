@@ -153,7 +153,7 @@ def test_a_class_that_is_never_predicted_counts_as_clean():
 @pytest.mark.parametrize("name", ["forward", "t-revision"])
 def test_the_transition_matrix_is_read_from_the_warmed_up_network(frozen, name):
     method = frozen(name, (TRANSITION + 1e-9).log(), [0, 1, 2])
-    method.run.history.append({"stage": "warm-up"})
+    method.run.stages, method.run.stage_index = method.method.stages(100), 1
     method.method.begin_stage(method.run.stage)
     torch.testing.assert_close(method.method.transition, TRANSITION)
     assert method.method.as_given(Z)[0].tolist() == close([0.44, 0.34, 0.22])
@@ -247,8 +247,7 @@ def test_s2e_search_makes_the_best_draw_likelier():
 def test_s2e_trains_with_the_schedule_whose_trial_ended_best(frozen):
     s2e = frozen("s2e", PAIR, [0] * 4, trials=3)
     s2e.method.draws.uniform_()
-    curves = [(0.9, 0.5), (0.6, 0.7), (0.6, 0.6)]
-    s2e.run.history = [{"stage_index": i, "validation_accuracy": a} for i, curve in enumerate(curves) for a in curve]
+    s2e.run.stage_accuracies = {0: 0.5, 1: 0.7, 2: 0.6}
     s2e.run.stage_index = 3
     s2e.method.begin_stage(s2e.run.stage)
     assert torch.equal(s2e.method.draws[3], s2e.method.draws[1])

@@ -8,10 +8,10 @@ from playwright.sync_api import expect
 from werkzeug.serving import make_server
 
 from steadfit.data.keys import row_keys
-from steadfit.report.exhibits import exhibits_of
+from steadfit.report.excerpts import excerpts_of
 from steadfit.report.page import render
-from steadfit.report.review import Review
-from steadfit.report.server import create_app
+from steadfit.review.server import create_app
+from steadfit.review.state import Review
 from steadfit.run.checked import stored_answers
 from steadfit.run.folder import load_findings
 from steadfit.run.source import source_of
@@ -151,7 +151,7 @@ def test_markup_stays_text_on_the_review_page(serve, new_tab, markup):
 def test_markup_stays_text_in_the_report(run, new_tab, markup):
     findings = load_findings(run)
     examples, _ = source_of(findings, None)
-    text = render(findings, exhibits_of(examples, findings.audit, row_keys(examples)))
+    text = render(findings, excerpts_of(examples, findings.audit, row_keys(examples)))
     (run / "report.html").write_text(text, encoding="utf-8")
     page = new_tab((run / "report.html").as_uri())
     assert page.inner_text("h1") == "6 of 59 labels look wrong"

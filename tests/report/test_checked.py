@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pandas as pd
 import pytest
 
-from steadfit.data.answers import as_answers
 from steadfit.errors import InputError
+from steadfit.io.answers import as_answers
 from steadfit.run.checked import CheckedFile, merge_answers, stored_answers
 
 

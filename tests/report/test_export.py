@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 from commands import refusal, steadfit
 
-from steadfit.data.read import read_data
 from steadfit.errors import DataWarning
+from steadfit.io.read import read_data
 
 
 def cells(path):

@@ -10,14 +10,16 @@ import pytest
 from PIL import Image
 from scipy import sparse
 
-from steadfit.audit.findings import Audit
+from steadfit.audit.summary import Audit
 from steadfit.data.examples import Column, Examples, Schema, Skipped
 from steadfit.data.keys import row_keys
+from steadfit.pipeline import outcome
+from steadfit.pipeline.outcome import DataFacts, Facts
 from steadfit.report.confusion import confusion_of
 from steadfit.report.curves import charts_of
-from steadfit.report.exhibits import Exhibits, exhibits_of
-from steadfit.report.looks import Cell
+from steadfit.report.excerpts import Excerpts, excerpts_of
 from steadfit.report.page import render
+from steadfit.report.row_views import Cell
 from steadfit.run.folder import Findings
 
 
@@ -29,15 +31,18 @@ def audit_of(given, suggested, noise_rate=0.2, **more):
     return Audit(table.assign(p_wrong=p_wrong, flagged=flagged), np.zeros((0, 0)), noise_rate, **more)
 
 
-def exhibits(audit, *inputs, skipped=()):
+def excerpts(audit, *inputs, skipped=()):
     table = audit.table
     examples = Examples(inputs, None, table["row"].to_numpy(), table["id"].to_numpy(), Schema({}), skipped=skipped)
-    return pickle.loads(pickle.dumps(exhibits_of(examples, audit, row_keys(examples))))
+    return pickle.loads(pickle.dumps(excerpts_of(examples, audit, row_keys(examples))))
 
 
-def page_of(audit, shown=Exhibits(), history=(), **facts):  # noqa: B008 (it is frozen)
+def page_of(audit, shown=Excerpts(), history=(), **facts):  # noqa: B008 (it is frozen)
     classes = audit.table["given"].unique()
-    return render(Findings(classes, Schema({"x": "number"}), audit, pd.DataFrame(history), facts), shown)
+    return render(
+        Findings(classes, Schema({"x": "number"}), audit, pd.DataFrame(history), Facts(DataFacts(None, 0), **facts)),
+        shown,
+    )
 
 
 def words(page):
@@ -74,7 +79,7 @@ def test_an_audit_without_a_model_suggests_no_command_that_needs_a_run():
 
 def test_test_accuracy_and_the_meaning_of_validation_accuracy():
     history = [{"loss": 1.0, "validation_accuracy": 0.5}] * 2
-    text = words(page_of(audit_of([0, 1], [0, 1]), history=history, test={"accuracy": 0.912, "plain_accuracy": 0.8}))
+    text = words(page_of(audit_of([0, 1], [0, 1]), history=history, test=outcome.TestFacts(0.912, 0.8)))
     assert "91.2% right on your test set; plain training gets 80.0%" in text
     assert "Validation accuracy, against noisy labels" in text
 
@@ -103,7 +108,7 @@ def test_the_telling_columns_come_first():
     weight = Column("kg", "number", np.where(is_horse, 500.0, 0.02) + np.r_[12, [0] * 20])
     home = Column("home", "category", np.where(is_horse, "stable", "hole").astype(object))
     born = Column("born", "date", np.where(is_horse, 0.0, 19_000))
-    [look] = exhibits(audit_of(given, true), *noise, weight, home, born).suspects
+    [look] = excerpts(audit_of(given, true), *noise, weight, home, born).suspects
     assert set(look.cells[:3]) == {
         Cell("kg", "512", "0.02", "500"),
         Cell("home", "stable", "hole", "stable"),
@@ -113,7 +118,7 @@ def test_the_telling_columns_come_first():
 
 def test_sparse_rows_show_their_largest_entries():
     x = sparse.csr_matrix([[0, 2, 0, -5], [1, 0, 0, 0]])
-    [look] = exhibits(audit_of([0, 1], [1, 1]), Column("x", "vectors", x)).suspects
+    [look] = excerpts(audit_of([0, 1], [1, 1]), Column("x", "vectors", x)).suspects
     assert look.cells == [Cell("x[3]", "-5"), Cell("x[1]", "2")]
 
 
@@ -122,7 +127,7 @@ def test_arrays_become_thumbnails(kind, scale):
     x = np.zeros((2, 8, 8, 3), np.uint8 if scale == 255 else np.float32)
     x[0, 1, 2, 0] = scale
     column = Column("x", kind, x.transpose(0, 3, 1, 2) if kind == "tensor" else x)
-    [look] = exhibits(audit_of([0, 1], [1, 1]), column).suspects
+    [look] = excerpts(audit_of([0, 1], [1, 1]), column).suspects
     image = Image.open(io.BytesIO(base64.b64decode(look.picture.split(",")[1])))
     assert (image.getpixel((2, 1)), image.getpixel((0, 0))) == ((255, 0, 0), (0, 0, 0))
 
@@ -131,7 +136,7 @@ def test_conflicting_and_skipped_rows():
     given = ["a", "b", "a", "a", "a", "b", None]
     texts = Column("text", "text", np.array(["same"] * 3 + ["twin"] * 2 + ["half"] * 2, object))
     audit = audit_of(given, given)
-    shown = exhibits(audit, texts, skipped=(Skipped(7, "cat/7.png", "truncated or damaged"),))
+    shown = excerpts(audit, texts, skipped=(Skipped(7, "cat/7.png", "truncated or damaged"),))
     text = words(page_of(audit, shown))
     assert "3 rows in 1 group" in text and "same a ×2 b Rows 0, 1, 2" in text
     assert "7 cat/7.png truncated or damaged" in text
@@ -146,7 +151,7 @@ def test_the_page_stays_small_and_offline_with_the_bulkiest_data(tmp_path):
     skipped = tuple(Skipped(row, "&" * 1000, "the file is missing") for row in range(1000))
     examples = Examples(tuple(inputs), None, rows, rows.astype(str), Schema({}), skipped=skipped)
     history = {"stage": rows.astype(str), "loss": rows, "validation_accuracy": rows / len(rows)}
-    page = page_of(audit, exhibits_of(examples, audit, (rows // 2).astype(str)), history)
+    page = page_of(audit, excerpts_of(examples, audit, (rows // 2).astype(str)), history)
     assert len(page.encode()) < 5_000_000
     assert "Of 5,000 classes, those with the most flagged rows" in page and "4 of 4" in page
     assert not re.search(r'(src|href)="(?!data:)|url\(|@import', page)

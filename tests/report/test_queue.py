@@ -4,7 +4,7 @@ import pytest
 from commands import refusal, steadfit
 from PIL import Image
 
-from steadfit.data.answers import read_answers
+from steadfit.io.answers import read_answers
 from steadfit.run.checked import merge_answers, stored_answers
 from steadfit.run.folder import load_findings
 from steadfit.run.queue import RANDOM_SHARE, next_rows, random_order, with_sample_marked

@@ -3,8 +3,8 @@ import socket
 import pytest
 from commands import refusal
 
-from steadfit.report.review import Review
-from steadfit.report.server import create_app
+from steadfit.review.server import create_app
+from steadfit.review.state import Review
 from steadfit.run.checked import stored_answers
 
 

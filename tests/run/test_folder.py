@@ -9,7 +9,7 @@ from commands import refusal
 
 from steadfit import load
 from steadfit.run import storage
-from steadfit.run.folder import FORMAT
+from steadfit.run.manifest import FORMAT
 
 STORED = Path(__file__).parent / "stored"
 PREDICT = ("predict", "table", "table.csv", "--out", "out.csv")

@@ -73,8 +73,7 @@ def test_a_run_can_be_refitted(run):
     steadfit("refit", run)
     after = load(run)
     assert after.get_params() == before.get_params() and Path(run, "report.html").exists()
-    p_wrong = after.audit_.groupby(after.audit_["row"] % 10 == 0)["p_wrong"].mean()  # every tenth label is wrong
-    assert p_wrong[True] > p_wrong[False] + 0.3
+    assert after.audit_.loc[0, "p_wrong"] > 0.9 and after.audit_.loc[0, "suggested"] == "cat"
 
 
 @each(HALTED)

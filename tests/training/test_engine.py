@@ -11,7 +11,7 @@ from steadfit.models.simple import Linear
 from steadfit.ranks import Ranks
 from steadfit.training.checkpoints import Checkpoints
 from steadfit.training.context import Task
-from steadfit.training.engine import Site, train
+from steadfit.training.engine import Runtime, train
 from steadfit.training.method import Method
 from steadfit.training.recipe import Recipe
 from steadfit.training.rows import class_table
@@ -36,7 +36,7 @@ def zeros():
 def test_plain_training_is_torchs_sgd(device):
     recipe = Recipe(epochs=5, batch_size=40, lr=0.1, schedule="constant")
     task = replace(TASK, validation_rows=np.arange(0))
-    [ours] = train(task, Method(), recipe, zeros, Site(Ranks.alone(device))).networks
+    [ours] = train(task, Method(), recipe, zeros, Runtime(Ranks.alone(device))).networks
     theirs = zeros()
     optimizer = torch.optim.SGD(theirs.parameters(), 0.1, momentum=0.9, weight_decay=5e-4)
     for _ in range(5):
@@ -54,7 +54,7 @@ def test_an_epoch_visits_each_training_row_once_and_no_other():
             visits.extend(batch.rows.tolist())
             return super().loss(logits, batch)
 
-    train(TASK, Counting(), Recipe(epochs=2, batch_size=13), zeros, Site(CPU))
+    train(TASK, Counting(), Recipe(epochs=2, batch_size=13), zeros, Runtime(CPU))
     assert sorted(visits[:40]) == sorted(visits[40:]) == list(range(40))
     assert visits[:40] != visits[40:]
 
@@ -66,7 +66,7 @@ def test_a_loss_of_nan_stops_training_and_the_last_good_checkpoint_stays(tmp_pat
 
     checkpoints = Checkpoints(tmp_path, {})
     with pytest.raises(InputError, match="became nan in epoch 3"):
-        train(TASK, Diverging(), Recipe(epochs=4), zeros, Site(CPU, checkpoints=checkpoints))
+        train(TASK, Diverging(), Recipe(epochs=4), zeros, Runtime(CPU, checkpoints=checkpoints))
     tensors, facts = checkpoints.load("training")
     assert 1 <= len(facts["history"]) <= 2 and all(tensor.isfinite().all() for tensor in tensors.values())
 
@@ -98,3 +98,16 @@ def test_leading_entries_keep_the_largest_and_the_total():
     assert torch.equal(stored.topk(10).values, values.topk(10).values)
     torch.testing.assert_close(stored.sum(1), values.sum(1))
     assert sum(tensor.nbytes for tensor in state.tensors.values()) <= 4 * 800
+
+
+def test_rows_that_a_method_passes_over_still_get_fresh_dynamics():
+    class Choosy(Method):
+        def streams(self):
+            return [self.run.every_row[:20]]
+
+        def step(self, batch):
+            return F.cross_entropy(self.run.networks[0](batch.inputs), batch.labels)
+
+    trained = train(replace(TASK, validation_rows=np.arange(0)), Choosy(), Recipe(epochs=3), zeros, Runtime(CPU))
+    # Each visit adds a fifth of what the moving average still lacks.
+    assert trained.dynamics[torch.arange(50)].sum(1).tolist() == pytest.approx([1 - 0.8**3] * 40 + [0] * 10)

@@ -5,15 +5,14 @@ import pytest
 import torch
 
 from steadfit import Classifier, load
-from steadfit.auto.job import prepare
-from steadfit.auto.options import Options
-from steadfit.auto.single import recipe_for
 from steadfit.data.batches import Pixels
-from steadfit.data.objects import as_examples
+from steadfit.io.objects import as_examples
+from steadfit.pipeline.job import prepare
+from steadfit.pipeline.options import Options
 from steadfit.ranks import Ranks
 from steadfit.training.batch import Batch
 from steadfit.training.context import Context, Task
-from steadfit.training.engine import Site
+from steadfit.training.engine import Runtime
 from steadfit.training.recipe import Recipe
 
 
@@ -66,5 +65,5 @@ def test_cutout_blanks_a_tenth_of_each_view(augment, cutout, blank):
 def test_only_a_long_run_on_colour_images_blanks_patches_unasked(channels, effort, settings, expected):
     images = np.random.default_rng(0).integers(256, size=(40, 8, 8, channels), dtype=np.uint8)
     options = Options(model="convnet", effort=effort, settings=settings)
-    recipe = recipe_for(prepare(as_examples(images, np.arange(40) % 2), options, Site(Ranks.alone("cpu"))))
+    recipe = prepare(as_examples(images, np.arange(40) % 2), options, Runtime(Ranks.alone("cpu"))).network.recipe
     assert (recipe.epochs, recipe.cutout) == expected

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 
 from steadfit import noise
-from steadfit.auto.fit import fit
-from steadfit.auto.job import prepare
-from steadfit.auto.options import Options
-from steadfit.data.objects import as_examples
+from steadfit.io.objects import as_examples
 from steadfit.methods.registry import METHODS
+from steadfit.pipeline.fit import fit
+from steadfit.pipeline.job import prepare
+from steadfit.pipeline.options import Options
 from steadfit.ranks import Ranks, joined
-from steadfit.training.engine import Site
+from steadfit.training.engine import Runtime
 
 TRUTH = np.arange(301) % 3  # an odd number, so that the ranks' shares differ
 X = (5 * np.eye(3, 6)[TRUTH] + np.random.default_rng(0).normal(size=(301, 6))).astype(np.float32)
@@ -31,7 +31,7 @@ def outcome(ranks, x=X, **options):
         row_state.append(digest(run.row_tensors().values()))
         return {}
 
-    fitted = fit(prepare(examples, Options(**options), Site(ranks)), observer)
+    fitted = fit(prepare(examples, Options(**options), Runtime(ranks)), observer)
     return {
         "weights": digest(fitted.predictor.model.state_dict().values()),
         "row_state": row_state,

@@ -1,1 +1,1 @@
-"""Which labels are wrong, and what checked rows teach about the rest."""
+"""What is wrong with the data, as columns of labels.csv."""

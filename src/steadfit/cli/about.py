@@ -8,9 +8,9 @@ from steadfit.cli import flags
 
 def methods(as_json: flags.Json = False) -> None:
     """List the methods, and the settings that --set reaches."""
-    from steadfit.auto.options import General
-    from steadfit.auto.posterior import OnlinePosterior
+    from steadfit.methods.posterior import OnlinePosterior
     from steadfit.methods.registry import METHODS
+    from steadfit.pipeline.options import General
     from steadfit.settings import describe_settings
     from steadfit.training.recipe import Recipe
 
@@ -37,7 +37,7 @@ def methods(as_json: flags.Json = False) -> None:
 
 
 def demo() -> None:
-    """Spoil 30% of the digits' labels, then train plainly and robustly."""
+    """Corrupt 30% of the digits' labels, then train plainly and robustly."""
     from sklearn.datasets import load_digits
     from sklearn.model_selection import train_test_split
 
@@ -45,12 +45,12 @@ def demo() -> None:
 
     x, x_test, truth, y_test = train_test_split(*load_digits(return_X_y=True), random_state=0)
     labels = noise.symmetric(truth, 0.3)
-    spoiled = labels != truth
-    print(f"Spoiled {spoiled.sum()} of {len(labels):,} labels of scikit-learn's digits.", flush=True)
+    corrupted = labels != truth
+    print(f"Corrupted {corrupted.sum()} of {len(labels):,} labels of scikit-learn's digits.", flush=True)
     plain = Classifier(method="ce", model="mlp").fit(x, labels)
     print(f"Plain training, stopped early: {plain.score(x_test, y_test):.1%} test accuracy", flush=True)
     robust = Classifier().fit(x, labels)
     print(f"steadfit:                      {robust.score(x_test, y_test):.1%} test accuracy")
     flagged = robust.audit_["flagged"].to_numpy()
-    found, mistaken = (flagged & spoiled).sum(), (flagged & ~spoiled).sum()
-    print(f"Found {found} of the {spoiled.sum()} spoiled labels, and flagged {mistaken} that were right.")
+    found, mistaken = (flagged & corrupted).sum(), (flagged & ~corrupted).sum()
+    print(f"Found {found} of the {corrupted.sum()} corrupted labels, and flagged {mistaken} that were right.")

@@ -20,11 +20,11 @@ def review(
     """Check labels on a local page, or in a spreadsheet."""
     if (queue is None) != (out is None):
         raise InputError("--queue and --out go together; give both, as in --queue 100 --out queue.csv, or neither.")
-    from steadfit.data.wording import counted
-    from steadfit.data.write import check_table_path
-    from steadfit.report.review import Review
-    from steadfit.report.server import serve
-    from steadfit.report.sheet import write_queue
+    from steadfit.io.write import check_table_path
+    from steadfit.review.server import serve
+    from steadfit.review.sheet import write_queue
+    from steadfit.review.state import Review
+    from steadfit.wording import counted
 
     if queue and out:
         check_table_path(out)
@@ -46,8 +46,8 @@ def export(
     data: flags.MovedData = None,
 ) -> None:
     """Write a copy of the data with the checked labels in place."""
-    from steadfit.data.wording import counted
     from steadfit.run.export import export_corrected
+    from steadfit.wording import counted
 
     changes = export_corrected(run, corrected, accept, data)
     suggestions = (

@@ -1,13 +1,18 @@
 """fit and refit."""
 
 import os
+import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from steadfit.cli import flags
 from steadfit.errors import InputError
+from steadfit.progress import duration, log
+
+if TYPE_CHECKING:
+    from steadfit.workflow import FitRun
 
 
 def fit(
@@ -44,13 +49,14 @@ def fit(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace RUN's results; checked.csv is kept.")] = False,
 ) -> None:
     """Train a classifier, and list the labels that are probably wrong."""
-    from steadfit.auto.job import prepare
-    from steadfit.auto.options import Options
-    from steadfit.cli.fit_run import FitRun, print_plan, read_test
-    from steadfit.data.answers import as_answers
-    from steadfit.data.read import read_data
+    from steadfit.io.answers import as_answers
+    from steadfit.io.read import read_data
+    from steadfit.pipeline.cost import check_memory, estimated_seconds
+    from steadfit.pipeline.job import prepare
+    from steadfit.pipeline.options import Options
     from steadfit.ranks import joined
-    from steadfit.training.engine import Site
+    from steadfit.training.engine import Runtime
+    from steadfit.workflow import FitRun, plan_lines, read_test
 
     options = Options(
         method=method,
@@ -66,13 +72,16 @@ def fit(
     with joined(device) as ranks:
         examples = read_data(data, flags.columns_of(label, text, image, id_, group, ignore, encoding, keep))
         answers = as_answers(checked) if checked else None
-        job = prepare(examples, options, Site(ranks, seed), answers)
+        job = prepare(examples, options, Runtime(ranks, seed), answers)
         tested = read_test(test, encoding, examples) if test else None
         if dry_run:
-            print_plan(job)
+            if ranks.leads:
+                print("\n".join(plan_lines(job)))
+                check_memory(job)
+                print(f"Time: about {duration(estimated_seconds(job))} on {ranks.device}.")
             return
         restarted = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") != "0"
-        FitRun(job, out, encoding, answers, tested).complete(resume=resume or restarted, overwrite=overwrite)
+        _complete(FitRun(job, out, encoding, answers, tested), resume=resume or restarted, overwrite=overwrite)
 
 
 def refit(
@@ -81,22 +90,22 @@ def refit(
     """Train again with RUN's settings, and learn from its checked.csv."""
     import pandas as pd
 
-    from steadfit.auto.job import prepare
-    from steadfit.auto.options import Options
-    from steadfit.cli.fit_run import FitRun
-    from steadfit.data.answers import as_answers
     from steadfit.errors import warn
+    from steadfit.io.answers import as_answers
+    from steadfit.pipeline.job import prepare
+    from steadfit.pipeline.options import Options
     from steadfit.ranks import joined
     from steadfit.run.checked import latest, stored_answers
     from steadfit.run.folder import load_findings
     from steadfit.run.queue import with_sample_marked
     from steadfit.run.source import is_unchanged, reread
-    from steadfit.training.engine import Site
+    from steadfit.training.engine import Runtime
+    from steadfit.workflow import FitRun
 
     findings, answers = load_findings(run), stored_answers(run)
-    if findings.facts["options"]["model"] == "own":
+    if findings.facts.options["model"] == "own":
         raise InputError(f"{run} was trained with a module of your own; use Classifier.fit(..., checked=...).")
-    options = Options(**findings.facts["options"])
+    options = Options(**findings.facts.options)
     examples, columns = reread(findings, data)
     new_answers = as_answers(checked) if checked else None
     if new_answers is not None:
@@ -109,5 +118,22 @@ def refit(
             "pass the data that they were made for with --data."
         )
     with joined(device) as ranks:
-        job = prepare(examples, options, Site(ranks, options.seed), answers)
-        FitRun(job, run, columns.encoding, new_answers).complete(resume=True, overwrite=True)
+        job = prepare(examples, options, Runtime(ranks, options.seed), answers)
+        _complete(FitRun(job, run, columns.encoding, new_answers), resume=True, overwrite=True)
+
+
+def _complete(work: "FitRun", *, resume: bool, overwrite: bool) -> None:
+    try:
+        fitted, run = work.complete(resume=resume, overwrite=overwrite), work.run
+    except KeyboardInterrupt as stop:
+        log.info("Stopped. Run the same command with --resume to go on.")
+        raise SystemExit(128 + getattr(stop, "signal_number", 2)) from None
+    if not work.job.runtime.ranks.leads:
+        return
+    if fitted is None:
+        print(f"{run} is already complete.")
+        return
+    print(fitted.audit.verdict())
+    if test := fitted.facts.test:
+        print(f"Test accuracy: {test.accuracy:.1%}, against {test.plain_accuracy:.1%} for plain training.")
+    print(f"Open {run / 'report.html'}, or check the labels with: steadfit review {shlex.quote(str(run))}")

@@ -5,28 +5,14 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from steadfit.cli.flags import (
-    Data,
-    Device,
-    Encoding,
-    Epochs,
-    Group,
-    Id,
-    Ignore,
-    Image,
-    Label,
-    Seed,
-    Text,
-    columns_of,
-    settings_of,
-)
+from steadfit.cli import flags
 from steadfit.errors import InputError
 
 OutFolder = Annotated[Path, Option("--out", metavar="DIR", help="The folder to write to.")]
 
 
 def corrupt(
-    data: Data,
+    data: flags.Data,
     noise: Annotated[str, Option(metavar="KIND", help="symmetric, asymmetric, pairflip or instance.")],
     rate: Annotated[float, Option(metavar="R", help="The chance that a label changes, from 0 to 1.")],
     out: Annotated[Path, Option(metavar="FILE", help="A table, or an .npz for arrays and IDX files.")],
@@ -36,20 +22,20 @@ def corrupt(
     ] = None,
     inclusive: Annotated[bool, Option("--inclusive", help="Symmetric noise may draw the old label again.")] = False,
     truth: Annotated[Path | None, Option(metavar="FILE", help="Write the old labels here, for diagnose.")] = None,
-    seed: Seed = 0,
-    label: Label = None,
-    text: Text = None,
-    image: Image = None,
-    id_: Id = None,
-    group: Group = None,
-    ignore: Ignore = None,
-    encoding: Encoding = None,
+    seed: flags.Seed = 0,
+    label: flags.Label = None,
+    text: flags.Text = None,
+    image: flags.Image = None,
+    id_: flags.Id = None,
+    group: flags.Group = None,
+    ignore: flags.Ignore = None,
+    encoding: flags.Encoding = None,
 ) -> None:
     """Write a copy of the data with some labels made wrong."""
     from steadfit.research.corrupt import corrupt
-    from steadfit.research.spoiling import Noise
+    from steadfit.research.corruption import Noise
 
-    columns = columns_of(label, text, image, id_, group, ignore, encoding)
+    columns = flags.columns_of(label, text, image, id_, group, ignore, encoding)
     changed, labelled = corrupt(data, columns, Noise(noise, rate, tuple(map_ or ()), inclusive), seed, out, truth)
     print(f"Changed {changed:,} of {labelled:,} labels ({changed / labelled:.1%}) in {out}.")
 
@@ -67,7 +53,7 @@ def bench(
     ] = None,
     rows: Annotated[int | None, Option(metavar="N", min=20, help="Use only N rows of each data set.")] = None,
     jobs: Annotated[int, Option(metavar="N", min=1, help="Runs at once; they share the threads and GPUs.")] = 1,
-    device: Device = None,
+    device: flags.Device = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Redo runs that were made under other settings.")] = False,
 ) -> None:
     """Compare methods under a recipe's noise and seeds. Repeat the command to resume."""
@@ -85,40 +71,45 @@ def bench(
 
 
 def diagnose(
-    data: Data,
+    data: flags.Data,
     truth: Annotated[Path, Option(metavar="FILE", help="The true labels: a table with the columns row and label.")],
     out: OutFolder,
     model: Annotated[str, Option(metavar="NAME", help="As for fit; by default a small one that memorises.")] = "auto",
     noise_rate: Annotated[
         float | None, Option(metavar="R", help="What the methods are told; by default an estimate.")
     ] = None,
-    epochs: Epochs = None,
-    seed: Seed = 0,
-    device: Device = None,
+    epochs: flags.Epochs = None,
+    seed: flags.Seed = 0,
+    device: flags.Device = None,
     assignments: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting of the model or its training.")
     ] = None,
-    label: Label = None,
-    text: Text = None,
-    image: Image = None,
-    id_: Id = None,
-    group: Group = None,
-    ignore: Ignore = None,
-    encoding: Encoding = None,
+    label: flags.Label = None,
+    text: flags.Text = None,
+    image: flags.Image = None,
+    id_: flags.Id = None,
+    group: flags.Group = None,
+    ignore: flags.Ignore = None,
+    encoding: flags.Encoding = None,
 ) -> None:
     """Plot how wrong labels are memorised, and what CDR and GSS do about it."""
-    from steadfit.auto.options import Options
-    from steadfit.data.read import read_data
     from steadfit.hardware import choose_device
+    from steadfit.io.read import read_data
+    from steadfit.pipeline.options import Options
     from steadfit.ranks import Ranks
     from steadfit.research.diagnose import diagnose
     from steadfit.research.truth import read_truth
-    from steadfit.training.engine import Site
+    from steadfit.training.engine import Runtime
 
     # Plain training has no settings of its own, so only those that all methods share pass.
     options = Options(
-        method="ce", model=model, noise_rate=noise_rate, epochs=epochs, seed=seed, settings=settings_of(assignments)
+        method="ce",
+        model=model,
+        noise_rate=noise_rate,
+        epochs=epochs,
+        seed=seed,
+        settings=flags.settings_of(assignments),
     )
-    site = Site(Ranks(choose_device(device)), seed)
-    examples = read_data(data, columns_of(label, text, image, id_, group, ignore, encoding))
-    print(diagnose(examples, read_truth(truth.expanduser(), examples, encoding), options, site, out.expanduser()))
+    runtime = Runtime(Ranks(choose_device(device)), seed)
+    examples = read_data(data, flags.columns_of(label, text, image, id_, group, ignore, encoding))
+    print(diagnose(examples, read_truth(truth.expanduser(), examples, encoding), options, runtime, out.expanduser()))

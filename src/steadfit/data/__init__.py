@@ -1,1 +1,1 @@
-"""Reading what users bring, and serving it in batches. Knows no model."""
+"""Examples, annotations, scores, folds and batches: what the other packages pass between them."""

@@ -29,12 +29,13 @@ def assign_folds(labels: np.ndarray, groups: np.ndarray, count: int, seed: int) 
     return fold_of_group[group_of_row]
 
 
-def validation_split(labels: np.ndarray, groups: np.ndarray, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The labelled rows, divided into training and validation. Every class keeps a row to train on."""
-    labelled = np.flatnonzero(labels >= 0)
+def validation_split(labels: np.ndarray, groups: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """Two folds, of which 1 holds the labelled rows for validation. Every class keeps a row to train on."""
+    labelled, folds = np.flatnonzero(labels >= 0), np.zeros_like(labels)
     labels, groups = labels[labelled], groups[labelled]
     count = len(np.unique(groups))
     place = assign_folds(labels, groups, count, seed)
     held = np.floor((place + 1) * share) > np.floor(place * share)
     held &= ~np.isin(groups, groups[~np.isin(labels, labels[~held])])
-    return labelled[~held], labelled[held]
+    folds[labelled] = held
+    return folds

@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from steadfit.data.cells import cell_text
+from steadfit.data.cells import cell_text, name_key
 from steadfit.data.examples import Column, Examples
-from steadfit.data.tables import name_key
 
 _CHUNK_BYTES = 2**24
 

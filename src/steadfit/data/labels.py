@@ -10,8 +10,8 @@ import pandas as pd
 
 from steadfit.data import limits
 from steadfit.data.cells import cell_text, is_missing, object_array
-from steadfit.data.wording import counted, listed
 from steadfit.errors import InputError, warn
+from steadfit.wording import counted, listed
 
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?")
 _WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:[.,]0+)?")
@@ -180,3 +180,10 @@ def _typed_like(label: Any, example: Any) -> Any:
     if number is None:
         return label
     return int(number) if isinstance(example, int) and number.is_integer() else number
+
+
+def class_names(classes: np.ndarray, index: np.ndarray) -> pd.Series:
+    """None where the index is -1."""
+    if (index >= 0).all():
+        return pd.Series(classes[index])
+    return pd.Series(np.where(index >= 0, classes.astype(object)[index], None), dtype=object)

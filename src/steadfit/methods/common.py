@@ -69,11 +69,3 @@ def mixup_draw(rows: Tensor, concentration: float) -> tuple[Tensor, float]:
 
 def mixed(values: Tensor, partners: Tensor, weight: float) -> Tensor:
     return torch.lerp(values[partners], values, weight)
-
-
-def ranks_in_class(scores: Tensor, classes: Tensor, num_classes: int) -> Tensor:
-    """Each row's place among the rows of its class: 0 for the highest score."""
-    order = scores.argsort(descending=True, stable=True)
-    order = order[classes[order].argsort(stable=True)]
-    counts = torch.bincount(classes, minlength=num_classes)
-    return order.argsort() - (counts.cumsum(0) - counts)[classes]

@@ -7,7 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from steadfit.methods.common import entropy, label_prior, prior_divergence, ramp, ranks_in_class, row_losses, warming_up
+from steadfit.label_model.anchors import ranks_in_class
+from steadfit.methods.common import entropy, label_prior, prior_divergence, ramp, row_losses, warming_up
 from steadfit.methods.mixmatch import guessed, mixed_pass, sharpened, squared_error, views_of
 from steadfit.methods.registry import register
 from steadfit.settings import setting

@@ -8,7 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from steadfit.methods.common import opening_epochs, ranks_in_class
+from steadfit.label_model.anchors import ranks_in_class
+from steadfit.methods.common import opening_epochs
 from steadfit.methods.registry import register
 from steadfit.nn.losses import forward_loss
 from steadfit.settings import setting
@@ -44,7 +45,7 @@ class AnchoredMethod(Method):
 
     def begin_stage(self, stage: Stage) -> None:
         run, network = self.run, self.run.networks[0]
-        if not run.history or run.history[-1]["stage"] != "warm-up":
+        if not run.stage_index or run.stages[run.stage_index - 1].name != "warm-up":
             return
         confidence, predicted = run.scan(lambda x, _: torch.stack(network(x).softmax(1).max(1), 1)).unbind(1)
         anchors = anchor_rows(confidence, predicted.long(), self.num_classes, self.anchor_skip, self.anchors)

@@ -67,8 +67,7 @@ class SearchToExploit(Method):
 
     def best_draw(self, trials: range) -> Tensor:
         """By accuracy at a trial's end, since its best epoch comes before a poor schedule has done its harm."""
-        accuracy = {line["stage_index"]: line["validation_accuracy"] for line in self.run.history}
-        return self.draws[max(trials, key=accuracy.__getitem__)]
+        return self.draws[max(trials, key=self.run.stage_accuracies.__getitem__)]
 
     def begin_stage(self, stage: Stage) -> None:
         done = self.run.stage_index

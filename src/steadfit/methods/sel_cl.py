@@ -6,7 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from steadfit.methods.common import mixed, mixup_draw, ranks_in_class, row_losses, warming_up, weighted_mean
+from steadfit.label_model.anchors import ranks_in_class
+from steadfit.methods.common import mixed, mixup_draw, row_losses, warming_up, weighted_mean
 from steadfit.methods.registry import register
 from steadfit.nn.losses import at
 from steadfit.settings import setting

@@ -25,9 +25,9 @@ class SparseOverparameterisation(Method):
 
     def setup(self) -> None:
         run = self.run
-        # Gradients are those of the batch's mean.
-        self.u = run.learn(run.rows("u"), self.u_lr * run.batch_size)
-        self.v = run.learn(run.class_rows("v"), self.v_lr * run.batch_size)
+        # Gradients are those of the batch's mean. u and v enter the loss squared, so their magnitudes suffice.
+        self.u = run.learn(run.rows("u"), self.u_lr * run.batch_size, Tensor.abs)
+        self.v = run.learn(run.class_rows("v"), self.v_lr * run.batch_size, Tensor.abs)
 
     def begin_stage(self, stage: Stage) -> None:
         start = starting_size(stage.epochs) if self.start is None else self.start

@@ -60,8 +60,8 @@ class _Stage(nn.Sequential):
         first, _, first_norm, _, second, second_norm, _ = cast(Iterable[Any], self)
         if not self._suits_kernels(maps, first):
             return super().forward(maps)
-        from steadfit.models.fused_norm import norm_relu
-        from steadfit.models.winograd import convolve
+        from steadfit.kernels.fused_norm import norm_relu
+        from steadfit.kernels.winograd import convolve
 
         maps = norm_relu(convolve(maps, first.weight, pool=True)[0], first_norm)
         return norm_relu(convolve(maps, second.weight, pool=False)[0], second_norm)

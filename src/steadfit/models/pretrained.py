@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from steadfit.data.wording import counted
 from steadfit.errors import InputError, warn
 from steadfit.models.network import Network
+from steadfit.wording import counted
 
 MOST_TOKENS = 256
 IMAGENET = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
@@ -47,7 +47,7 @@ class Backbone:
 
     @classmethod
     def resolve(cls, model: str, pretrained: bool = True) -> Self:
-        """Look a model up, without loading its weights."""
+        """RowView a model up, without loading its weights."""
         library, name = model.split(":", 1) if model.startswith(("hf:", "timm:")) else ("", model)
         if is_folder := Path(name).is_dir():
             name = str(Path(name).resolve())

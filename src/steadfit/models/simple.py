@@ -37,7 +37,7 @@ class _LeNetStage(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         # A hook on the convolution wants to see its output, which the fused kernel never forms.
         if images.is_cpu and images.dtype == torch.float32 and not self.conv._forward_hooks:
-            from steadfit.models.fused_conv import ConvPoolReLU
+            from steadfit.kernels.fused_conv import ConvPoolReLU
 
             return ConvPoolReLU.apply(images, self.conv.weight, self.conv.bias, self.padding)
         return F.max_pool2d(self.conv(images), 2).relu()

@@ -1,4 +1,4 @@
-"""Label noise: making it, and measuring it. Arrays in, arrays out."""
+"""Synthetic label noise. Arrays in, arrays out."""
 
 from steadfit.noise.generators import asymmetric, instance, pairflip, symmetric
 

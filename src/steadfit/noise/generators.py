@@ -1,4 +1,4 @@
-"""The papers' synthetic label noise. Labels are class numbers from 0; each function returns a spoiled copy."""
+"""The papers' synthetic label noise. Labels are class numbers from 0; each function returns a corrupted copy."""
 
 from collections.abc import Mapping, Sequence
 

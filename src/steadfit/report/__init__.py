@@ -1,1 +1,1 @@
-"""The report and the review page."""
+"""The report."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from steadfit.report.looks import clipped
+from steadfit.report.row_views import clipped
 
 MOST_LISTED, WIDEST_GRID = 10, 12
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from steadfit.report.looks import clipped
+from steadfit.report.row_views import clipped
 
 MOST_POINTS, MOST_NAMED_STAGES = 400, 6
 TITLES = {"validation_accuracy": "Validation accuracy, against noisy labels", "loss": "Training loss"}

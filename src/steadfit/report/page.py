@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Literal
 
 import jinja2
 
-from steadfit.audit.findings import Audit
-from steadfit.data.wording import counted
+from steadfit.audit.summary import Audit
 from steadfit.report.confusion import confusion_of
 from steadfit.report.curves import charts_of
-from steadfit.report.exhibits import Exhibits
+from steadfit.report.excerpts import Excerpts
+from steadfit.wording import counted
 
 if TYPE_CHECKING:
     from steadfit.run.folder import Findings
@@ -32,9 +32,9 @@ def templates() -> jinja2.Environment:
     return environment
 
 
-def render(findings: "Findings", exhibits: Exhibits) -> str:
+def render(findings: "Findings", excerpts: Excerpts) -> str:
     audit, facts = findings.audit, findings.facts
-    table, path = audit.table, facts.get("data", {}).get("path")
+    table, path = audit.table, facts.data.path
     page = templates().get_template("report.html")
     text = page.render(
         verdict=_verdict(audit),
@@ -46,14 +46,14 @@ def render(findings: "Findings", exhibits: Exhibits) -> str:
         precision=table["p_wrong"][table["flagged"]].mean(),
         classes=len(findings.classes),
         is_opaque=set(findings.schema.inputs.values()) in ({"vectors"}, {"tokens"}),
-        exhibits=exhibits,
+        excerpts=excerpts,
         confusion=confusion_of(table),
         charts=charts_of(findings.history),
-        method=facts.get("method"),
-        model=facts.get("model"),
-        reasons=facts.get("reasons", []),
+        method=facts.method,
+        model=facts.model,
+        reasons=facts.reasons,
         left_out=findings.schema.left_out,
-        test=facts.get("test"),
+        test=facts.test,
     )
     return text.encode(errors="replace").decode()  # a file's name may not be valid Unicode
 

@@ -13,7 +13,6 @@ import torch
 
 from steadfit.data.cells import object_array
 from steadfit.data.labels import encode_labels
-from steadfit.data.wording import counted
 from steadfit.errors import InputError
 from steadfit.files import check_writable, replacing
 from steadfit.hardware import choose_device
@@ -21,19 +20,20 @@ from steadfit.models.pretrained import Backbone, is_backbone
 from steadfit.progress import duration, log
 from steadfit.ranks import Ranks
 from steadfit.research import workers
+from steadfit.research.corruption import class_map
 from steadfit.research.datasets import DataSet, Source, locate, sample_rows
-from steadfit.research.recipe import Recipe, Run
-from steadfit.research.spoiling import class_map
+from steadfit.research.recipe import Experiment, Trial
 from steadfit.research.summary import write_summary
 from steadfit.research.trial import run_trial
-from steadfit.training.engine import Site
+from steadfit.training.engine import Runtime
+from steadfit.wording import counted
 
 FORMAT = 1
 
 
 @dataclass(frozen=True)
 class _Order:
-    run: Run
+    run: Trial
     source: Source
     digest: str
     path: Path
@@ -41,7 +41,7 @@ class _Order:
 
 
 def bench(
-    recipe: Recipe,
+    recipe: Experiment,
     data: Path,
     out: Path,
     *,
@@ -73,7 +73,7 @@ def bench(
     return write_summary(recipe, results, out) if results else "", failures
 
 
-def _path(out: Path, run: Run) -> Path:
+def _path(out: Path, run: Trial) -> Path:
     return out / "runs" / f"{run.name}.json"
 
 
@@ -117,13 +117,13 @@ def _read(source: Source) -> tuple[DataSet, np.ndarray, np.ndarray]:
     return data, *encode_labels(data.train.labels)
 
 
-def _data_for(run: Run, source: Source) -> DataSet:
+def _data_for(run: Trial, source: Source) -> DataSet:
     data, classes, labels = _read(source)
     train, truth = data.train, data.truth
     if run.noise:
-        spoiled = run.noise.applied(train, classes, labels, run.options.seed)
+        corrupted = run.noise.applied(train, classes, labels, run.options.seed)
         truth = train.labels if truth is None else truth
-        train = replace(train, labels=object_array([*classes.tolist(), None])[spoiled])
+        train = replace(train, labels=object_array([*classes.tolist(), None])[corrupted])
     rows = sample_rows(len(train), run.rows)
     tests = {name: test.taken(sample_rows(len(test), run.rows)) for name, test in data.tests.items()}
     return DataSet(train.taken(rows), None if truth is None else truth[rows], tests)
@@ -134,7 +134,7 @@ def _perform(order: _Order) -> tuple[str, str]:
     run, device = order.run, workers.device_named(order.device)
     data = _data_for(run, order.source)
     try:
-        result = run_trial(data.train, data.truth, data.tests, run.options, Site(Ranks(device), run.options.seed))
+        result = run_trial(data.train, data.truth, data.tests, run.options, Runtime(Ranks(device), run.options.seed))
     except (InputError, torch.OutOfMemoryError) as error:  # one method that diverges must not end the bench
         return str(error), ""
     facts = {

@@ -1,4 +1,4 @@
-"""A copy of the user's data with spoiled labels."""
+"""A copy of the user's data with corrupted labels."""
 
 from pathlib import Path
 
@@ -8,11 +8,11 @@ import pandas as pd
 from steadfit.data.cells import object_array
 from steadfit.data.examples import Columns
 from steadfit.data.labels import encode_labels
-from steadfit.data.read import read_data
-from steadfit.data.rewrite import write_relabelled
-from steadfit.data.write import check_table_path, write_table
 from steadfit.errors import InputError, warn
-from steadfit.research.spoiling import Noise
+from steadfit.io.read import read_data
+from steadfit.io.rewrite import write_relabelled
+from steadfit.io.write import check_table_path, write_table
+from steadfit.research.corruption import Noise
 
 
 def corrupt(data: Path, columns: Columns, noise: Noise, seed: int, out: Path, truth: Path | None) -> tuple[int, int]:
@@ -27,9 +27,9 @@ def corrupt(data: Path, columns: Columns, noise: Noise, seed: int, out: Path, tr
     examples = read_data(data, columns)
     assert examples.labels is not None
     classes, labels = encode_labels(examples.labels)
-    spoiled, names = noise.applied(examples, classes, labels, seed), object_array([*classes.tolist(), None])
-    changed = spoiled != labels
-    changes = dict(zip(examples.rows[changed].tolist(), names[spoiled[changed]], strict=True))
+    corrupted, names = noise.applied(examples, classes, labels, seed), object_array([*classes.tolist(), None])
+    changed = corrupted != labels
+    changes = dict(zip(examples.rows[changed].tolist(), names[corrupted[changed]], strict=True))
     write_relabelled(examples, columns, out, changes, {})
 
     is_table = examples.schema.label is not None

@@ -7,12 +7,12 @@ from typing import Literal
 
 import numpy as np
 
-from steadfit.data.array_files import idx_files
-from steadfit.data.arrays import array_column, examples_from_column
 from steadfit.data.examples import Columns, Examples
-from steadfit.data.read import read_data
-from steadfit.data.tables import TABLE_SUFFIXES
 from steadfit.errors import InputError
+from steadfit.io.array_files import idx_files
+from steadfit.io.arrays import array_column, examples_from_column
+from steadfit.io.read import read_data
+from steadfit.io.table_files import TABLE_SUFFIXES
 from steadfit.research import cifar
 from steadfit.research.truth import read_truth
 

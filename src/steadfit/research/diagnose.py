@@ -7,32 +7,31 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from steadfit.auto.fit import HIGHEST_RATE, fit
-from steadfit.auto.job import Job, prepare
-from steadfit.auto.options import Options
-from steadfit.auto.single import model_name
 from steadfit.data.examples import Examples
 from steadfit.data.labels import match_labels
 from steadfit.data.pixels import native_shape
-from steadfit.data.wording import listed
-from steadfit.data.write import write_table
 from steadfit.errors import InputError, warn
 from steadfit.files import check_writable
+from steadfit.io.write import write_table
+from steadfit.pipeline.fit import HIGHEST_RATE, fit
+from steadfit.pipeline.job import Job, prepare
+from steadfit.pipeline.options import Options
 from steadfit.progress import log
 from steadfit.research import figures
+from steadfit.research.measurements import Line, Watch
 from steadfit.research.plots import PLOTS
-from steadfit.research.watching import Line, Watch
-from steadfit.training.engine import Site
+from steadfit.training.engine import Runtime
+from steadfit.wording import listed
 
 # The two papers' methods and those of GSS's Table S1, but for DivideMix, whose mixup leaves no row its own gradient.
 METHODS = ("ce", "cdr", "gss-sb", "gce", "sl", "elr", "peer", "eg", "ciw", "co-teaching")
 
 
-def diagnose(examples: Examples, truth: np.ndarray, options: Options, site: Site, out: Path) -> str:
+def diagnose(examples: Examples, truth: np.ndarray, options: Options, runtime: Runtime, out: Path) -> str:
     """Write each analysis as a table and a plot, and return a summary."""
     if options.model == "auto":
         options = replace(options, model=_default_model(examples))
-    job = prepare(examples, options, site)
+    job = prepare(examples, options, runtime)
     true_classes = _true_classes(job, truth)
     check_writable(out)
 
@@ -60,7 +59,7 @@ def diagnose(examples: Examples, truth: np.ndarray, options: Options, site: Site
     last = tables["memorisation"].groupby("method", sort=False).last().drop(columns="epoch")
     return (
         f"{(true_classes != job.labels)[known].mean():.1%} of {known.sum():,} labels are wrong. Trained "
-        f"{model_name(job)}, telling the methods a noise rate of {noise_rate:.1%}. At the last epoch:\n\n"
+        f"{job.network.name}, telling the methods a noise rate of {noise_rate:.1%}. At the last epoch:\n\n"
         f"{last.reset_index().to_string(index=False, float_format='{:.1%}'.format)}\n\n"
         f"In {out}, as .png and .csv: {', '.join(tables)}."
     )

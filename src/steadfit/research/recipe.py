@@ -10,12 +10,12 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from steadfit.auto.options import Options
 from steadfit.data.examples import Columns
 from steadfit.errors import InputError
 from steadfit.models.catalogue import HEADS, IMAGE_MODELS
 from steadfit.models.pretrained import is_backbone
-from steadfit.research.spoiling import KINDS, Noise
+from steadfit.pipeline.options import Options
+from steadfit.research.corruption import KINDS, Noise
 
 SHIPPED = Path(__file__).with_name("recipes")
 AS_GIVEN = "given"
@@ -42,7 +42,7 @@ _FIGURE = re.compile(r"(\d+(\.\d+)?(±\d+(\.\d+)?)?)?")
 
 
 @dataclass(frozen=True)
-class Run:
+class Trial:
     """One training. `arm` names the method with its settings: a line of the results."""
 
     data: str
@@ -69,14 +69,14 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Experiment:
     name: str
-    runs: list[Run]
+    runs: list[Trial]
     about: str = ""
     run_at_full_size: bool = True
     changes: tuple[str, ...] = ()  # what makes this a miniature
 
-    def miniature(self, epochs: int | None = None, seeds: Sequence[int] = (), rows: int | None = None) -> "Recipe":
+    def miniature(self, epochs: int | None = None, seeds: Sequence[int] = (), rows: int | None = None) -> "Experiment":
         runs = [
             replace(run, rows=rows, options=replace(run.options, epochs=epochs or run.options.epochs, seed=seed))
             for run in self.runs
@@ -89,7 +89,7 @@ class Recipe:
             changes=tuple(f"{name}: {value}" for name, value in changes.items() if value),
         )
 
-    def only(self, words: Sequence[str]) -> list[Run]:
+    def only(self, words: Sequence[str]) -> list[Trial]:
         """The runs that match one of the named data sets, one of the noises and one of the methods."""
         facets = {
             run.name: ({run.data}, {run.noise_name, run.noise_name.split("-")[0]}, {run.arm, run.options.method})
@@ -114,21 +114,21 @@ def shipped_names() -> list[str]:
     return sorted(path.stem for path in SHIPPED.glob("*.toml"))
 
 
-def read_recipe(name: str) -> Recipe:
+def read_recipe(name: str) -> Experiment:
     """A shipped recipe by name, or a TOML file."""
     path = SHIPPED / f"{name}.toml" if name in shipped_names() else Path(name).expanduser()
     if not path.is_file():
         raise InputError(f"There is no recipe {name!r}; give a TOML file, or one of {', '.join(shipped_names())}.")
     try:
         top = _checked(tomllib.loads(path.read_text(encoding="utf-8-sig")), _RECIPE)
-        runs: dict[str, Run] = {}
+        runs: dict[str, Trial] = {}
         for grid in top.get("grid", [{}]):
             for run in _runs(_merged(top, _checked(grid, _GRID))):
                 if runs.setdefault(run.name.lower(), run) is not run:
                     raise InputError(f"The run {run.name} occurs twice; remove one, or give its method another name.")
     except (InputError, tomllib.TOMLDecodeError, UnicodeError, OSError) as error:
         raise InputError(f"{name}: {error}") from None
-    return Recipe(path.stem, list(runs.values()), top.get("about", "").strip(), top.get("run_at_full_size", True))
+    return Experiment(path.stem, list(runs.values()), top.get("about", "").strip(), top.get("run_at_full_size", True))
 
 
 def _checked(table: Mapping[str, Any], keys: Mapping[str, Any]) -> dict[str, Any]:
@@ -155,7 +155,7 @@ def _merged(outer: Mapping[str, Any], inner: Mapping[str, Any]) -> dict[str, Any
     return {**outer, **inner, "set": outer.get("set", {}) | inner.get("set", {})}
 
 
-def _runs(grid: dict[str, Any]) -> Iterator[Run]:
+def _runs(grid: dict[str, Any]) -> Iterator[Trial]:
     for key in ("data", "methods"):
         if key not in grid:
             raise InputError(f'{key} is missing; add a line such as {key} = ["{"mnist" if key == "data" else "ce"}"].')
@@ -171,7 +171,9 @@ def _runs(grid: dict[str, Any]) -> Iterator[Run]:
     ):
         noise, name = _noise(noise_name, grid), arm["name"]
         options = _options(grid, arm, noise, seed)
-        yield Run(data, noise_name, name, options, noise, tests, columns, None, figures[name][place], seconds.get(name))
+        yield Trial(
+            data, noise_name, name, options, noise, tests, columns, None, figures[name][place], seconds.get(name)
+        )
 
 
 def _arms(entry: Any) -> Iterator[dict[str, Any]]:

@@ -7,13 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from steadfit.data.write import write_table
 from steadfit.files import replacing
+from steadfit.io.write import write_table
 from steadfit.research import figures
-from steadfit.research.recipe import Recipe, Run, file_name
+from steadfit.research.recipe import Experiment, Trial, file_name
 
 Result = dict[str, Any]
-Setting = dict[str, list[tuple[Run, Result]]]  # the seeds of each arm, under one data set and noise
+Setting = dict[str, list[tuple[Trial, Result]]]  # the seeds of each arm, under one data set and noise
 
 BASELINE = "ce"
 CURVES_IN_A_PANEL = 6
@@ -24,7 +24,7 @@ LEGEND = (
 )
 
 
-def write_summary(recipe: Recipe, results: list[tuple[Run, Result]], out: Path) -> str:
+def write_summary(recipe: Experiment, results: list[tuple[Trial, Result]], out: Path) -> str:
     """Write results.csv, results.md and curves/, and return the Markdown."""
     settings: dict[tuple[str, str], Setting] = defaultdict(lambda: defaultdict(list))
     for run, result in results:

@@ -7,26 +7,27 @@ import numpy as np
 import torch
 from sklearn.metrics import f1_score
 
-from steadfit.auto.fit import fit
-from steadfit.auto.job import prepare
-from steadfit.auto.options import Options
 from steadfit.data.examples import Examples
 from steadfit.data.labels import match_labels
 from steadfit.models.network import Ensemble
+from steadfit.pipeline.evaluation import evaluate
+from steadfit.pipeline.fit import fit
+from steadfit.pipeline.job import prepare
+from steadfit.pipeline.options import Options
 from steadfit.training.context import Context
-from steadfit.training.engine import Site
+from steadfit.training.engine import Runtime
 from steadfit.training.scoring import scan
 
 
 def run_trial(
-    train: Examples, truth: np.ndarray | None, tests: dict[str, Examples], options: Options, site: Site
+    train: Examples, truth: np.ndarray | None, tests: dict[str, Examples], options: Options, runtime: Runtime
 ) -> dict[str, Any]:
     """Test accuracy at the chosen and the last epoch, detection F1, time, and the learning curves."""
-    job = prepare(train, options, site)
-    ranks, _ = site.ranks, job.inputs  # the training data must be the first that the representation sees
+    job = prepare(train, options, runtime)
+    ranks, _ = runtime.ranks, job.inputs  # the training data must be the first that the representation sees
     prepared = {
         name: (
-            job.plan.representation.inputs(test, ranks).to(ranks.device),
+            job.plan.representation.transform(test, ranks).to(ranks.device),
             torch.tensor(match_labels(np.asarray(test.labels), job.classes)[0]),
         )
         for name, test in tests.items()
@@ -52,7 +53,7 @@ def run_trial(
     if not job.is_cross_validated:
         result = {name: float(history[name].sum()) for name in result}
     for name, test in tests.items():
-        result[f"{name}_accuracy"] = chosen = fitted.predictor.evaluate(test, ranks)["accuracy"]
+        result[f"{name}_accuracy"] = chosen = evaluate(fitted.predictor, test, ranks)["accuracy"]
         result[f"{name}_accuracy_last"] = (
             chosen if job.is_cross_validated else float(history[f"{name}_accuracy"].iloc[-1])
         )

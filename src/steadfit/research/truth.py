@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from steadfit.data.answers import read_answers
 from steadfit.data.examples import Examples
 from steadfit.errors import InputError
+from steadfit.io.answers import read_answers
 
 
 def read_truth(path: Path, examples: Examples, encoding: str | None = None) -> np.ndarray:

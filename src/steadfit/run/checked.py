@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock
 
-from steadfit.data.answers import read_answers
-from steadfit.data.tables import name_key, read_table
-from steadfit.data.write import unescape, write_table
+from steadfit.data.cells import name_key
 from steadfit.errors import InputError
+from steadfit.io.answers import read_answers
+from steadfit.io.table_files import read_table
+from steadfit.io.write import unescape, write_table
 from steadfit.run.queue import mark_reached, random_order
 from steadfit.run.storage import CHECKED, stored
 

@@ -6,13 +6,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from steadfit.audit.checks import Checks, match_checks
+from steadfit.data.annotations import Checks
+from steadfit.data.checks import match_checks
 from steadfit.data.examples import Examples
 from steadfit.data.keys import row_keys
 from steadfit.data.labels import match_labels
-from steadfit.data.rewrite import write_relabelled
-from steadfit.data.write import check_table_path
 from steadfit.errors import InputError
+from steadfit.io.rewrite import write_relabelled
+from steadfit.io.write import check_table_path
 from steadfit.run.checked import stored_answers
 from steadfit.run.folder import load_findings
 from steadfit.run.source import source_of
@@ -31,8 +32,8 @@ def export_corrected(run: Path, out: Path, accept: float | None = None, data: Pa
         check_table_path(out)
     protect_run(out, run, data)
     findings, answers = load_findings(run), stored_answers(run)
-    table, is_informed = findings.audit.table, findings.audit.noise_rate is not None
-    if accept is not None and not is_informed:
+    table, better_than_chance = findings.audit.table, findings.audit.noise_rate is not None
+    if accept is not None and not better_than_chance:
         raise InputError(
             f"The model in {run} does no better than chance, so its suggestions are guesses; omit --accept."
         )
@@ -47,7 +48,7 @@ def export_corrected(run: Path, out: Path, accept: float | None = None, data: Pa
     labels[checks.positions] = checks.labels
 
     # The chance that the exported label is right.
-    weights = np.where(is_accepted, p_suggested, 1 - is_informed * table["p_wrong"].to_numpy()) * (labels >= 0)
+    weights = np.where(is_accepted, p_suggested, 1 - better_than_chance * table["p_wrong"].to_numpy()) * (labels >= 0)
     weights[checks.positions] = 1
     changed = np.flatnonzero(labels != given)
     changes = dict(zip(examples.rows[changed].tolist(), classes[labels[changed]].tolist(), strict=True))

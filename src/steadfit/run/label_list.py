@@ -5,12 +5,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from steadfit.audit.findings import class_names
-from steadfit.data.cells import object_array, to_numbers, to_texts
-from steadfit.data.labels import match_labels
-from steadfit.data.tables import read_table
-from steadfit.data.write import unescape, write_table
+from steadfit.audit.label_issues import LABEL_ISSUES
+from steadfit.audit.summary import FINDINGS
+from steadfit.data.cells import object_array, to_texts
+from steadfit.data.labels import class_names, match_labels
 from steadfit.errors import InputError
+from steadfit.io.parsing import to_numbers
+from steadfit.io.table_files import read_table
+from steadfit.io.write import unescape, write_table
 
 
 def write_label_list(table: pd.DataFrame, path: Path) -> None:
@@ -33,13 +35,13 @@ def read_label_list(path: Path, classes: np.ndarray, rows: int) -> pd.DataFrame:
     def texts(name: str) -> np.ndarray:
         return object_array(unescape(cell) or None for cell in frame[name].tolist())
 
-    table = pd.DataFrame(
-        {
-            "row": frame["row"].astype(np.int64),
-            "id": [text or "" for text in texts("id")],
-            **{name: class_names(classes, match_labels(texts(name), classes)[0]) for name in ("given", "suggested")},
-            **{name: to_numbers(frame[name])[0] for name in ("p_suggested", "p_wrong")},
-            "flagged": [text.lower() == "true" for text in to_texts(frame["flagged"])],
-        }
-    )
+    readers = {
+        "class": lambda name: class_names(classes, match_labels(texts(name), classes)[0]),
+        "number": lambda name: to_numbers(frame[name]).values,
+        "flag": lambda name: [text.lower() == "true" for text in to_texts(frame[name])],
+    }
+    table = pd.DataFrame({"row": frame["row"].astype(np.int64), "id": [text or "" for text in texts("id")]})
+    for finding in FINDINGS:
+        if finding is LABEL_ISSUES or finding.columns.keys() <= set(frame):  # an older RUN lacks the later kinds
+            table = table.assign(**{name: readers[kind](name) for name, kind in finding.columns.items()})
     return table.sort_values("row", ignore_index=True)

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from steadfit.auto.predictor import Predictor
 from steadfit.data.cells import cell_text
 from steadfit.data.examples import Examples
+from steadfit.pipeline.predictor import Predictor
 from steadfit.ranks import Ranks
 
 

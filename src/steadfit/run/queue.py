@@ -66,7 +66,7 @@ def mark_reached(drawn_rows: np.ndarray, answers: pd.DataFrame) -> pd.DataFrame:
 
 
 def random_order(rows: np.ndarray) -> np.ndarray:
-    # SplitMix64. A seeded generator could change with NumPy, or be the very one that shuffled or spoiled the data.
+    # SplitMix64. A seeded generator could change with NumPy, or be the very one that shuffled or corrupted the data.
     mixed = (rows.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
         mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)

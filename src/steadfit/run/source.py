@@ -4,8 +4,8 @@ from pathlib import Path
 
 from steadfit.data.examples import Columns, Examples
 from steadfit.data.keys import fingerprint, row_keys
-from steadfit.data.read import read_data
 from steadfit.errors import InputError
+from steadfit.io.read import read_data
 from steadfit.run.folder import Findings
 
 
@@ -22,14 +22,15 @@ def source_of(findings: Findings, data: Path | None) -> tuple[Examples, Columns]
 
 def reread(findings: Findings, data: Path | None) -> tuple[Examples, Columns]:
     """The training data as it is now, understood as it was then."""
-    recorded = findings.facts["data"]
-    if data is None and recorded["path"] is None:
-        raise InputError("The run was trained on data in memory; pass the same data as a file with --data.")
-    if data is None and not Path(recorded["path"]).exists():
-        raise InputError(f"The run's data is no longer at {recorded['path']}; say where it is with --data.")
-    columns = Columns(encoding=recorded.get("encoding"), group=findings.schema.group)
-    return read_data(data or recorded["path"], columns, schema=findings.schema), columns
+    recorded = findings.facts.data
+    if data is None:
+        if recorded.path is None:
+            raise InputError("The run was trained on data in memory; pass the same data as a file with --data.")
+        if not (data := Path(recorded.path)).exists():
+            raise InputError(f"The run's data is no longer at {data}; say where it is with --data.")
+    columns = Columns(encoding=recorded.encoding, group=findings.schema.group)
+    return read_data(data, columns, schema=findings.schema), columns
 
 
 def is_unchanged(findings: Findings, examples: Examples) -> bool:
-    return fingerprint(row_keys(examples), examples.labels) == findings.facts["data"]["fingerprint"]
+    return fingerprint(row_keys(examples), examples.labels) == findings.facts.data.fingerprint

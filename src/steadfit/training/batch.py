@@ -21,6 +21,7 @@ class Batch:
         self.labels = run.labels.index_select(0, index)
         self.progress = run.progress
         self.companions = companions  # one for each further stream; empty if its stream is
+        self.recorded: Tensor | None = None
 
     def __len__(self) -> int:
         return self.index.shape[0]
@@ -48,12 +49,16 @@ class Batch:
         return cut_out(view) if self._run.cutout and not strong else view  # a strong view has a patch already
 
     def logits(self, network: int = 0) -> Tensor:
-        """On the usual view. The first network's are the training dynamics that the audit reads."""
+        """On the usual view."""
         logits = self._run.networks[network](self.inputs)
         if network == 0:
             self.record(logits)
         return logits
 
     def record(self, logits: Tensor) -> None:
-        """Book these as the rows' training dynamics, for a method that has no use for `logits`."""
+        """Offer the first network's logits, or those of the batch's first rows, as its training dynamics.
+
+        It saves work: the engine makes a pass of its own over the rows for which an epoch recorded nothing.
+        """
+        self.recorded = logits
         self._run.dynamics.record(self.rows, logits)

@@ -37,6 +37,7 @@ class Task:
 
 
 class Context:
+    stages: list[Stage]
     stage: Stage
 
     def __init__(self, task: Task, recipe: Recipe, networks: list[Network], ranks: Ranks) -> None:
@@ -55,6 +56,7 @@ class Context:
         self.stage_index = self.epoch = self.step = 0  # the epoch counts within the stage, the step within the epoch
         self.progress = 0.0  # through the stage, from 0 to 1
         self.history: list[dict[str, Any]] = []
+        self.stage_accuracies: dict[int, float] = {}  # on the validation rows, after each stage's latest epoch
         self.networks = networks
         self.modules = nn.ModuleDict(
             {
@@ -65,7 +67,10 @@ class Context:
             }
         )
         self.dynamics = Dynamics(len(task.inputs), task.num_classes, ranks)
-        self.row_states: dict[str, RowState] = {"dynamics": self.dynamics.average}
+        self.row_states: dict[str, RowState] = {
+            "dynamics": self.dynamics.average,
+            "recorded": self.dynamics.is_recorded,
+        }
         self.learned: list[LearnedRows] = []
 
     @property
@@ -76,13 +81,6 @@ class Context:
     def class_counts(self) -> Tensor:
         """Of the given labels."""
         return torch.bincount(self.labels, minlength=self.num_classes)
-
-    def best_accuracy(self, stage_index: int) -> float:
-        """The highest validation accuracy of a stage that has run; 0 without validation rows."""
-        return max(
-            (line.get("validation_accuracy", 0.0) for line in self.history if line["stage_index"] == stage_index),
-            default=0.0,
-        )
 
     # Declaring state, in `Method.setup`
 
@@ -109,9 +107,9 @@ class Context:
         self.row_states[f"method.{name}"] = state
         return state
 
-    def learn(self, state: RowState, lr: float) -> LearnedRows:
-        """Treat declared rows as parameters."""
-        self.learned.append(LearnedRows(state, lr))
+    def learn(self, state: RowState, lr: float, project: Callable[[Tensor], Tensor]) -> LearnedRows:
+        """Treat declared rows as parameters. `project` brings a step's result back among the legal values."""
+        self.learned.append(LearnedRows(state, lr, project))
         return self.learned[-1]
 
     def buffer(self, name: str, start: Tensor) -> Tensor:
@@ -162,6 +160,19 @@ class Context:
             for name, state in self.row_states.items()
             for part, tensor in state.tensors.items()
         }
+
+    def complete_dynamics(self) -> None:
+        """Score the rows that the epoch's steps did not, so that the audit depends on no method's choice of rows."""
+        missed = self.every_row[~self.dynamics.is_recorded[self.train_rows]]
+
+        def recorded(x: Tensor, index: Tensor) -> Tensor:
+            self.dynamics.record(self.train_rows[index], self.networks[0](x))
+            return index
+
+        if len(missed):
+            self.scan(recorded, augmented=True, among=missed)
+            self.agree()
+        self.dynamics.is_recorded.tensors["values"].zero_()
 
     def agree(self) -> None:
         """Bring the ranks' row writes, batch-norm statistics and buffers into step."""

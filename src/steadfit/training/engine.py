@@ -28,12 +28,14 @@ from steadfit.training.state import State
 
 # Called after each epoch, in eval mode; what it returns joins the history. It can influence nothing.
 Observer = Callable[[Context], Mapping[str, float]]
+# Called between a step's forward and backward pass.
+StepObserver = Callable[[Context, Batch], None]
 
 CALIBRATION_ROWS = 256
 
 
 @dataclass(frozen=True)
-class Site:
+class Runtime:
     """Where training happens; shared by all the trainings of one fit."""
 
     ranks: Ranks
@@ -55,38 +57,39 @@ def train(
     method: Method,
     recipe: Recipe,
     new_network: Callable[[], Network],
-    site: Site,
+    runtime: Runtime,
     name: str = "training",
     observer: Observer | None = None,
+    step_observer: StepObserver | None = None,
 ) -> Trained:
     """`name` titles the progress bar and the checkpoint, and sets this training's randomness apart from others'."""
-    with own_randomness(site.ranks.device), torch.enable_grad():
-        return _Engine(task, method, recipe, new_network, site, name, observer).train()
+    with own_randomness(runtime.ranks.device), torch.enable_grad():
+        return _Engine(task, method, recipe, new_network, runtime, name, observer, step_observer).train()
 
 
+@dataclass
 class _Engine:
-    def __init__(
-        self,
-        task: Task,
-        method: Method,
-        recipe: Recipe,
-        new_network: Callable[[], Network],
-        site: Site,
-        name: str,
-        observer: Observer | None,
-    ) -> None:
-        self.task, self.method, self.recipe, self.site, self.name = task, method, recipe, site, name
-        self.ranks, self.new_network, self.observer = site.ranks, new_network, observer
+    task: Task
+    method: Method
+    recipe: Recipe
+    new_network: Callable[[], Network]
+    runtime: Runtime
+    name: str
+    observer: Observer | None
+    step_observer: StepObserver | None
+
+    def __post_init__(self) -> None:
+        task, method, recipe, self.ranks = self.task, self.method, self.recipe, self.runtime.ranks
         self.reseed("setup")
         self.run = Context(task, recipe, [self.fresh_network(twin=i > 0) for i in range(method.networks)], self.ranks)
         vars(method)["run"] = self.run
         method.setup()
-        self.stages = [stage for stage in method.stages(recipe.epochs) if stage.epochs > 0]
+        self.stages = self.run.stages = [stage for stage in method.stages(recipe.epochs) if stage.epochs > 0]
         self.trainable = [p for p in self.run.modules.parameters() if p.requires_grad]
         self.state = State(self.run, self.ranks)
 
     def reseed(self, *position: object) -> None:
-        reseed(self.ranks.device, self.site.seed, self.name, *position)
+        reseed(self.ranks.device, self.runtime.seed, self.name, *position)
 
     def fresh_network(self, twin: bool) -> Network:
         network = self.new_network()
@@ -99,7 +102,7 @@ class _Engine:
         return network.placed_on(self.ranks.device)
 
     def train(self) -> Trained:
-        run, checkpoints = self.run, self.site.checkpoints
+        run, checkpoints = self.run, self.runtime.checkpoints
         if checkpoints and (saved := self.ranks.once(lambda: checkpoints.load(self.name))):
             self.state.restore(saved, self.equip_stage)
         total = sum(stage.epochs for stage in self.stages)
@@ -189,14 +192,12 @@ class _Engine:
                 self.save()
                 raise Stopped(stop)
         run.agree()
-        line = {
-            "epoch": len(run.history) + 1,
-            "stage": run.stage.name,
-            "stage_index": run.stage_index,
-        } | self.mean_losses()
+        line: dict[str, Any] = {"epoch": len(run.history) + 1, "stage": run.stage.name, "stage_index": run.stage_index}
+        line |= self.mean_losses()
         self.state.orders, self.state.totals, run.step = [], {}, 0
         self.reseed("end", run.stage_index, run.epoch)
         self.method.end_epoch()
+        run.complete_dynamics()
         self.validate(line)
         line["seconds"] = time.perf_counter() - started
         if self.observer:
@@ -227,6 +228,8 @@ class _Engine:
         batch = Batch(run, ranks.share(indices[0]), [Batch(run, ranks.share(index)) for index in indices[1:]])
 
         losses = self.method.step(batch)
+        if self.step_observer:
+            self.step_observer(run, batch)
         terms = losses if isinstance(losses, Mapping) else {"": losses}
         terms = {name: term.mean() if term.ndim else term for name, term in terms.items()}
         if ranks.size > 1:
@@ -292,17 +295,19 @@ class _Engine:
             state.forget_writes()
         with evaluating(run.modules):
             line["validation_accuracy"] = accuracy = scan(run.inputs, rows, agrees, self.ranks).double().mean().item()
+        run.stage_accuracies[run.stage_index] = accuracy
         run.dynamics.flush()
         run.dynamics.average.share_writes()
+        run.dynamics.is_recorded.share_writes()
         self.state.chosen.consider(
             len(run.history), accuracy, len(rows), self.method.stops_early, self.state.model_tensors
         )
 
     def save(self) -> None:
-        if self.site.checkpoints:
+        if self.runtime.checkpoints:
             snapshot = self.state.snapshot()
             if self.ranks.leads:
-                self.site.checkpoints.save(self.name, snapshot)
+                self.runtime.checkpoints.save(self.name, snapshot)
 
 
 def _cycled(rows: Tensor, visits: int) -> Tensor:

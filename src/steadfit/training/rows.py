@@ -1,5 +1,7 @@
 """Per-row state. Methods read and write it by index, so the engine is free to compress, share and save it."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -77,13 +79,10 @@ def class_table(rows: int, classes: int, ranks: Ranks, budget: int = BYTES_PER_R
 
 
 class LearnedRows:
-    """Per-row parameters with plain SGD of their own: whatever is read during a step is updated after it.
+    """Per-row parameters with plain SGD of their own: whatever is read during a step is updated after it."""
 
-    Only magnitudes are stored, so they must enter the loss through an even function, such as a square.
-    """
-
-    def __init__(self, state: RowState, lr: float) -> None:
-        self.state, self.lr = state, lr
+    def __init__(self, state: RowState, lr: float, project: Callable[[Tensor], Tensor]) -> None:
+        self.state, self.lr, self.project = state, lr, project
         self._read: list[tuple[Tensor, Tensor]] = []
 
     def __getitem__(self, index: Tensor) -> Tensor:
@@ -94,5 +93,5 @@ class LearnedRows:
     def step(self) -> None:
         for index, values in self._read:
             if values.grad is not None:
-                self.state[index] = values.detach().sub(values.grad, alpha=self.lr).abs_()
+                self.state[index] = self.project(values.detach().sub(values.grad, alpha=self.lr))
         self._read.clear()

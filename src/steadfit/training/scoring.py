@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from steadfit.data.batches import Inputs
-from steadfit.noise.shortlist import Shortlist
+from steadfit.data.scores import Scores
 from steadfit.ranks import Ranks
 
 
@@ -43,15 +43,20 @@ def scan(inputs: Inputs, rows: Tensor, measure: Callable[[Tensor, Tensor], Tenso
     return ranks.gathered(measured) if shared else measured
 
 
-def shortlist_of(
-    inputs: Inputs, labels: np.ndarray, classes: int, logits: Callable[[Tensor, Tensor], Tensor], ranks: Ranks
-) -> Shortlist:
-    """Of all rows, from `logits(x, rows)`."""
-    given = torch.tensor(labels, device=ranks.device)
+def top_scores(
+    inputs: Inputs,
+    rows: np.ndarray,
+    include: np.ndarray,
+    classes: int,
+    logits: Callable[[Tensor, Tensor], Tensor],
+    ranks: Ranks,
+) -> Scores:
+    """Of `rows`, from `logits(x, rows)`. `include` is as for `Scores.top`, with a line for every row of the inputs."""
+    at, included = torch.tensor(rows, device=ranks.device), torch.tensor(include[rows], device=ranks.device)
 
-    def measure(x: Tensor, rows: Tensor) -> Tensor:
-        part = Shortlist.of(logits(x, rows), given[rows])
-        return torch.stack([part.classes.float(), part.scores[:, :, 0]], 2)
+    def measure(x: Tensor, positions: Tensor) -> Tensor:
+        part = Scores.top(logits(x, at[positions]), included[positions])
+        return torch.stack([part.classes.float(), part.logits[:, :, 0]], 2)
 
-    both = scan(inputs, torch.arange(len(inputs), device=ranks.device), measure, ranks).cpu()
-    return Shortlist(given.cpu(), both[:, :, 0].long(), both[:, :, 1:].contiguous(), classes)
+    both = scan(inputs.to(ranks.device), at, measure, ranks).cpu()
+    return Scores(both[:, :, 0].long(), both[:, :, 1:].contiguous(), classes)

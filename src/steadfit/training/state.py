@@ -78,7 +78,9 @@ class State:
 
         run.stage_index, run.epoch, run.step = facts["position"]
         run.history = facts["history"]
-        live = group("live")
+        run.stage_accuracies = {line["stage_index"]: line.get("validation_accuracy", 0.0) for line in run.history}
+        # The first release did not store which rows an epoch had recorded.
+        live = {"recorded.values": torch.tensor(bool(facts["position"][2]))} | group("live")
         for name, tensor in (run.modules.state_dict() | run.row_tensors()).items():
             tensor.copy_(live[name])
         self.chosen = ChosenEpoch(facts["chosen"][0], facts["chosen"][1], group("chosen"))

@@ -1,0 +1,43 @@
+"""Labels that are probably wrong, and what they should be."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from steadfit.audit.finding import Evidence, Finding
+from steadfit.data.labels import class_names
+
+LEAST_FLAGGED_CHANCE = 1 / 3
+
+
+def find(evidence: Evidence) -> dict[str, Any]:
+    posterior, given = evidence.inference.posterior, evidence.annotations.given
+    is_given, is_open = posterior.classes == torch.tensor(given)[:, None], given >= 0
+    p_wrong = posterior.probabilities.masked_fill(is_given, 0).sum(1).clamp(max=1).double().numpy() * is_open
+    is_open[evidence.annotations.checks.positions] = False
+    flagged = is_open & (p_wrong >= _threshold(p_wrong[is_open])) & evidence.inference.better_than_chance
+
+    # A flagged row is offered its best other class, even where the given one is still the likeliest single class.
+    p_suggested, choice = posterior.probabilities.masked_fill(is_given & torch.tensor(flagged)[:, None], -1).max(1)
+    return {
+        "given": class_names(evidence.classes, given),
+        "suggested": class_names(evidence.classes, posterior.classes.gather(1, choice[:, None])[:, 0].numpy()),
+        "p_suggested": p_suggested.double().numpy().round(6),
+        "p_wrong": p_wrong.round(6),
+        "flagged": flagged,
+    }
+
+
+def _threshold(p_wrong: np.ndarray) -> float:
+    """The cut with the highest expected F1, which is near 0.5 when the models are sure and lower when they are not."""
+    if not len(p_wrong):
+        return 1.0
+    ranked = np.sort(p_wrong)[::-1]
+    expected_f1 = 2 * ranked.cumsum() / (np.arange(1, len(ranked) + 1) + ranked.sum())
+    return max(float(ranked[expected_f1.argmax()]), LEAST_FLAGGED_CHANCE)
+
+
+LABEL_ISSUES = Finding(
+    {"given": "class", "suggested": "class", "p_suggested": "number", "p_wrong": "number", "flagged": "flag"}, find
+)

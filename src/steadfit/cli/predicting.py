@@ -1,0 +1,127 @@
+"""predict, evaluate and audit: applying a model to other data."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from steadfit.cli import flags
+from steadfit.errors import InputError
+
+
+def predict(
+    run: flags.Run,
+    data: flags.Data,
+    out: Annotated[Path, Option("--out", metavar="FILE", help="A .csv, .tsv, .parquet, .jsonl or .xlsx file.")],
+    probabilities: Annotated[bool, Option("--probabilities", help="Add a column for each class.")] = False,
+    encoding: flags.Encoding = None,
+    device: flags.Device = None,
+) -> None:
+    """Classify new data."""
+    from steadfit.data.examples import Columns
+    from steadfit.files import check_writable
+    from steadfit.io.read import read_data
+    from steadfit.io.write import check_table_path, write_table
+    from steadfit.ranks import Ranks
+    from steadfit.run.folder import load_predictor
+    from steadfit.run.predictions import prediction_table
+    from steadfit.run.storage import protect_run
+    from steadfit.wording import counted
+
+    check_table_path(out)
+    protect_run(out, run, data)
+    ranks, predictor = Ranks.alone(device), load_predictor(run)
+    examples = read_data(data, Columns(encoding=encoding), schema=predictor.schema, split="test", labelled=False)
+    check_writable(out.parent)
+    write_table(prediction_table(predictor, examples, ranks, probabilities), out)
+    print(f"Wrote {counted(len(examples), 'prediction')} to {out}.")
+
+
+def evaluate(
+    run: flags.Run,
+    data: flags.Data,
+    as_json: flags.Json = False,
+    label: flags.Label = None,
+    encoding: flags.Encoding = None,
+    device: flags.Device = None,
+) -> None:
+    """Measure accuracy against DATA's labels."""
+    from steadfit.data.cells import cell_text
+    from steadfit.data.examples import Columns
+    from steadfit.io.read import read_data
+    from steadfit.pipeline.evaluation import evaluate
+    from steadfit.ranks import Ranks
+    from steadfit.run.folder import load_predictor
+
+    ranks, predictor = Ranks.alone(device), load_predictor(run)
+    examples = read_data(data, Columns(label=label, encoding=encoding), schema=predictor.schema, split="test")
+    scores = evaluate(predictor, examples, ranks)
+    if as_json:
+        print(json.dumps(scores, indent=2))
+        return
+    print(f"Accuracy {scores['accuracy']:.2%}, balanced {scores['balanced_accuracy']:.2%}, on {scores['rows']:,} rows.")
+    names = [cell_text(line["class"]) for line in scores["per_class"]]
+    width = max(len("class"), *map(len, names))
+    print(f"\n{'class':{width}}      rows  precision  recall      F1")
+    for name, line in zip(names, scores["per_class"], strict=True):
+        print(f"{name:{width}} {line['rows']:9,} {line['precision']:10.1%} {line['recall']:7.1%} {line['f1']:7.1%}")
+
+
+def audit(
+    data: flags.Data,
+    out: Annotated[Path, Option("--out", metavar="DIR", help="The folder for labels.csv and report.html.")],
+    run: Annotated[Path | None, Option("--run", metavar="RUN", help="Judge with this run's model.")] = None,
+    probabilities: Annotated[
+        Path | None, Option(metavar="FILE", help="Or with any model's: a table or .npy, a column for each class.")
+    ] = None,
+    label: flags.Label = None,
+    text: flags.Text = None,
+    image: flags.Image = None,
+    id_: flags.Id = None,
+    group: flags.Group = None,
+    ignore: flags.Ignore = None,
+    encoding: flags.Encoding = None,
+    device: flags.Device = None,
+) -> None:
+    """Check the labels of data that a model was not trained on."""
+    import pandas as pd
+
+    from steadfit.data.keys import fingerprint, row_keys
+    from steadfit.errors import warn
+    from steadfit.io.read import read_data
+    from steadfit.pipeline.held_out import audit_by_file, audit_by_model
+    from steadfit.pipeline.outcome import DataFacts, Facts
+    from steadfit.ranks import Ranks
+    from steadfit.report.excerpts import excerpts_of
+    from steadfit.report.page import render
+    from steadfit.run import storage
+    from steadfit.run.folder import Findings, load_predictor
+    from steadfit.run.label_list import is_label_list, write_label_list
+    from steadfit.run.manifest import Manifest
+
+    if storage.stored(out, "run.json").exists():
+        raise InputError(f"{out} is a RUN, whose labels.csv would be replaced; choose another --out.")
+    storage.protect_inputs(out, data, probabilities)
+    if storage.holds_results(out) and not is_label_list(out / "labels.csv"):
+        raise InputError(f"{out} holds a labels.csv or report.html that no audit wrote; choose another --out.")
+    columns = flags.columns_of(label, text, image, id_, group, ignore, encoding)
+    if run and not probabilities:
+        ranks, predictor = Ranks.alone(device), load_predictor(run)
+        examples, classes = read_data(data, columns, schema=predictor.schema, split="test"), predictor.classes
+        keys = row_keys(examples)
+        if fingerprint(keys, examples.labels) == Manifest.read(run).facts.data.fingerprint:
+            warn(f"The model was trained on these labels, so it will favour them; {run / 'labels.csv'} judges better.")
+        found = audit_by_model(examples, predictor, ranks)
+    elif probabilities and not run:
+        examples = read_data(data, columns, split="test", needs_inputs=False)
+        keys, (classes, found) = row_keys(examples), audit_by_file(examples, probabilities)
+    else:
+        raise InputError("Give either --run or --probabilities, to say which model judges the labels.")
+
+    facts = Facts(DataFacts(str(data), len(examples)))
+    page = render(Findings(classes, examples.schema, found, pd.DataFrame(), facts), excerpts_of(examples, found, keys))
+    with storage.claimed(out), storage.new_results(out) as folder:
+        write_label_list(found.table, folder / "labels.csv")
+        (folder / "report.html").write_text(page, encoding="utf-8", errors="backslashreplace")
+    print(f"{found.verdict()}\nOpen {out / 'report.html'}; the whole list is {out / 'labels.csv'}.")

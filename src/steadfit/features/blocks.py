@@ -1,0 +1,156 @@
+"""Any mix of columns as one matrix of features."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from steadfit.data.batches import Inputs
+from steadfit.data.examples import Column, Examples, Kind
+from steadfit.data.pixels import PixelFormat, fitted_within, native_shape
+from steadfit.data.stores import Computed
+from steadfit.features.encoding import Encoding
+from steadfit.features.ngrams import NgramFeatures
+from steadfit.features.tabular import TableFeatures
+from steadfit.models.pretrained import Backbone
+from steadfit.ranks import Ranks
+
+TABULAR: tuple[Kind, ...] = ("number", "category", "date", "vectors")
+THUMBNAIL_SIDE = 16
+BLOCK_VARIANCE = 256.0  # of a whole row, shared equally among its blocks
+MOST_COPIED_BYTES = 2**29
+
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass
+class Block:
+    """The features of some columns: all the tabular ones, or one of text or images.
+
+    Text without a backbone becomes character n-grams, and an image without one a thumbnail.
+    """
+
+    columns: list[str]
+    backbone: Backbone | None = None
+    pixel_format: PixelFormat | None = None
+    scaler: TableFeatures | NgramFeatures | None = None
+    weight: float = 1.0
+
+    @classmethod
+    def of(cls, column: Column, backbone: Backbone | None) -> Self:
+        if column.kind == "text":
+            return cls([column.name], backbone)
+        if backbone is None:
+            return cls(
+                [column.name], None, PixelFormat.fit(column, fitted_within(native_shape(column), THUMBNAIL_SIDE))
+            )
+        return cls([column.name], backbone, backbone_format(column, backbone))
+
+    def encoding(self, examples: Examples, device: torch.device) -> Encoding | None:
+        return Encoding(self.backbone, self._own(examples)[0], self.pixel_format, device) if self.backbone else None
+
+    def _own(self, examples: Examples) -> list[Column]:
+        by_name = {column.name: column for column in examples.inputs}
+        return [by_name[name] for name in self.columns]
+
+    def raw(self, examples: Examples, ranks: Ranks) -> list[Column]:
+        """What the scaler sees."""
+        columns = self._own(examples)
+        if encoding := self.encoding(examples, ranks.device):
+            return [Column("x", "vectors", encoding.features(ranks))]
+        if self.pixel_format:
+            pixels = self.pixel_format.inputs(columns[0], read_once=True)
+            thumbnails = [pixels.take(rows).flatten(1) for rows in torch.arange(len(pixels)).split(1024)]
+            return [Column("x", "vectors", torch.cat(thumbnails).numpy())]
+        return columns
+
+    def fit(self, columns: list[Column]) -> Self:
+        self.scaler = NgramFeatures.fit(columns[0].values) if columns[0].kind == "text" else TableFeatures.fit(columns)
+        return self
+
+    def transform(self, columns: list[Column]) -> Any:
+        assert self.scaler is not None
+        if isinstance(self.scaler, NgramFeatures):
+            return self.scaler.transform(columns[0].values)
+        scaler, first = self.scaler, columns[0]
+        if len(columns) == 1 and isinstance(first.values, np.ndarray) and 4 * first.values.size > MOST_COPIED_BYTES:
+
+            def compute(rows: np.ndarray) -> np.ndarray:
+                return scaler.transform([replace(first, values=first.values[rows])])
+
+            return Computed((len(first.values), compute(np.arange(1)).shape[1]), compute)
+        return scaler.transform(columns)
+
+
+def backbone_format(column: Column, backbone: Backbone) -> PixelFormat:
+    return PixelFormat.fit(column, (backbone.size, backbone.size, 3), list(backbone.mean), list(backbone.std))
+
+
+@dataclass
+class Features:
+    blocks: list[Block]
+
+    def fit_transform(self, examples: Examples, ranks: Ranks) -> Inputs:
+        raw = [block.raw(examples, ranks) for block in self.blocks]
+        matrices = [block.fit(columns).transform(columns) for block, columns in zip(self.blocks, raw, strict=True)]
+        if not _stands_alone(matrices):
+            # Equal variance, so that a few table columns are not drowned by hundreds of encoder features.
+            for block, matrix in zip(self.blocks, map(_whole, matrices), strict=True):
+                variance = matrix.power(2).sum() / matrix.shape[0] if sparse.issparse(matrix) else matrix.var(0).sum()
+                block.weight = math.sqrt(BLOCK_VARIANCE / len(matrices) / max(float(variance), 1e-3))
+        return self._joined(matrices)
+
+    def transform(self, examples: Examples, ranks: Ranks) -> Inputs:
+        return self._joined([block.transform(block.raw(examples, ranks)) for block in self.blocks])
+
+    def _joined(self, matrices: list[Any]) -> Inputs:
+        if _stands_alone(matrices):
+            return Inputs(matrices[0])
+        matrices = [_whole(m) * np.float32(block.weight) for block, m in zip(self.blocks, matrices, strict=True)]
+        any_sparse = any(map(sparse.issparse, matrices))
+        return Inputs(
+            sparse.hstack(list(map(sparse.csr_matrix, matrices)), format="csr") if any_sparse else np.hstack(matrices)
+        )
+
+    def state(self) -> tuple[dict[str, Any], Arrays]:
+        blocks, arrays = [], Arrays()
+        for position, block in enumerate(self.blocks):
+            assert block.scaler is not None
+            config, own_arrays = block.scaler.state()
+            arrays |= {f"{position}.{name}": array for name, array in own_arrays.items()}
+            blocks.append(
+                {
+                    "columns": block.columns,
+                    "backbone": block.backbone and asdict(block.backbone),
+                    "pixel_format": block.pixel_format and block.pixel_format.state(),
+                    "ngrams" if isinstance(block.scaler, NgramFeatures) else "table": config,
+                    "weight": block.weight,
+                }
+            )
+        return {"blocks": blocks}, arrays
+
+    @classmethod
+    def from_state(cls, config: dict[str, Any], arrays: Arrays) -> Self:
+        blocks = []
+        for position, block in enumerate(config["blocks"]):
+            own = {name.split(".", 1)[1]: array for name, array in arrays.items() if name.startswith(f"{position}.")}
+            scaler = (
+                NgramFeatures.from_state(block["ngrams"], own)
+                if "ngrams" in block
+                else TableFeatures.from_state(block["table"], own)
+            )
+            backbone = block["backbone"] and Backbone(**block["backbone"])
+            pixel_format = block["pixel_format"] and PixelFormat(**block["pixel_format"])
+            blocks.append(Block(block["columns"], backbone, pixel_format, scaler, block["weight"]))
+        return cls(blocks)
+
+
+def _stands_alone(matrices: list[Any]) -> bool:
+    return len(matrices) == 1 and not sparse.issparse(matrices[0])
+
+
+def _whole(matrix: Any) -> Any:
+    return matrix[np.arange(matrix.shape[0])] if isinstance(matrix, Computed) else matrix

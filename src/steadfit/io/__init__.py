@@ -1,0 +1,1 @@
+"""Readers and writers of the user's files and objects. They know no model."""

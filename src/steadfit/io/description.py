@@ -1,0 +1,55 @@
+"""Saying how a data set was understood."""
+
+import numpy as np
+from scipy import sparse
+
+from steadfit.data.examples import Column, Examples
+from steadfit.wording import counted
+
+_NUMBERS_LISTED = 8
+
+
+def describe(examples: Examples) -> list[str]:
+    """A short line for each column. Many numeric columns share one."""
+    numbers = examples.of_kind("number")
+    lines = []
+    for column in examples.inputs:
+        if column.kind != "number" or len(numbers) <= _NUMBERS_LISTED:
+            lines.append(f"{column.name}: {_contents(column)}{_empty_note([column])}")
+        elif column is numbers[0]:
+            lines.append(
+                f"{column.name} … {numbers[-1].name}: {len(numbers):,} columns of numbers{_empty_note(numbers)}"
+            )
+    schema = examples.schema
+    if schema.label:
+        lines.append(f"{schema.label}: the label")
+    elif examples.labels is not None:
+        from_folders = examples.source is not None and examples.source.is_dir() and examples.of_kind("image")
+        lines.append(f"{'subfolder' if from_folders else 'y'}: the label")
+    if schema.id:
+        lines.append(f"{schema.id}: the id, not a feature")
+    if schema.group and examples.groups is not None:
+        lines.append(f"{schema.group}: {counted(len(set(examples.groups)), 'group')}, each kept in one fold")
+    return lines + [f"{name}: left out, as {reason}" for name, reason in schema.left_out.items()]
+
+
+def _contents(column: Column) -> str:
+    values = column.values
+    match column.kind:
+        case "category":
+            return counted(len(set(values) - {""}), "category", "categories")
+        case "vectors":
+            return f"{counted(values.shape[1], 'number')} a row{', sparse' if sparse.issparse(values) else ''}"
+        case "pixels":
+            return f"images of {values.shape[1]}×{values.shape[2]} pixels, {counted(values.shape[3], 'channel')}"
+        case "tensor":
+            return f"arrays of shape {tuple(values.shape[1:])}"
+        case "tokens":
+            return f"up to {counted(values.shape[1], 'token')} a row"
+    return {"number": "numbers", "date": "dates", "text": "text", "image": "image files"}[column.kind]
+
+
+def _empty_note(columns: list[Column]) -> str:
+    empty = sum(int(np.isnan(column.values).sum()) for column in columns if column.kind in ("number", "date"))
+    empty += sum(int((column.values == "").sum()) for column in columns if column.kind in ("category", "text"))
+    return f" ({counted(empty, 'empty cell')})" if empty else ""

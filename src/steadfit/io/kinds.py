@@ -1,0 +1,132 @@
+"""Telling from a column's name and cells what it holds."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from steadfit.data.cells import is_missing, name_key, object_array, to_texts
+from steadfit.data.examples import Column, Kind
+from steadfit.data.images import has_image_suffix
+from steadfit.data.labels import spelling_key
+from steadfit.io.parsing import DecimalMark, decimal_mark_of, looks_like_date, parse_number, sample_of
+
+_ID_NAME = re.compile(r"(.* )?(id|uuid|guid)|id .*")
+_ROW_NUMBER_NAME = re.compile(r"(row ?)?(index|idx|number|num|no\.?|nr\.?|#)|row|rowid|key|index level \d+")
+_SERIAL = re.compile(r"[^\W\d]{0,12}[-#:.]?\d[\d_-]*(\.\w{2,4})?|(?=.*\d)[\da-fA-F-]{8,}")
+_VERSION_WORDS = {"original", "true", "clean", "given", "noisy", "old", "new", "raw", "corrected", "copy", "2", "3"}
+_MOSTLY = 0.9
+# With fewer rows than this, a feature can count up, or match the labels, by chance.
+_ENOUGH_ROWS = 20
+
+
+def table_decimal_mark(frame: pd.DataFrame) -> DecimalMark | None:
+    """The mark of those columns that leave no doubt, to settle the others."""
+    head = frame.iloc[:50, :200]
+    written = [head[name] for name in head if not pd.api.types.is_numeric_dtype(head[name].dtype)]
+    return decimal_mark_of(cell for cells in written for cell in cells.tolist() if isinstance(cell, str))
+
+
+def guess_kind(cells: pd.Series) -> Kind | None:
+    """The kind of input that a column makes, or None where its cells are nested records."""
+    if pd.api.types.is_numeric_dtype(cells.dtype) or pd.api.types.is_bool_dtype(cells.dtype) or cells.dtype.kind == "m":
+        return "number"
+    first = next((cell for cell in cells if not is_missing(cell)), "")
+    if isinstance(first, list | tuple | np.ndarray):
+        return "vectors" if all(isinstance(item, int | float | np.number) for item in first) and len(first) else None
+    if not (pd.api.types.is_scalar(first) or isinstance(first, Path)) or isinstance(first, Mapping):
+        return None
+    sample = sample_of(cells)
+    if not sample:
+        return "number"
+    if np.mean([has_image_suffix(text) for text in sample]) >= _MOSTLY:
+        return "image"
+    if np.mean([looks_like_date(text) for text in sample]) >= _MOSTLY:
+        return "date"
+    if _holds_numbers(sample) and not isinstance(cells.dtype, pd.CategoricalDtype):
+        return "number"
+    return "text" if _holds_prose(cells) else "category"
+
+
+def _holds_numbers(sample: list[str]) -> bool:
+    numbers = [text for text in sample if parse_number(text) is not None or parse_number(text, ",") is not None]
+    if all(text.isdigit() for text in sample) and any(len(text) > 2 and text[0] == "0" for text in sample):
+        return False  # postcodes and the like
+    # A few distinct numbers and a word, as in 1, 2, 3, "more", are categories.
+    distinct = len(set(numbers))
+    return len(numbers) == len(sample) or (distinct > 10 and distinct >= _MOSTLY * len(set(sample)))
+
+
+def _holds_prose(cells: pd.Series) -> bool:
+    texts = [text for text in to_texts(cells) if text]
+    distinct = set(texts)
+    if isinstance(cells.dtype, pd.CategoricalDtype) or all(map(str.isdigit, distinct)):
+        return False
+    words = np.mean([text.count(" ") + 1 for text in distinct])
+    characters = np.mean([len(text) for text in distinct])
+    if words >= 5 or characters >= 40:
+        return len(distinct) > 10 or 10 * len(distinct) > len(texts)
+    if words >= 3:
+        return 5 * len(distinct) > len(texts)
+    return len(distinct) > 10 and 2 * len(distinct) > len(texts)
+
+
+def is_unnamed(name: str) -> bool:
+    return name.startswith("Unnamed: ")
+
+
+def is_exported_weight(name: str) -> bool:
+    return re.fullmatch(r"label weight( \d+)?", name_key(name)) is not None
+
+
+def is_named_like_id(name: str) -> bool:
+    return _ID_NAME.fullmatch(name_key(re.sub("(?<=[a-z])(?=[A-Z])", " ", name))) is not None
+
+
+def is_id(column: Column) -> bool:
+    """Whether a column names its rows, as opposed to describing them."""
+    values, key = column.values, name_key(column.name)
+    if key == "id":
+        return True
+    if column.kind not in ("number", "category", "text"):
+        return False
+    values = values[np.isfinite(values) if column.kind == "number" else values != ""]
+    if column.kind == "number" and np.any(values % 1 != 0):
+        return False
+    distinct = pd.unique(values)
+    if len(distinct) < _MOSTLY * len(column.values):
+        return False
+    if is_named_like_id(column.name) or _ROW_NUMBER_NAME.fullmatch(key) or is_unnamed(column.name):
+        return True
+    if len(values) < _ENOUGH_ROWS:
+        return False
+    if column.kind == "number":
+        return values.min() in (0, 1) and np.ptp(values) + 1 == len(distinct) == len(values)
+    return all(_SERIAL.fullmatch(text) for text in values[:1000])
+
+
+def copies_label(column: Column, label_name: str, labels: np.ndarray) -> bool:
+    """Whether a column is the label again: under other names, or as it was before some labels were changed."""
+    if column.kind not in ("number", "category", "text"):
+        return False
+    label_codes, classes = pd.factorize(labels)
+    codes, distinct = pd.factorize(column.values)
+    if not 2 <= len(distinct) <= 2 * len(classes) + 1:
+        return False
+    # Number the spellings of both columns together, with 0 for an empty cell.
+    keys, _ = pd.factorize(object_array(map(spelling_key, ["", *classes, "", *distinct])))
+    given, other = keys[label_codes + 1], keys[codes + len(classes) + 2]
+    both = (given > 0) & (other > 0)
+    if 2 * both.sum() < (given > 0).sum() or len(np.unique(given[both])) < 2:
+        return False
+    given, other = given[both], other[both]
+    words, label_words = set(name_key(column.name).split()), {"label", *name_key(label_name).split()}
+    if words & label_words and words <= label_words | _VERSION_WORDS and np.isin(other, given).mean() >= _MOSTLY:
+        return True
+    if column.kind != "number" and np.mean(given == other) >= 0.99:
+        return True
+    class_count = len(np.unique(given))
+    one_to_one = len(np.unique(given * len(keys) + other)) == class_count == len(np.unique(other))
+    return one_to_one and len(given) >= max(_ENOUGH_ROWS, 2 * class_count)

@@ -1,0 +1,209 @@
+"""Turning Python objects into examples."""
+
+import os
+import sys
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+from scipy import sparse
+
+from steadfit.data import limits
+from steadfit.data.cells import is_missing, object_array, to_texts
+from steadfit.data.examples import Column, Columns, Examples, Schema
+from steadfit.data.images import has_image_suffix, load_pixels, survey_images
+from steadfit.data.labels import label_array
+from steadfit.errors import InputError
+from steadfit.io.arrays import array_column, examples_from_column, named_like, wants_tensor
+from steadfit.io.columns import examples_from_frame
+from steadfit.io.table_files import tidy_names
+
+_LABEL_KEYS = ("label", "labels")
+_LONGEST_SIDE = 256  # of images that are held in memory
+
+
+def as_examples(
+    X: Any,
+    y: Any = None,
+    *,
+    schema: Schema | None = None,
+    groups: Any = None,
+    keep: Iterable[str] = (),
+    own_module: bool = False,
+) -> Examples:
+    """Read arrays, tensors, sparse matrices, DataFrames, texts, images, a torch Dataset or Hugging Face's dicts.
+
+    With a DataFrame, `y` and `groups` may name columns. With `own_module`, arrays are passed on as they are.
+    """
+    if isinstance(X, str | bytes | os.PathLike):
+        raise InputError(f"X is the single text or path {str(X)[:80]!r}; pass a list with an entry for each row.")
+    X, carried_labels = _unpacked(X)
+    columns = Columns(label=y if isinstance(y, str) else None, group=groups if isinstance(groups, str) else None)
+    labels = None if columns.label else _labels(carried_labels if y is None else y)
+    groups = None if columns.group or groups is None else np.asarray(_untensored(groups)).ravel()
+    if isinstance(X, pd.DataFrame):
+        inputs: pd.DataFrame | Column = X.set_axis(tidy_names(X.columns), axis=1).reset_index(drop=True)
+    elif columns != Columns():
+        raise InputError(f"{columns.label or columns.group!r} names a column, but X is no DataFrame; pass the values.")
+    else:
+        inputs = X if isinstance(X, Column) else _inputs(X, schema, own_module)
+
+    count = inputs.values.shape[0] if isinstance(inputs, Column) else len(inputs)
+    for name, values in (("y", labels), ("groups", groups)):
+        if values is not None and len(values) != count:
+            raise InputError(
+                f"Found inconsistent numbers of samples: X has {count:,} rows but {name} has {len(values):,}; "
+                "give each row one entry."
+            )
+    if isinstance(inputs, Column):
+        return examples_from_column(inputs, labels, schema, groups=groups)
+    columns = replace(columns, keep=(keep,) if isinstance(keep, str) else tuple(map(str, keep)))
+    return examples_from_frame(inputs, columns, schema, None, labelled=False, labels=labels, groups=groups)
+
+
+def _untensored(value: Any) -> Any:
+    torch = sys.modules.get("torch")  # if it was never imported, this is no tensor
+    if torch is None or not isinstance(value, torch.Tensor):
+        return value
+    tensor = value.detach().cpu().to_dense()
+    array = (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy()
+    return array if array.ndim else array.item()
+
+
+def _is_dataset(X: Any) -> bool:
+    if isinstance(X, list) and X and isinstance(X[0], tuple) and len(X[0]) == 2:
+        return np.ndim(X[0][0]) > np.ndim(X[0][1])  # (x, y) pairs, as opposed to rows of two features
+    if isinstance(X, Sequence | Mapping) or hasattr(X, "__array__") or sparse.issparse(X):
+        return False
+    return isinstance(X, Iterable) or (hasattr(X, "__getitem__") and hasattr(X, "__len__"))
+
+
+def _unpacked(X: Any) -> tuple[Any, Any]:
+    """The inputs, and the labels if X carries its own."""
+    X, labels = _untensored(X), None
+    if hasattr(X, "dataset") and hasattr(X, "batch_sampler"):  # a DataLoader
+        X = X.dataset
+    if _is_dataset(X):
+        is_indexed = hasattr(X, "__len__") and not isinstance(X, Iterable)
+        X = [X[i] for i in range(len(X))] if is_indexed else list(X)
+        if X and isinstance(X[0], tuple | list) and (len(X[0]) <= 3 or not np.isscalar(X[0][0])):
+            labels = [item[1] for item in X] if len(X[0]) > 1 else None
+            X = [item[0] for item in X]
+    if isinstance(X, Sequence) and X and isinstance(X[0], Mapping):
+        X = {key: [item.get(key) for item in X] for key in dict.fromkeys(key for item in X for key in item)}
+    if not isinstance(X, Mapping) or sparse.issparse(X):
+        return X, labels
+
+    labels = next((X[key] for key in _LABEL_KEYS if key in X), labels)
+    fields = {key: _untensored(values) for key, values in X.items() if key not in _LABEL_KEYS}
+    if "input_ids" in fields:
+        return _tokens(fields["input_ids"], fields.get("attention_mask")), labels
+    if "pixel_values" in fields:
+        return fields["pixel_values"], labels
+    for values in fields.values():
+        if len(fields) == 1 or isinstance(next(iter(values), None), Image.Image):
+            return values, labels
+    return pd.DataFrame({key: [_untensored(value) for value in values] for key, values in fields.items()}), labels
+
+
+def _tokens(input_ids: Any, attention_mask: Any) -> Column:
+    rows = [np.asarray(_untensored(ids)).ravel() for ids in input_ids]
+    if attention_mask is not None:
+        masks = (np.asarray(_untensored(mask)).ravel() for mask in attention_mask)
+        rows = [ids[mask != 0] for ids, mask in zip(rows, masks, strict=True)]
+    tokens = np.full((len(rows), max(map(len, rows), default=0)), -1, dtype=np.int32)
+    for padded, ids in zip(tokens, rows, strict=True):
+        padded[: len(ids)] = ids
+    return Column("input_ids", "tokens", tokens)
+
+
+def _labels(y: Any) -> np.ndarray | None:
+    if y is None:
+        return None
+    if sparse.issparse(y):
+        raise InputError("y is a sparse matrix; pass one label for each row.")
+    y = _untensored(y)
+    if isinstance(y, Sequence):
+        items = [_untensored(label) for label in y]
+        lengths = {len(item) if isinstance(item, list | tuple | np.ndarray) else None for item in items}
+        # Left to itself, NumPy would turn a NaN among strings into the class "nan".
+        is_regular = all(isinstance(item, str) for item in items) or (len(lengths) == 1 and None not in lengths)
+        y = np.array(items) if is_regular else object_array(items)
+    elif not isinstance(y, pd.Series):
+        y = np.asarray(y)
+    if y.ndim == 2 and y.shape[1] == 1:
+        from sklearn.exceptions import DataConversionWarning
+
+        message = "A column-vector y was passed when a 1d array was expected. Flatten it, for example with ravel()."
+        warnings.warn(message, DataConversionWarning, stacklevel=4)
+    return label_array(y)
+
+
+def _inputs(X: Any, schema: Schema | None, own_module: bool) -> Column | pd.DataFrame:
+    if isinstance(X, pd.Series | pd.Index) or (isinstance(X, np.ndarray) and X.ndim == 1 and X.dtype.kind in "OUST"):
+        X = X.tolist()
+    if isinstance(X, Sequence) and X:
+        first = next((item for item in X if not is_missing(item)), X[0])
+        if isinstance(first, Image.Image):
+            return _pixels(X)
+        if isinstance(first, str | bytes | os.PathLike):
+            return _texts_or_paths(X, schema)
+        X = _stacked([_untensored(item) for item in X])
+    elif not sparse.issparse(X):
+        X = np.asarray(X)
+
+    if X.ndim == 2 and X.dtype.kind in "OUS" and any(isinstance(cell, str) for cell in X.flat):
+        if schema and "vectors" not in schema.inputs.values():
+            return named_like(X, schema, "X")
+        return pd.DataFrame(X, columns=[f"x{i}" for i in range(X.shape[1])])
+    is_picture = X.dtype == np.uint8 and (X.ndim == 3 or (X.ndim == 4 and min(X.shape[1], X.shape[3]) <= 4))
+    if wants_tensor(schema) or (own_module and not schema and not is_picture):
+        return array_column(X.toarray() if sparse.issparse(X) else np.asarray(X), "X", as_tensor=True)
+    return array_column(X, "X") if X.ndim > 2 else Column("x", "vectors", _checked(X))
+
+
+def _stacked(rows: list[Any]) -> np.ndarray:
+    try:
+        array = np.asarray(rows)
+    except ValueError as error:
+        raise InputError("The rows of X differ in shape; pad or resize them to one, or pass PIL images.") from error
+    return np.array(rows, dtype=object) if array.dtype.kind == "U" else array
+
+
+def _checked(X: Any) -> Any:
+    """Validate with scikit-learn, whose wording its users and its estimator checks expect."""
+    from sklearn.utils import check_array
+
+    try:
+        checked = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+    except ValueError as error:
+        raise InputError(str(error)) from error
+    return sparse.csr_matrix(checked) if sparse.issparse(checked) else checked
+
+
+def _texts_or_paths(items: Sequence[Any], schema: Schema | None) -> Column:
+    texts = to_texts(pd.Series(object_array(items), dtype=object))
+    limits.check_cell_length("X", max(map(len, texts)))
+    column = Column("text", "text", texts)
+    if schema:
+        are_paths = bool({"image", "pixels"} & set(schema.inputs.values()))
+    else:
+        are_paths = sum(map(has_image_suffix, texts)) >= 0.9 * sum(map(bool, texts)) > 0
+    if are_paths or isinstance(items[0], os.PathLike):
+        paths = object_array(str(Path(text).absolute()) if text else "" for text in texts)
+        return replace(column, name="image", kind="image", values=paths)
+    return column
+
+
+def _pixels(images: Sequence[Image.Image]) -> Column:
+    height, width, _ = survey_images(images)
+    shrink = min(1, _LONGEST_SIDE / max(height, width))
+    size = max(1, round(height * shrink)), max(1, round(width * shrink))
+    # By mode rather than by content, so that a batch of colour photos that happen to be grey keeps its channels.
+    channels = 1 if all(Image.getmodebase(image.mode) == "L" for image in images) else 3
+    return Column("x", "pixels", load_pixels(images, size, channels))

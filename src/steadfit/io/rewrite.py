@@ -1,0 +1,145 @@
+"""Writing a copy of the user's data with some labels changed."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from steadfit.data.cells import cell_text, is_missing, name_key, object_array
+from steadfit.data.examples import Columns, Examples
+from steadfit.data.labels import label_array, match_labels
+from steadfit.errors import InputError, warn
+from steadfit.files import replacing
+from steadfit.io.array_files import read_idx, read_npz
+from steadfit.io.kinds import table_decimal_mark
+from steadfit.io.table_files import DELIMITED, TABLE_SUFFIXES, expected_names, read_table, unused_name
+from steadfit.io.write import escape, write_table
+
+Extra = Mapping[str, Sequence[Any] | np.ndarray]
+
+
+def write_relabelled(examples: Examples, columns: Columns, out: Path, changes: Mapping[int, Any], extra: Extra) -> None:
+    """Write the source table, a manifest of images or rows, or an .npz archive, with new labels.
+
+    `changes` maps a `row` to its new label. Each `extra` column has an entry for each example.
+    """
+    out, source = Path(out), examples.source
+    if source and out.exists() and out.samefile(source):
+        raise InputError(f"{out} is the data itself, which is never changed; choose another file to write.")
+    if out.suffix.lower() == ".npz":
+        _write_arrays(examples, out, changes)
+    elif source and source.is_file() and source.suffix.lower() in TABLE_SUFFIXES:
+        _write_own_table(examples, source, columns, out, changes, extra)
+    else:
+        _write_manifest(examples, out, changes, extra)
+
+
+def _relabelled(labels: np.ndarray, rows: np.ndarray, changes: Mapping[int, Any], *, escaped: bool) -> np.ndarray:
+    """Labels with the changes made, each new one spelled and typed as the other rows of its class are."""
+    cells = object_array(labels.tolist())
+    spellings = pd.Series([cell for cell in cells if not is_missing(cell)], dtype=object).value_counts().index.tolist()
+    positions, new = match_labels(object_array(changes.values()), object_array(spellings))
+    choices = object_array([*spellings, *(map(escape, new) if escaped else new), None])
+    places = pd.Index(rows).get_indexer(list(changes))
+    if np.any(places < 0):
+        raise InputError(f"The data has no row {list(changes)[places.argmin()]}; was it changed since training?")
+    cells[places] = choices[positions]
+    return cells
+
+
+def _with_extra(frame: pd.DataFrame, extra: Extra, rows: np.ndarray, own_labels: np.ndarray, out: Path) -> pd.DataFrame:
+    """Append columns, under names that are free. The user's own labels in them are left unescaped, as elsewhere."""
+    own = {cell_text(label) for label in own_labels}
+    taken = {name_key(name) for name in frame.columns}
+    added = {}
+    for name, values in extra.items():
+        cells = pd.Series(values).set_axis(rows)
+        if not pd.api.types.is_float_dtype(cells.dtype):
+            cells = cells.astype(object)
+            if out.suffix.lower() in DELIMITED:
+                cells[:] = object_array(cell if cell_text(cell) in own else escape(cell) for cell in cells)
+        name = unused_name(name, lambda candidate: name_key(candidate) in taken)
+        taken.add(name_key(name))
+        added[name] = cells.reindex(frame.index)
+    return pd.concat([frame, pd.DataFrame(added, index=frame.index)], axis=1)
+
+
+def _write_own_table(
+    examples: Examples, source: Path, columns: Columns, out: Path, changes: Mapping[int, Any], extra: Extra
+) -> None:
+    table = read_table(source, columns.encoding, expected_names(columns, examples.schema))
+    frame, label = table.frame, examples.schema.label
+    if label not in frame.columns or len(frame) != len(examples) + len(examples.skipped):
+        raise InputError(f"{source} has changed since it was read, or has no label column; read it again.")
+    given = object_array(frame[label].tolist())
+    cells = _relabelled(given, np.arange(len(frame)), changes, escaped=out.suffix.lower() in DELIMITED)
+    frame = _with_extra(frame, extra, examples.rows, given, out)
+    frame[label] = _typed(cells, frame[label].dtype)
+
+    added = list(frame.columns[len(table.header) :])
+    dialect = table.dialect if out.suffix.lower() == source.suffix.lower() else None
+    if dialect and columns.encoding:
+        dialect = replace(dialect, byte_order_mark=True)  # tells a spreadsheet that the copy is UTF-8
+    if dialect and table_decimal_mark(table.frame) == ",":
+        for name in filter(lambda name: frame[name].dtype.kind == "f", added):
+            frame[name] = [cell_text(number).replace(".", ",") for number in frame[name].to_numpy()]
+    write_table(frame.set_axis([*table.header, *added], axis=1), out, escaped=False, dialect=dialect)
+    if examples.of_kind("image") and out.parent.resolve() != source.parent.resolve():
+        warn(f"Relative image paths in {out} start from {source.parent}; move the file there before training on it.")
+
+
+def _typed(cells: np.ndarray, dtype: Any) -> pd.Series:
+    """The cells in their column's own type, unless a new label does not fit it."""
+    loose = pd.Series(cells, dtype=object)
+    try:
+        typed = loose.astype(dtype)
+    except (ValueError, TypeError, NotImplementedError):
+        return loose
+    return typed if list(map(cell_text, typed.tolist())) == list(map(cell_text, cells)) else loose
+
+
+def _given_labels(examples: Examples) -> np.ndarray:
+    return np.full(len(examples), None) if examples.labels is None else examples.labels
+
+
+def _write_manifest(examples: Examples, out: Path, changes: Mapping[int, Any], extra: Extra) -> None:
+    frame = pd.DataFrame({"row": examples.rows})
+    if images := examples.of_kind("image"):
+        folder = out.parent.resolve()
+        frame["image"] = [_path_from(folder, Path(path)) for path in images[0].values]
+    else:
+        frame["id"] = examples.ids
+    given = _given_labels(examples)
+    labels = _relabelled(given, examples.rows, changes, escaped=out.suffix.lower() in DELIMITED)
+    frame["label"] = pd.Series(labels, dtype=object)
+    write_table(_with_extra(frame, extra, np.arange(len(frame)), given, out), out, escaped=False)
+
+
+def _path_from(folder: Path, image: Path) -> str:
+    path = Path(os.path.relpath(image.parent.resolve() / image.name, folder)).as_posix()
+    return path if escape(path) == path else f"./{path}"
+
+
+def _write_arrays(examples: Examples, out: Path, changes: Mapping[int, Any]) -> None:
+    source, (column, *others) = examples.source, examples.inputs
+    is_table = source is not None and source.suffix.lower() in TABLE_SUFFIXES
+    if is_table or others or column.kind not in ("vectors", "pixels", "tensor", "text"):
+        raise InputError(f"Only arrays can be written to {out}; name a table instead, such as {out.stem}.csv.")
+    x = column.values.astype(str) if column.kind == "text" else column.values
+    if source and column.kind == "pixels":
+        # Reading may have moved the channels or changed the type.
+        stored, _ = (read_idx if source.is_dir() else read_npz)(source, "train", labelled=False)
+        x = stored if len(stored) == len(x) else x
+    given = _given_labels(examples)
+    y = label_array(_relabelled(given, examples.rows, changes, escaped=False))
+    if y.dtype == object:
+        is_text = any(isinstance(label, str) for label in y)
+        y = np.array([cell_text(label) for label in y]) if is_text else y.astype(np.float64)
+    elif given.dtype.kind in "biuf" and np.array_equal(y.astype(given.dtype), y, equal_nan=True):
+        y = y.astype(given.dtype)
+    with replacing(out) as scratch, scratch.open("wb") as file:
+        np.savez(file, x=x, y=y)

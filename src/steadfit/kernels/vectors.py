@@ -1,0 +1,56 @@
+"""What the CPU kernels share: threads, and vector instructions for loops too short for the compiler."""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numba
+import torch
+from llvmlite import ir
+
+LANES = 8
+FEWEST_IMAGES = 8  # that are worth a thread
+
+T = TypeVar("T")
+
+kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
+
+
+def in_shares(count: int, work: Callable[[slice], T]) -> list[T]:
+    """Each thread takes some of the images."""
+    size = max(FEWEST_IMAGES, math.ceil(count / torch.get_num_threads()))
+    first, *others = (slice(start, start + size) for start in range(0, count, size))
+    with ThreadPoolExecutor(len(others) + 1) as pool:
+        results = pool.map(work, others)
+        return [work(first), *results]
+
+
+class Vectors:
+    """Emits LLVM instructions on `lanes` floats at once."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any, lanes: int = LANES) -> None:
+        self.builder, self.type = builder, ir.VectorType(ir.FloatType(), lanes)
+        # Arrays become pointers to their first float.
+        self.arguments = [
+            context.make_array(kind)(context, builder, value).data if isinstance(kind, numba.types.Array) else value
+            for kind, value in zip(signature.args, arguments, strict=True)
+        ]
+
+    def at(self, pointer: Any, offset: Any) -> Any:
+        return self.builder.gep(pointer, [ir.IntType(64)(offset) if isinstance(offset, int) else offset])
+
+    def load(self, pointer: Any) -> Any:
+        return self.builder.load(self.builder.bitcast(pointer, self.type.as_pointer()), align=4)
+
+    def store(self, vector: Any, pointer: Any) -> None:
+        self.builder.store(vector, self.builder.bitcast(pointer, vector.type.as_pointer()), align=4)
+
+    def repeated(self, scalar: Any) -> Any:
+        lanes = self.type.count
+        single = self.builder.insert_element(ir.VectorType(scalar.type, lanes)(None), scalar, ir.IntType(32)(0))
+        return self.builder.shuffle_vector(single, single, ir.VectorType(ir.IntType(32), lanes)(None))
+
+    def multiply_add(self, scalar: Any, vector: Any, total: Any) -> Any:
+        product = self.builder.fmul(self.repeated(scalar), vector, flags=["contract"])
+        return self.builder.fadd(total, product, flags=["contract"])

@@ -1,0 +1,1 @@
+"""From scores and annotations to the probability of each true class."""

@@ -1,0 +1,11 @@
+"""Models that learn from soft targets and score rows that they were not trained on."""
+
+from collections.abc import Callable
+
+from steadfit.learners.extra_trees import ExtraTrees
+from steadfit.learners.learner import Setup, Stacked
+from steadfit.learners.networks import Networks
+from steadfit.learners.sparse_ridge import SparseRidge
+
+# Those that join the ridge regression on frozen features.
+STACKED: list[Callable[[Setup], Stacked]] = [Networks, ExtraTrees, SparseRidge]

@@ -1,0 +1,40 @@
+"""Extremely randomised trees, for the thresholds and irrelevant columns that tables have."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from steadfit.data.batches import Inputs
+from steadfit.data.scores import Targets
+from steadfit.learners.learner import FEW_CLASSES, CrossFit, Setup, out_of_fold, training_rows
+from steadfit.models.forest import Forest
+
+TREES, MOST_LEAVES, MOST_ROWS, MOST_COLUMNS = 60, 1500, 40_000, 300
+
+
+@dataclass
+class ExtraTrees:
+    setup: Setup
+
+    def is_useful(self) -> bool:
+        features = self.setup.features
+        return not features.is_sparse and features.shape[0] <= MOST_COLUMNS and self.setup.num_classes <= FEW_CLASSES
+
+    def cross_fit(self, features: Inputs, targets: Targets, folds: np.ndarray, include: np.ndarray) -> CrossFit:
+        from sklearn.ensemble import ExtraTreesRegressor
+
+        ranks, seed = self.setup.runtime.ranks, self.setup.runtime.seed
+
+        def grown(fold: int, rows: np.ndarray) -> Forest:
+            rows = np.sort(np.random.default_rng([seed, fold]).permutation(rows)[:MOST_ROWS])
+            grower = ExtraTreesRegressor(
+                TREES, max_features=0.4, min_samples_leaf=max(2, len(rows) // MOST_LEAVES // 2)
+            )
+            grower.set_params(n_jobs=torch.get_num_threads(), random_state=(seed + fold) % 2**32)
+            grower.fit(features.take(torch.tensor(rows)).numpy(), targets.dense(rows).numpy())
+            return Forest.from_scikit_learn(grower)
+
+        forests = ranks.once(lambda: [grown(*each) for each in enumerate(training_rows(targets, folds))])
+        scores = out_of_fold(forests, features, folds, include, targets.num_classes, ranks)
+        return CrossFit("trees", forests, [forest.architecture for forest in forests], scores)

@@ -1,0 +1,192 @@
+"""Kernel ridge regression on frozen features, cross-validated in closed form.
+
+Least squares cannot chase single wrong labels as cross-entropy does, needs no epochs, and gives every fold's model
+for the price of one pass: a fold's normal equations are the total's, less its own rows'.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from steadfit.data.batches import Inputs
+from steadfit.data.scores import Scores, Targets
+from steadfit.learners.learner import CrossFit, gathered
+from steadfit.models.catalogue import Architecture, build
+from steadfit.models.kernel import Similarities
+from steadfit.models.network import Network
+
+CHUNK = 2048
+TUNING_ROWS, TUNING_LANDMARKS = 5000, 700
+BANDWIDTHS = (0.0, 1.0, 3.0)  # gamma times the mean squared distance between rows; 0 is a linear model
+# Held-out rows that suffice to compare two penalties; and folds, where each fold's system is dear to solve.
+JUDGED_ROWS, JUDGED_FOLDS, DEAR_COLUMNS = 10_000, 3, 1200
+
+
+@dataclass
+class KernelRidge:
+    """The kernel is chosen on the first targets. Later ones, for the same features and folds, cost little."""
+
+    landmarks: int  # the most rows that the kernel is expanded around (Nyström)
+    seed: int
+    solver: "_Solver | None" = None
+
+    def cross_fit(self, features: Inputs, targets: Targets, folds: np.ndarray, include: np.ndarray) -> CrossFit:
+        if self.solver is None:
+            self.solver = self._tuned(
+                features.store.numpy() if isinstance(features.store, Tensor) else features.store, targets, folds
+            )
+        else:
+            self.solver.set_targets(targets)
+        solver = self.solver
+        network, architecture = solver.network()
+        name = "kernel ridge" if architecture["family"] == "kernel" else "ridge"
+        history = [{"stage": "ridge", "loss": solver.variance + solver.error}]  # the held-out squared error of a row
+        settings = {"centres": self.landmarks, "ridge_penalty": solver.unit * 2.0**solver.power}
+        return CrossFit(name, [network], [architecture], solver.scores(include), history, settings)
+
+    def _tuned(self, matrix: Any, targets: Targets, folds: np.ndarray) -> "_Solver":
+        shuffled, landmarks = (
+            np.random.default_rng(self.seed).permutation(np.flatnonzero(targets.weights)),
+            self.landmarks,
+        )
+
+        def solver(bandwidth: float, rows: np.ndarray, count: int) -> _Solver:
+            return _Solver(_basis(matrix[np.sort(rows[:count])], bandwidth), matrix, targets, folds, np.sort(rows))
+
+        if sparse.issparse(matrix) or matrix.shape[1] > 2048:
+            return solver(0.0, shuffled, landmarks)
+        trial = shuffled[: min(TUNING_ROWS, 6 * landmarks)], min(landmarks // 2, TUNING_LANDMARKS)
+        bandwidth = min(BANDWIDTHS, key=lambda bandwidth: solver(bandwidth, *trial).error)
+        if len(shuffled) > len(trial[0]):
+            # The rows beyond the trial can support more than a straight line, unless each class gets few landmarks.
+            bandwidth = (bandwidth or 1.0) if targets.num_classes < landmarks else 0.0
+        return solver(bandwidth, shuffled, landmarks)
+
+
+@dataclass(frozen=True)
+class _Basis:
+    """`expand` makes columns of rows. Weights w on the columns make a function of squared norm wᵀ·norm·w."""
+
+    expand: Callable[[Any], Tensor]
+    norm: Tensor
+    architecture: Architecture
+    state: dict[str, Tensor] = field(default_factory=dict)
+    to_head: Callable[[Tensor], Tensor] = lambda weights: weights
+
+
+def _dense(rows: Any) -> Tensor:
+    return torch.tensor(rows.toarray() if sparse.issparse(rows) else rows, dtype=torch.float32)
+
+
+def _definite(similarities: Tensor) -> Tensor:
+    jitter = 1e-3 * max(float(similarities.diagonal().mean()), 1e-9)
+    return similarities.double() + jitter * torch.eye(len(similarities))
+
+
+def _basis(landmarks: Any, bandwidth: float) -> _Basis:
+    count, width = landmarks.shape
+    linear = {"family": "linear", "shape": [width]}
+    if not bandwidth and width <= max(count, 1024):
+        return _Basis(_dense, torch.eye(width).double(), linear)
+    if not bandwidth:  # more columns than rows: work in the span of the rows
+        transposed = landmarks.T.tocsr() if sparse.issparse(landmarks) else landmarks.T
+
+        def expand(rows: Any) -> Tensor:
+            return _dense(rows @ transposed)
+
+        return _Basis(expand, _definite(expand(landmarks)), linear, to_head=lambda w: _dense(transposed @ w.numpy()))
+    distance = max(2 * float(_dense(landmarks).var(0, correction=0).sum()), 1e-6)
+    similarities = Similarities(width, count, bandwidth / distance)
+    similarities.centres.copy_(_dense(landmarks))
+    norm = torch.block_diag(
+        4 * distance * torch.eye(width).double(), _definite(similarities(similarities.centres)[:, width:])
+    )
+    architecture = {"family": "kernel", "shape": [width], "centres": count, "gamma": similarities.gamma}
+    return _Basis(lambda rows: similarities(_dense(rows)), norm, architecture, {"body.centres": similarities.centres})
+
+
+class _Solver:
+    """Regression of class probabilities on a basis, with the penalty that has the least held-out squared error."""
+
+    def __init__(self, basis: _Basis, matrix: Any, targets: Targets, folds: np.ndarray, rows: np.ndarray) -> None:
+        self.basis, self.matrix, self.classes, self.folds = basis, matrix, targets.num_classes, folds
+        self.rows, self.rows_by_fold = rows, [rows[folds[rows] == fold] for fold in range(folds.max() + 1)]
+        # Centred columns keep float32 products accurate.
+        self.mean = basis.expand(matrix[rows[:: math.ceil(len(rows) / CHUNK)]]).mean(0)
+        self.grams = [self._gram(own) for own in self.rows_by_fold]
+        self.gram = sum((gram.double() for gram in self.grams), torch.zeros(1))
+        # Penalties are counted from the variance of a row in the kernel's space.
+        spread = (torch.cholesky_inverse(torch.linalg.cholesky(basis.norm)) * self.gram).sum()
+        self.unit, self.power = max(float(spread) / len(rows), 1e-9), 1
+        self.set_targets(targets)
+
+    def set_targets(self, targets: Targets) -> None:
+        classes, probabilities = targets.classes[self.rows].flatten(), targets.probabilities[self.rows].flatten()
+        self.shares = torch.zeros(self.classes).index_add_(0, classes, probabilities) / len(self.rows)
+        self.variance = float(probabilities.square().sum() / len(self.rows) - self.shares.square().sum())
+        self.moments = [self._moment(own, targets) for own in self.rows_by_fold]
+        self.moment = sum((moment.double() for moment in self.moments), torch.zeros(1))
+
+        error = cache(self._held_out_error)
+        for direction in (-1, 1):  # downhill, in steps of two
+            while -8 < self.power + direction < 12 and error(self.power + direction) < error(self.power):
+                self.power += direction
+        self.error = error(self.power)
+
+    def scores(self, include: np.ndarray) -> Scores:
+        parts = []
+        for fold in range(len(self.grams)):
+            weights = self._weights(self.power, without=fold)
+            for chunk, columns in self._columns(np.flatnonzero(self.folds == fold)):
+                parts.append(Scores.top(torch.addmm(self.shares, columns, weights), torch.tensor(include[chunk])))
+        return gathered(parts, self.folds)
+
+    def network(self) -> tuple[Network, Architecture]:
+        """Fitted to all folds."""
+        weights, architecture = self._weights(self.power), self.basis.architecture | {"classes": self.classes}
+        network = build(architecture)
+        head = {"head.weight": self.basis.to_head(weights).T, "head.bias": self.shares - self.mean @ weights}
+        network.load_state_dict(self.basis.state | head)
+        return network, architecture
+
+    def _columns(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Tensor]]:
+        for start in range(0, len(rows), CHUNK):
+            chunk = rows[start : start + CHUNK]
+            yield chunk, self.basis.expand(self.matrix[chunk]).sub_(self.mean)
+
+    def _gram(self, rows: np.ndarray) -> Tensor:
+        gram = torch.zeros(len(self.mean), len(self.mean))
+        for _, columns in self._columns(rows):
+            gram.addmm_(columns.T, columns)
+        return gram
+
+    def _moment(self, rows: np.ndarray, targets: Targets) -> Tensor:
+        moment = torch.zeros(self.classes, len(self.mean))
+        for chunk, columns in self._columns(rows):
+            moment.addmm_(targets.dense(chunk).sub_(self.shares).T, columns)
+        return moment.T
+
+    def _weights(self, power: int, without: int | None = None) -> Tensor:
+        system, moment = torch.add(self.gram, self.basis.norm, alpha=self.unit * 2.0**power), self.moment
+        if without is not None:
+            system, moment = system.sub_(self.grams[without]), moment - self.moments[without]
+        factor, failed = torch.linalg.cholesky_ex(system)
+        # Rounding can make the system indefinite when the penalty is tiny.
+        return self._weights(power + 2, without) if failed else torch.cholesky_solve(moment, factor).float()
+
+    def _held_out_error(self, power: int) -> float:
+        """For each row, less the error of predicting the class shares."""
+        error, rows = 0.0, 0
+        for fold, own in enumerate(self.rows_by_fold[: JUDGED_FOLDS if len(self.mean) > DEAR_COLUMNS else None]):
+            if rows < JUDGED_ROWS:
+                weights = self._weights(power, without=fold)
+                error += float((weights * (self.grams[fold] @ weights - 2 * self.moments[fold])).sum())
+                rows += len(own)
+        return error / rows

@@ -1,0 +1,135 @@
+"""From a prepared job to a classifier and an audit."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from steadfit.audit.finding import Evidence
+from steadfit.audit.summary import audit
+from steadfit.data.annotations import Checks
+from steadfit.data.folds import validation_split
+from steadfit.data.scores import Targets
+from steadfit.label_model.model import LabelModel
+from steadfit.learners.end_to_end import EndToEnd
+from steadfit.models.catalogue import HEADS
+from steadfit.models.network import Ensemble
+from steadfit.pipeline.job import Job
+from steadfit.pipeline.options import Options
+from steadfit.pipeline.outcome import DataFacts, Facts, Fitted, Outcome
+from steadfit.pipeline.predictor import Predictor
+from steadfit.pipeline.stack import train_stack
+from steadfit.progress import log
+from steadfit.training.engine import Observer
+from steadfit.training.seeds import own_randomness
+
+HIGHEST_RATE = 0.9  # that a method is told
+
+
+def fit(job: Job, observer: Observer | None = None) -> Fitted:
+    options, examples = job.options, job.examples
+    with own_randomness(job.runtime.ranks.device):
+        model, members, inference = train_stack(job) if job.is_cross_validated else _train_named(job, observer)
+    found = audit(Evidence(examples, job.classes, job.annotations, inference, job.features))
+    path, skipped = str(examples.source.resolve()) if examples.source else None, list(map(vars, examples.skipped))
+    facts = Facts(
+        DataFacts(path, len(examples), job.fingerprint, skipped),
+        options.method,
+        " + ".join(member.name for member in members),
+        options.noise_rate if options.noise_rate is not None else found.noise_rate,
+        [*job.plan.reasons, method_reason(job)],
+        vars(options.general) | {name: value for member in members for name, value in member.settings.items()},
+        options.as_json(),
+    )
+    architectures = [architecture for member in members for architecture in member.architectures]
+    lines = (line for member in members for line in member.history)
+    history = pd.DataFrame({"epoch": number} | line for number, line in enumerate(lines, 1))
+    predictor = Predictor(job.classes, examples.schema, job.plan.representation, architectures, model)
+    return Fitted(predictor, found, history.drop(columns="stage_index", errors="ignore"), facts)
+
+
+def method_reason(job: Job) -> str:
+    if job.is_cross_validated:
+        return (
+            "Method: cross-validated heads, since the features are fixed; each is trained on the probable true "
+            "labels, and weighted by how well it explains the given ones."
+        )
+    recipe = job.network.recipe
+    length = f"{recipe.epochs} epochs of {recipe.optimizer}"
+    if job.options.method == "auto":
+        return f"Method: {length} on the probable true labels, which are re-estimated as the network learns."
+    return f"Method: {job.options.method}, {length}."
+
+
+def _plain_jobs(job: Job) -> list[Job]:
+    """Cross-entropy on the same inputs and the given labels. Where `auto` chooses among models, so may the baseline."""
+    method_settings = job.options.method_class.__dataclass_fields__  # type: ignore[attr-defined]
+    settings = {name: value for name, value in job.options.settings.items() if name not in method_settings}
+    optimizer = None if job.options.optimizer == "cdr" else job.options.optimizer
+    options = replace(job.options, method="ce", optimizer=optimizer, settings=settings)
+    chooses = job.is_cross_validated and not job.plan.is_sparse
+    return [
+        job.variant(
+            options=options,
+            plan=replace(job.plan, model=model),
+            runtime=replace(
+                job.runtime, checkpoints=job.runtime.checkpoints and job.runtime.checkpoints.within(f"plain-{model}")
+            ),
+            annotations=replace(job.annotations, checks=Checks()),
+        )
+        for model in (HEADS if chooses else [job.plan.model])
+    ]
+
+
+def fit_plainly(job: Job) -> Fitted:
+    """The plain training that does best on its validation labels."""
+    return max(map(fit, _plain_jobs(job)), key=lambda fitted: max(fitted.history.get("validation_accuracy", [0.0])))
+
+
+def _train_named(job: Job, observer: Observer | None) -> Outcome:
+    noise_rate, given = _noise_rate_for_method(job), Targets.hard(job.labels, len(job.classes))
+    if not len(job.annotations.checks):
+        outcome = _train_one(job, noise_rate, given, "training", observer)
+    else:
+        # The first training must not see the checks, so that they can show where it goes wrong.
+        inference = _train_one(job, noise_rate, given, "audit").inference
+        targets = inference.posterior
+        still_wrong = float(1 - targets.probabilities.max(1).values.numpy()[targets.weights > 0].mean())
+        outcome = _train_one(job, min(still_wrong, HIGHEST_RATE), targets, "training", observer)
+        outcome = outcome._replace(inference=inference)
+    if _needs_noise_rate(job):
+        outcome.members[0].settings["noise_rate"] = noise_rate
+    return outcome
+
+
+def _train_one(job: Job, noise_rate: float, targets: Targets, title: str, observer: Observer | None = None) -> Outcome:
+    network, equal_classes = job.network, job.options.general.equal_classes
+    training = network.maker, network.method(), network.recipe, job.runtime, title
+    learner = EndToEnd(str(job.plan.backbone or network.name), *training, noise_rate, equal_classes, observer)
+    folds = validation_split(targets.likeliest, job.groups, network.recipe.validation, job.runtime.seed)
+    fitted = learner.cross_fit(job.inputs, targets, folds, job.annotations.named_classes)
+    held_out = np.flatnonzero((folds == 1) & (job.labels >= 0))
+    inference = LabelModel(job.options.noise_rate, equal_classes).infer(
+        fitted.scores, job.annotations, job.features, held_out
+    )
+    return Outcome(Ensemble(fitted.parts), [fitted], inference)
+
+
+def _needs_noise_rate(job: Job) -> bool:
+    return job.options.method_class.needs_noise_rate or job.network.recipe.optimizer == "cdr"
+
+
+def _noise_rate_for_method(job: Job) -> float:
+    """The user's rate, or else the estimate of a quick fit with `auto`."""
+    if job.options.noise_rate is not None or not _needs_noise_rate(job):
+        return job.options.noise_rate or 0.0
+    general = {name: value for name, value in job.options.settings.items() if name in ("equal_classes", "augment")}
+    options = Options(model=job.options.model, effort="quick", pretrained=job.options.pretrained, settings=general)
+    pilot = job.variant(
+        options=options, plan=replace(job.plan, model="convnet") if "resnet" in job.plan.model else job.plan
+    )
+    given = Targets.hard(job.labels, len(job.classes))
+    outcome = train_stack(pilot) if job.plan.has_features else _train_one(pilot, 0.0, given, "estimating")
+    rate = audit(Evidence(job.examples, job.classes, job.annotations, outcome.inference)).noise_rate or 0.0
+    log.info(f"No noise rate was given; the method uses the estimate {rate:.1%}.")
+    return min(rate, HIGHEST_RATE)

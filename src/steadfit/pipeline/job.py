@@ -1,0 +1,92 @@
+"""A fit, once the data is understood and before anything is trained."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from steadfit.data.annotations import Annotations, Checks
+from steadfit.data.batches import Inputs
+from steadfit.data.checks import match_checks
+from steadfit.data.examples import Examples
+from steadfit.data.folds import linked_groups
+from steadfit.data.keys import fingerprint, row_keys
+from steadfit.data.labels import encode_labels
+from steadfit.errors import InputError
+from steadfit.pipeline.network_plan import NetworkPlan
+from steadfit.pipeline.options import Options
+from steadfit.pipeline.plan import Plan, make_plan
+from steadfit.training.engine import Runtime
+
+
+@dataclass(frozen=True)
+class Job:
+    examples: Examples
+    options: Options
+    plan: Plan
+    runtime: Runtime
+    classes: np.ndarray
+    annotations: Annotations
+    keys: np.ndarray
+    groups: np.ndarray  # identical rows, and the user's groups, are never parted
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        """Fits the representation, and encodes the data if that is needed."""
+        return self.plan.representation.fit_transform(self.examples, self.runtime.ranks)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.keys, self.examples.labels)
+
+    @property
+    def is_cross_validated(self) -> bool:
+        return self.options.method == "auto" and self.plan.model == "auto"
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.annotations.given
+
+    @property
+    def network(self) -> NetworkPlan:
+        return NetworkPlan(self.options, self.plan, int((self.labels >= 0).sum()), len(self.classes))
+
+    @property
+    def features(self) -> Inputs | None:
+        """The inputs, if they are frozen features."""
+        return self.inputs if self.plan.has_features else None
+
+    def keyed(self, answers: pd.DataFrame) -> pd.DataFrame:
+        """With their rows' keys, so that a later change to the data is noticed."""
+        positions = pd.Index(self.examples.rows).get_indexer(answers["row"])
+        keys = np.where(positions >= 0, self.keys[positions].astype(object), answers["key"].to_numpy(object))
+        return answers.assign(key=pd.Series(keys, answers.index, dtype=object))
+
+    def variant(self, **changes: Any) -> Self:
+        """Another training on the same inputs."""
+        job = replace(self, **changes)
+        vars(job)["inputs"] = self.inputs
+        return job
+
+
+def prepare(examples: Examples, options: Options, runtime: Runtime, answers: pd.DataFrame | None = None) -> Job:
+    """Everything that can be wrong with the data or the options is found here, before any long work."""
+    if examples.labels is None:
+        raise InputError("fit requires y to be passed, but the target y is None; give a label for each row.")
+    try:
+        classes, labels = encode_labels(examples.labels, merge_spellings=options.general.merge_spellings)
+    except InputError as error:
+        place = ", ".join(
+            filter(None, [str(examples.source or ""), examples.schema.label and f"column {examples.schema.label!r}"])
+        )
+        raise InputError(f"{place}: {error}" if place else str(error)) from None
+    keys, checks = row_keys(examples), Checks()
+    if answers is not None:
+        checks, classes = match_checks(answers, examples, keys, classes)
+    groups = linked_groups(keys, examples.groups)
+    if examples.groups is not None and len(np.unique(groups[labels >= 0])) < 2:
+        raise InputError("All labelled rows fall in one group, so none can be held out; leave --group out.")
+    annotations = Annotations.single(labels, len(classes), checks)
+    return Job(examples, options, make_plan(examples, options), runtime, classes, annotations, keys, groups)

@@ -1,0 +1,99 @@
+"""Which network a fit trains, and how."""
+
+import copy
+import math
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from steadfit.errors import InputError
+from steadfit.features.representations import Images
+from steadfit.models.catalogue import Architecture, build, design
+from steadfit.models.network import Network
+from steadfit.models.own import OwnModule
+from steadfit.pipeline.options import Options
+from steadfit.pipeline.plan import Plan
+from steadfit.training.method import Method
+from steadfit.training.recipe import Recipe, default_recipe
+
+LONG_RUN_EPOCHS, FEW_IMAGES = 68, 3000
+AUTO_VALIDATION_ROWS = 500
+
+
+@dataclass(frozen=True)
+class NetworkPlan:
+    options: Options
+    plan: Plan
+    rows: int  # that have a label
+    classes: int
+
+    @property
+    def name(self) -> str:
+        return self.plan.model if self.plan.model != "auto" else "linear" if self.plan.is_sparse else "mlp"
+
+    @property
+    def is_colour_convnet(self) -> bool:
+        images = self.plan.representation
+        return self.name == "convnet" and isinstance(images, Images) and images.format.channels > 1
+
+    @property
+    def joins_stack(self) -> bool:
+        """Sparse rows are too wide for networks to pay, unless the user asks for them by setting their recipe."""
+        return bool(self.options.recipe_changes()) or (self.options.preset.stacks and not self.plan.is_sparse)
+
+    def maker(self, shape: tuple[int, ...], mirrored: bool = False) -> tuple[Architecture, Callable[[], Network]]:
+        general, classes, module = self.options.general, self.classes, self.options.model
+        if isinstance(module, nn.Module):
+            architecture = {"family": "own", "classes": classes, "module": type(module).__qualname__}
+            return architecture, lambda: OwnModule(copy.deepcopy(module), classes)
+        if self.plan.backbone:
+            architecture = {"family": "fine-tuned", "classes": classes, "backbone": asdict(self.plan.backbone)}
+        else:
+            # Plain mlp memorises as the papers' networks do; auto has no reason to let it.
+            dropout = general.dropout if general.dropout is not None else 0.2 * (self.options.method == "auto")
+            architecture = design(self.name, shape, classes, general.width, dropout)
+            if architecture["family"] == "convnet":
+                architecture["mirrored"] = mirrored
+        return architecture, lambda: build(architecture)
+
+    @property
+    def recipe(self) -> Recipe:
+        """The model's recipe, scaled to the data and the effort, with the method's and the user's changes."""
+        options, changes, name = self.options, self.options.recipe_changes(), self.name
+        if name == "pretrained" and not options.pretrained:
+            name = "resnet"
+        if getattr(options.model, "name_or_path", ""):  # a Hugging Face model, which a fresh network's rate would ruin
+            name = "pretrained"
+        if changes.get("optimizer") == "muon" and name != "convnet":
+            raise InputError("The muon optimizer is for convnet alone; choose sgd, adamw or cdr.")
+        recipe = default_recipe(
+            "colour convnet" if self.is_colour_convnet else name, self.rows, changes.get("optimizer")
+        )
+        if self.is_colour_convnet and (epochs := options.preset.colour_epochs):
+            recipe = replace(recipe, epochs=epochs, cutout=True)  # a run this long has time to memorise
+        else:
+            recipe = replace(recipe, epochs=math.ceil(recipe.epochs * options.preset.epochs_factor))
+        if options.method == "auto":
+            recipe = replace(recipe, validation=min(recipe.validation, AUTO_VALIDATION_ROWS / self.rows))
+        return replace(recipe, **changes)
+
+    @property
+    def head_recipe(self) -> Recipe:
+        """Of the networks that are cross-validated."""
+        recipe, effort, changes = self.recipe, self.options.preset, self.options.recipe_changes()
+        batch_size = int(np.clip(self.rows // 24, 32, 256))
+        epochs = int(np.clip(effort.head_steps // math.ceil(self.rows / batch_size), *effort.head_epochs))
+        own: dict[str, Any] = {"batch_size": batch_size, "epochs": epochs, "validation": 0.0}
+        if recipe.optimizer == "sgd" and "optimizer" not in changes:
+            own |= {"optimizer": "adamw", "lr": 3e-3, "weight_decay": 0.1}
+        return replace(replace(recipe, **own | changes), augment="none")
+
+    def method(self) -> Method:
+        is_long = self.is_colour_convnet and self.recipe.epochs >= LONG_RUN_EPOCHS
+        if self.options.method == "auto" and is_long and self.rows < FEW_IMAGES:
+            # The usual warm-up would be time enough to memorise so few labels.
+            return self.options.new_method(warmup=0.04, sharpness=2.5)
+        return self.options.new_method()

@@ -1,0 +1,81 @@
+"""What the user asked for."""
+
+import dataclasses
+import difflib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from torch import nn
+
+from steadfit.effort import EFFORTS, Effort
+from steadfit.errors import InputError
+from steadfit.methods.posterior import OnlinePosterior
+from steadfit.methods.registry import method_named
+from steadfit.settings import setting, settings_for
+from steadfit.training.method import Method
+from steadfit.training.recipe import Recipe
+
+
+@dataclass(frozen=True, kw_only=True)
+class General:
+    """The settings that belong to neither the recipe nor the method."""
+
+    merge_spellings: bool = setting(True, "read Cat, cat and 'cat ' as one class")
+    width: int | None = setting(None, "of mlp's hidden layers, or of convnet's first stage", low=1)
+    dropout: float | None = setting(None, "in mlp", high=0.95)
+    image_size: int | None = setting(None, "pixels on the longer side", low=4)
+    finetune: bool = setting(False, "train a pretrained encoder too, not only a head on its features")
+    folds: int = setting(5, "of the networks that auto cross-validates", low=2, high=10)
+    equal_classes: bool | None = setting(None, "whether the true classes are equally common; by default, inferred")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    method: str = "auto"
+    model: str | nn.Module = "auto"
+    optimizer: Literal["sgd", "adamw", "cdr"] | None = None
+    effort: Literal["quick", "standard", "best"] = "standard"
+    pretrained: bool = True
+    noise_rate: float | None = setting(None, high=0.99)
+    epochs: int | None = setting(None, low=1)
+    seed: int = setting(0, high=2**53)
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        checked = {
+            name: getattr(self, name) for name in ("optimizer", "effort", "pretrained", "noise_rate", "epochs", "seed")
+        }
+        vars(self).update(settings_for(Options, checked))
+        if not isinstance(self.model, str | nn.Module):
+            raise InputError(f"model must be a name or a torch.nn.Module, not {type(self.model).__name__}.")
+        owners: tuple[type, ...] = (General, Recipe, self.method_class)
+        known = [each.name for owner in owners for each in dataclasses.fields(owner)]
+        for name in self.settings.keys() - known:
+            close = difflib.get_close_matches(name, known, 1)
+            remedy = f"did you mean {close[0]}?" if close else f"choose from {', '.join(known)}."
+            raise InputError(f"There is no setting {name!r} for the method {self.method}; {remedy}")
+        vars(self)["settings"] = {k: v for owner in owners for k, v in settings_for(owner, self.settings).items()}
+
+    @property
+    def method_class(self) -> type[Method]:
+        return OnlinePosterior if self.method == "auto" else method_named(self.method)
+
+    def new_method(self, **defaults: Any) -> Method:
+        return self.method_class(**defaults | settings_for(self.method_class, self.settings))
+
+    @property
+    def preset(self) -> Effort:
+        return EFFORTS[self.effort]
+
+    @property
+    def general(self) -> General:
+        return General(**settings_for(General, self.settings))
+
+    def recipe_changes(self) -> dict[str, Any]:
+        """The method's changes to the model's recipe, overruled by the user's."""
+        flags = {name: value for name in ("optimizer", "epochs") if (value := getattr(self, name)) is not None}
+        return dict(self.method_class.recipe) | flags | settings_for(Recipe, self.settings)
+
+    def as_json(self) -> dict[str, Any]:
+        return vars(self) | {"model": self.model if isinstance(self.model, str) else "own"}

@@ -1,0 +1,57 @@
+"""What a fit hands back."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from steadfit.audit.summary import Audit
+from steadfit.label_model.model import Inference
+from steadfit.learners.learner import CrossFit
+from steadfit.models.network import Ensemble
+from steadfit.pipeline.predictor import Predictor
+
+
+class Outcome(NamedTuple):
+    """Of either way of training."""
+
+    model: Ensemble
+    members: list[CrossFit]
+    inference: Inference
+
+
+@dataclass(frozen=True)
+class DataFacts:
+    path: str | None
+    rows: int
+    fingerprint: str = ""
+    skipped: list[dict[str, Any]] = field(default_factory=list)
+    encoding: str | None = None
+
+
+@dataclass(frozen=True)
+class TestFacts:
+    accuracy: float
+    plain_accuracy: float | None = None
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What run.json says of a fit. An audit by an outside model knows the data alone."""
+
+    data: DataFacts
+    method: str | None = None
+    model: str | None = None
+    noise_rate: float | None = None  # given or estimated
+    reasons: list[str] = field(default_factory=list)
+    settings: dict[str, Any] = field(default_factory=dict)  # as resolved
+    options: dict[str, Any] = field(default_factory=dict)  # as asked for
+    test: TestFacts | None = None
+
+
+@dataclass(frozen=True)
+class Fitted:
+    predictor: Predictor
+    audit: Audit
+    history: pd.DataFrame
+    facts: Facts

@@ -1,0 +1,167 @@
+"""Choosing the representation and the model. Only the inputs are looked at, and nothing is encoded yet."""
+
+import re
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy import sparse
+from torch import nn
+
+from steadfit.data.examples import Column, Examples
+from steadfit.data.pixels import PixelFormat, fitted_within, native_shape
+from steadfit.errors import InputError
+from steadfit.features.blocks import TABULAR, Block, Features, backbone_format
+from steadfit.features.representations import AsGiven, Images, Representation, Tokens
+from steadfit.models.catalogue import HEADS, IMAGE_MODELS
+from steadfit.models.pretrained import Backbone, is_backbone
+from steadfit.pipeline.options import Options
+
+TEXT_ENCODER = "hf:intfloat/e5-small-v2"
+IMAGE_ENCODER = "hf:facebook/dinov2-small"
+MOST_PIECES_PER_WORD = 1.7  # English prose has about 1.2
+MOST_UNKNOWN_PIECES = 0.05
+LONGEST_SIDE = {"linear": 32, "mlp": 32, "lenet": 32, "convnet": 96}  # for files; other models take 224
+
+
+@dataclass(frozen=True)
+class Plan:
+    representation: Representation
+    # A catalogue name, "pretrained" (a backbone trained end to end), "own", or "auto" (heads on frozen features).
+    model: str
+    backbone: Backbone | None = None
+    reasons: list[str] = field(default_factory=list)
+    is_sparse: bool = False
+
+    @property
+    def has_features(self) -> bool:
+        return isinstance(self.representation, Features)
+
+
+def make_plan(examples: Examples, options: Options) -> Plan:
+    model = options.model
+    if isinstance(model, nn.Module):
+        return _for_own_module(examples, options, model)
+    if examples.of_kind("tensor", "tokens"):
+        raise InputError("Token ids and other raw tensors need a module of your own; pass one as model, or pass texts.")
+    if is_backbone(model):
+        return _for_backbone(examples, options, model)
+    if model not in ("auto", *HEADS, *IMAGE_MODELS):
+        names = ", ".join(("auto", *HEADS, *IMAGE_MODELS, "timm:NAME", "hf:NAME"))
+        raise InputError(f"There is no model called {model!r}; choose from {names}, or give a model's folder.")
+
+    if _is_one_image(examples):
+        if model != "auto":
+            return _from_scratch(examples, options, model)
+        height, width, channels = native_shape(examples.inputs[0])
+        if min(height, width) < 8:
+            return _from_scratch(examples, options, "mlp", "Model: mlp, since the images are too small to convolve.")
+        if not options.pretrained:
+            return _from_scratch(examples, options, "convnet", "Model: convnet, from scratch as asked.")
+        if max(height, width) < 16 or channels not in (1, 3, 4) or (channels == 1 and max(height, width) <= 32):
+            reason = "Model: convnet from scratch, since these images are unlike the photographs that encoders know."
+            return _from_scratch(examples, options, "convnet", reason)
+    elif model in IMAGE_MODELS:
+        raise InputError(f"{model} takes images and nothing else; use --model auto, or --ignore the other columns.")
+    if options.general.finetune and options.pretrained and model == "auto":
+        return _for_backbone(examples, options, IMAGE_ENCODER if _is_one_image(examples) else TEXT_ENCODER)
+    return _on_features(examples, options, model, chosen=None)
+
+
+def _is_one_image(examples: Examples) -> bool:
+    return len(examples.inputs) == len(examples.of_kind("image", "pixels")) == 1
+
+
+def _from_scratch(examples: Examples, options: Options, model: str, *reasons: str) -> Plan:
+    column = examples.inputs[0]
+    shape, longest = native_shape(column), options.general.image_size
+    if longest:
+        shape = (
+            round(shape[0] * longest / max(shape[:2])) or 1,
+            round(shape[1] * longest / max(shape[:2])) or 1,
+            shape[2],
+        )
+    elif column.kind == "image":
+        shape = fitted_within(shape, LONGEST_SIDE.get(model, 224))
+    described = f"Inputs: {shape[0]}×{shape[1]} pixels in {'grey' if shape[2] == 1 else f'{shape[2]} channels'}."
+    return Plan(Images(PixelFormat.fit(column, shape)), model, reasons=[described, *reasons])
+
+
+def _for_backbone(examples: Examples, options: Options, model: str) -> Plan:
+    if not options.pretrained and not model.startswith("timm:"):
+        raise InputError(f"{model} is a pretrained model, which --no-pretrained rules out; leave one of them out.")
+    backbone = Backbone.resolve(model, options.pretrained)
+    backbone = replace(backbone, size=options.general.image_size or backbone.size)
+    taken = examples.of_kind("text") if backbone.takes == "text" else examples.of_kind("image", "pixels")
+    if not taken:
+        raise InputError(
+            f"{model} takes {backbone.takes}, and the data has none; name a column with --{backbone.takes}."
+        )
+    if options.pretrained and not options.general.finetune:
+        return _on_features(examples, options, "auto", backbone)
+    if len(taken) < len(examples.inputs):
+        raise InputError(
+            f"Training {model} end to end takes {backbone.takes} and nothing else; --ignore the other columns."
+        )
+    representation = Tokens(backbone) if backbone.takes == "text" else Images(backbone_format(taken[0], backbone))
+    reason = f"Model: {backbone}, {'fine-tuned' if options.pretrained else 'from scratch'}."
+    return Plan(representation, "pretrained", backbone, [reason])
+
+
+def _on_features(examples: Examples, options: Options, model: str, chosen: Backbone | None) -> Plan:
+    blocks, reasons = [], []
+    if tabular := examples.of_kind(*TABULAR):
+        blocks.append(Block([column.name for column in tabular]))
+    for column in examples.of_kind("text", "image", "pixels"):
+        if chosen and (chosen.takes == "text") == (column.kind == "text"):
+            backbone: Backbone | None = chosen
+            reason = f"frozen features of {chosen}, as asked"
+        else:
+            backbone, reason = _default_encoder(column, options)
+        blocks.append(Block.of(column, backbone))
+        reasons.append(f"Inputs: {column.name} as {reason}.")
+    encoded = {name for block in blocks if block.backbone for name in block.columns}
+    is_sparse = any(sparse.issparse(c.values) or (c.kind == "text" and c.name not in encoded) for c in examples.inputs)
+    return Plan(Features(blocks), model, reasons=reasons, is_sparse=is_sparse)
+
+
+def _default_encoder(column: Column, options: Options) -> tuple[Backbone | None, str]:
+    if not options.pretrained:
+        return None, "character n-grams" if column.kind == "text" else "a thumbnail's pixels"
+    if column.kind != "text":
+        backbone = Backbone.resolve(IMAGE_ENCODER)
+        size = options.general.image_size or options.preset.image_size or backbone.size
+        return replace(backbone, size=size), f"frozen features of the pretrained {backbone}, at {size} pixels"
+    backbone = Backbone.resolve(TEXT_ENCODER)
+    if not _knows_the_language(backbone, column.values):
+        return None, f"character n-grams, since {backbone} does not know most of its words"
+    return backbone, f"frozen features of the pretrained {backbone}, which knows its words"
+
+
+def _knows_the_language(backbone: Backbone, texts: np.ndarray) -> bool:
+    """An encoder's vocabulary breaks the words of a language that it was not trained on into many pieces."""
+    sample = texts[np.random.default_rng(0).permutation(len(texts))[:500]]
+    words = [word for text in sample for word in re.findall(r"[^\W\d_]+", text[:1000])]
+    if not words:
+        return False
+    tokenizer = backbone.tokenizer()
+    pieces = np.concatenate(tokenizer(words, add_special_tokens=False)["input_ids"])
+    return bool(
+        len(pieces) <= MOST_PIECES_PER_WORD * len(words)
+        and np.mean(pieces == tokenizer.unk_token_id) <= MOST_UNKNOWN_PIECES
+    )
+
+
+def _for_own_module(examples: Examples, options: Options, module: nn.Module) -> Plan:
+    first = examples.inputs[0]
+    if first.kind in ("tensor", "tokens"):
+        return Plan(AsGiven(), "own")
+    if _is_one_image(examples):
+        size = options.general.image_size
+        height, width, channels = (
+            native_shape(first) if first.kind == "pixels" else fitted_within(native_shape(first), 224)
+        )
+        shape = (size or height, size or width, channels)
+        return Plan(Images(PixelFormat.fit(first, shape, [0.0] * channels, [1.0] * channels)), "own")
+    if len(examples.of_kind("text")) == len(examples.inputs) and (name := getattr(module, "name_or_path", "")):
+        return Plan(Tokens(replace(Backbone.resolve(f"hf:{name}"), prefix="")), "own")
+    return _on_features(examples, options, "own", chosen=None)

@@ -1,0 +1,61 @@
+"""The part of a fit that classifies new data."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from steadfit.data.examples import Examples, Schema
+from steadfit.data.scores import Scores
+from steadfit.features.blocks import Features
+from steadfit.features.representations import Representation
+from steadfit.models.catalogue import Architecture
+from steadfit.models.network import Ensemble, Network
+from steadfit.ranks import Ranks
+from steadfit.training.scoring import evaluating, scan, top_scores
+
+
+@dataclass(frozen=True)
+class Predictor:
+    classes: np.ndarray
+    schema: Schema
+    representation: Representation
+    architectures: list[Architecture]  # one for each member
+    model: Ensemble
+
+    @property
+    def width(self) -> int | None:
+        """Of the matrix that it was trained on, if it was trained on one."""
+        kinds = list(self.schema.inputs.values())
+        if kinds != ["vectors"] or not isinstance(self.representation, Features):
+            return None
+        return self.representation.blocks[0].scaler.parts[0]["width"]  # type: ignore[union-attr]
+
+    def _model_on(self, device: torch.device) -> Ensemble:
+        """In one precision and layout, so that it predicts the same whether it was just trained or loaded."""
+        for member in self.model.members:
+            if isinstance(member, Network):
+                member.placed_on(device).uses_bfloat16 = False
+        return self.model.to(device)
+
+    def _scan(self, examples: Examples, ranks: Ranks, reduce: Callable[[Tensor], Tensor]) -> Tensor:
+        inputs, model = self.representation.transform(examples, ranks).to(ranks.device), self._model_on(ranks.device)
+        with evaluating(model):
+            return scan(
+                inputs, torch.arange(len(inputs), device=ranks.device), lambda x, _: reduce(model(x)), ranks
+            ).cpu()
+
+    def probabilities(self, examples: Examples, ranks: Ranks) -> np.ndarray:
+        return self._scan(examples, ranks, lambda logits: logits.double().softmax(1)).numpy()
+
+    def best_classes(self, examples: Examples, ranks: Ranks) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's likeliest class, by number, and its probability."""
+        best = self._scan(examples, ranks, lambda logits: torch.stack(tuple(logits.double().softmax(1).max(1)), 1))
+        return best[:, 1].long().numpy(), best[:, 0].numpy()
+
+    def scores(self, examples: Examples, include: np.ndarray, ranks: Ranks) -> Scores:
+        inputs, model = self.representation.transform(examples, ranks), self._model_on(ranks.device)
+        with evaluating(model):
+            return top_scores(inputs, np.arange(len(inputs)), include, len(self.classes), lambda x, _: model(x), ranks)

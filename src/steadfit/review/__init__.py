@@ -1,0 +1,1 @@
+"""Checking labels, on a page or in a spreadsheet."""

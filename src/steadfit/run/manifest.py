@@ -1,0 +1,80 @@
+"""run.json. docs/reference.md describes the format."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from safetensors import SafetensorError
+
+from steadfit.data.examples import Schema
+from steadfit.errors import InputError
+from steadfit.models.catalogue import Architecture
+from steadfit.pipeline.outcome import DataFacts, Facts, TestFacts
+from steadfit.run.storage import stored
+
+FORMAT = 1
+_LIBRARIES = ("steadfit", "torch", "numpy", "scikit-learn", "transformers", "timm")
+
+
+@dataclass(frozen=True)
+class Manifest:
+    classes: np.ndarray
+    facts: Facts
+    audit: dict[str, Any]  # the fields of Audit that are no arrays
+    members: list[Architecture]
+    weights: list[float]  # of the members
+    schema: Schema
+    input_kind: str
+    input_config: dict[str, Any]
+
+    def text(self) -> str:
+        entries = {
+            "format": FORMAT,
+            "classes": self.classes.tolist(),
+            "classes_dtype": self.classes.dtype.str,
+            **{name: value for name, value in asdict(self.facts).items() if value or name != "test"},
+            "audit": self.audit,
+            "architecture": {"members": self.members, "weights": self.weights},
+            "schema": asdict(self.schema),
+            "inputs": {"kind": self.input_kind, "config": self.input_config},
+            "versions": {name: version(name) for name in _LIBRARIES},
+        }
+        return json.dumps(entries, indent=2) + "\n"
+
+    @classmethod
+    def read(cls, run: Path) -> Self:
+        if not stored(run, "run.json").is_file():
+            raise InputError(f"{run} is not a RUN folder, since it has no run.json; pass the --out of a finished fit.")
+        with undamaged(run, "run.json") as path:
+            entries = json.loads(path.read_bytes())
+            if (found := entries["format"]) > FORMAT:
+                raise InputError(f"{run} has format {found}, and this steadfit reads up to {FORMAT}; upgrade steadfit.")
+            plain = {
+                name: entries[name] for name in ("method", "model", "noise_rate", "reasons", "settings", "options")
+            }
+            test = TestFacts(**entries["test"]) if "test" in entries else None
+            return cls(
+                np.array(entries["classes"], dtype=entries["classes_dtype"]),
+                Facts(DataFacts(**entries["data"]), **plain, test=test),
+                {name: tuple(value) if isinstance(value, list) else value for name, value in entries["audit"].items()},
+                entries["architecture"]["members"],
+                entries["architecture"]["weights"],
+                Schema(**entries["schema"]),
+                entries["inputs"]["kind"],
+                entries["inputs"]["config"],
+            )
+
+
+@contextmanager
+def undamaged(run: Path, name: str) -> Iterator[Path]:
+    try:
+        yield stored(run, name)
+    except InputError:
+        raise
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RuntimeError, SafetensorError) as error:
+        raise InputError(f"{run / name} is missing or damaged; restore it from a copy, or fit again.") from error

@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from steadfit.data import limits
+from steadfit.data.examples import Schema, Skipped
+from steadfit.data.images import load_pixels, open_image, survey_images
+from steadfit.errors import DataWarning, InputError
+from steadfit.io.read import read_data
+
+pytestmark = pytest.mark.filterwarnings("error::steadfit.errors.DataWarning")
+
+NAMES = ["cat/0.png", "cat/1.JPG", "cat/2.png", "dog/0.jpg", "dog/1.png", "dog/old/2.png"]
+
+
+@pytest.mark.parametrize(
+    ("image", "name", "colour"),
+    [
+        (Image.new("L", (8, 8), 90), "grey.png", (90, 90, 90)),
+        (Image.new("RGBA", (8, 8), (0, 0, 0, 0)), "clear.png", (255, 255, 255)),
+        (Image.new("RGB", (8, 8), (200, 0, 9)).quantize(), "palette.gif", (200, 0, 9)),
+        (Image.new("CMYK", (8, 8), (0, 255, 255, 0)), "print.jpg", (255, 0, 0)),
+        (Image.new("I;16", (8, 8), 100 * 257), "deep.png", (100, 100, 100)),
+        (Image.new("F", (8, 8), 0.4), "float.tif", (102, 102, 102)),
+    ],
+)
+def test_colours_are_what_a_person_sees(tmp_path, image, name, colour):
+    image.save(tmp_path / name)
+    assert open_image(tmp_path / name).getpixel((4, 4)) == pytest.approx(colour, abs=1)
+
+
+def test_a_photo_is_turned_upright(tmp_path):
+    image, exif = Image.new("L", (64, 32)), Image.Exif()
+    image.paste(255, (0, 0, 32, 32))
+    exif[0x0112] = 6
+    image.save(tmp_path / "turned.jpg", exif=exif)
+    assert survey_images([tmp_path / "turned.jpg"]) == (64, 32, 1)
+    pixels = load_pixels([tmp_path / "turned.jpg"], (8, 4), 1)
+    assert pixels[0, [0, -1], :, 0].tolist() == [[255] * 4, [0] * 4]
+
+
+def test_mixed_sizes_and_modes_become_one_array(tmp_path):
+    paths = [tmp_path / f"{i}.png" for i in range(3)]
+    for path, mode, size, colour in zip(paths, ["L", "RGB", "L"], [4, 10, 90], [7, (1, 50, 3), 9], strict=True):
+        Image.new(mode, (2 * size, size), colour).save(path)
+    assert survey_images(paths) == (10, 20, 3)
+    assert load_pixels(paths, (5, 6), 3)[:, 4, 5].tolist() == [[7, 7, 7], [1, 50, 3], [9, 9, 9]]
+
+
+def test_clutter_is_ignored(pets):
+    picture = (pets / "cat/0.png").read_bytes()
+    for name in (".DS_Store", "cat/Thumbs.db", "cat/._0.png", "__MACOSX/0.png", ".ipynb_checkpoints/0.png", "a/b.txt"):
+        (pets / name).parent.mkdir(exist_ok=True)
+        (pets / name).write_bytes(picture)
+    (pets / "dog/loop").symlink_to(pets)
+    examples = read_data(pets)
+    assert examples.ids.tolist() == NAMES
+    assert examples.labels.tolist() == ["cat"] * 3 + ["dog"] * 3
+
+
+def test_truncated_images_are_skipped_and_the_others_keep_their_row(pets):
+    for name in NAMES[:2]:
+        (pets / name).write_bytes((pets / name).read_bytes()[:-200])
+    with pytest.warns(DataWarning, match=r"0\.png.*1\.JPG"):
+        examples = read_data(pets)
+    assert (examples.rows.tolist(), examples.ids.tolist()) == ([2, 3, 4, 5], NAMES[2:])
+    assert examples.skipped == tuple(Skipped(row, NAMES[row], "truncated or damaged") for row in (0, 1))
+
+
+def test_paths_in_a_table_start_from_its_folder(pets, write):
+    path = write("photo,age,label\npets/gone.png,1.5,cat\npets\\dog\\1.png,2.5,dog\n")
+    with pytest.warns(DataWarning, match="gone.png"):
+        examples = read_data(path)
+    assert [column.values.tolist() for column in examples.inputs] == [[str(pets / "dog/1.png")], [2.5]]
+    assert examples.skipped == (Skipped(0, "pets/gone.png", "the file is missing"),)
+
+
+def test_a_table_whose_images_are_all_missing_gets_a_message(write):
+    with pytest.raises(InputError, match="table's folder"):
+        read_data(write("photo,label\na.png,cat\nb.png,dog\n"))
+
+
+def test_splits_above_the_classes_get_a_message(pets):
+    (pets / "cat").rename(pets / "train")
+    assert set(read_data(pets).labels) == {"train", "dog"}
+    (pets / "dog").rename(pets / "test")
+    for split in ("train", "test"):
+        with pytest.raises(InputError, match=f"pass .*{split} instead"):
+            read_data(pets, split=split)
+
+
+def test_prediction_needs_no_class_folders(pets):
+    assert read_data(pets / "cat", labelled=False).ids.tolist() == ["0.png", "1.JPG", "2.png"]
+    assert read_data(pets / "cat/0.png", labelled=False).inputs[0].values.tolist() == [str(pets / "cat/0.png")]
+    with pytest.raises(InputError, match="no class subfolders"):
+        read_data(pets / "cat")
+
+
+@pytest.mark.parametrize("inputs", [{"image": "image"}, {"photo": "image"}, {"x": "pixels"}])
+def test_images_are_accepted_in_any_container(pets, write, tmp_path, inputs):
+    np.savez(tmp_path / "data.npz", x=np.zeros((2, 8, 8), dtype=np.uint8))
+    sources = (pets, write("file,age\npets/cat/0.png,3\n"), tmp_path / "data.npz")
+    kinds = [read_data(source, schema=Schema(inputs), labelled=False).schema.inputs for source in sources]
+    assert kinds == [dict.fromkeys(inputs, kind) for kind in ("image", "image", "pixels")]
+
+
+def test_an_enormous_image_is_refused(pets, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_IMAGE_PIXELS", 2000)
+    with pytest.raises(InputError, match="more than 2,000 pixels"):
+        read_data(pets)

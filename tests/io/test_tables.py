@@ -1,0 +1,322 @@
+from datetime import date, datetime
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+from openpyxl import Workbook
+
+from steadfit.data import limits
+from steadfit.data.examples import Columns, Schema
+from steadfit.errors import DataWarning, InputError
+from steadfit.io.read import describe, read_data
+
+pytestmark = pytest.mark.filterwarnings("error::steadfit.errors.DataWarning")
+
+CLEAN = "size,weight,label\n1.5,2.25,cat\n-3.5,1200.5,dog\n7,0.5,cat\n"
+SEMICOLONS = "size;weight;label\n1,5;2,25;cat\n-3,5;1.200,5;dog\n7;0,5;cat\n"
+
+
+def inputs(examples):
+    return {column.name.lower(): column.values.tolist() for column in examples.inputs}
+
+
+def table(tmp_path, **columns):
+    count = len(next(iter(columns.values())))
+    pd.DataFrame({"label": np.resize(["cat", "dog"], count), **columns}).to_csv(tmp_path / "data.csv", index=False)
+    return tmp_path / "data.csv"
+
+
+def assert_clean(examples):
+    assert inputs(examples) == {"size": [1.5, -3.5, 7], "weight": [2.25, 1200.5, 0.5]}
+    assert examples.labels.tolist() == ["cat", "dog", "cat"]
+    assert examples.rows.tolist() == [0, 1, 2]
+
+
+SAME = {
+    "clean": CLEAN,
+    "semicolons and decimal commas": SEMICOLONS,
+    "tabs": CLEAN.replace(",", "\t"),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,\n"),
+    "title": "Pets\n\n" + CLEAN,
+    "padded title": "Pets,,\n" + CLEAN,
+    "title with another separator": "Pets, March 2024\n" + SEMICOLONS,
+    "separator hint": "sep=;\n" + SEMICOLONS,
+    "header case and spaces": CLEAN.replace("size,weight,label", " SIZE ,Weight,Label "),
+    "spaces after commas": CLEAN.replace(",", ", "),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "repeated header": CLEAN.replace("7,", "size,weight,label\n7,"),
+    "formatted numbers": 'size,weight,label\n150%,$2.25,cat\n(3.5),"$1,200.50",dog\n+7,.5,cat\n',
+}
+
+
+@pytest.mark.parametrize("case", SAME)
+def test_a_file_reads_the_same_however_it_was_saved(write, case):
+    assert_clean(read_data(write(SAME[case])))
+
+
+def test_a_file_name_is_no_pattern(write):
+    write("other,label\n1,x\n", "données 1.CSV")
+    assert_clean(read_data(write(CLEAN, "données [1].CSV")))
+
+
+def test_every_format_reads_the_same(tmp_path, write):
+    frame = pd.read_csv(write(CLEAN))
+    frame.to_parquet(tmp_path / "data.parquet")
+    frame.to_json(tmp_path / "data.jsonl", orient="records", lines=True)
+    book = Workbook()
+    for row in (["Pets"], [], [None, *frame.columns], *([None, *row] for row in frame.values)):
+        book.active.append(row)
+    book.save(tmp_path / "data.xlsx")
+    for suffix in ("parquet", "jsonl", "xlsx"):
+        assert_clean(read_data(tmp_path / f"data.{suffix}"))
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_quoted_line_breaks_stay_in_their_cell(write, separator):
+    path = write(f'text{separator}label\r\n"one,\r\n""two"""{separator}a\r\nthree{separator}b\r\n')
+    assert inputs(read_data(path)) == {"text": ['one,\n"two"', "three"]}
+
+
+def test_quotation_marks_in_an_unquoted_tsv_are_text(write):
+    path = write('text\tlabel\n"Great" film\ta\n"never closed\tb\nfine\ta\n', "data.tsv")
+    assert inputs(read_data(path)) == {"text": ['"Great" film', '"never closed', "fine"]}
+
+
+def test_one_column_of_texts_is_not_split(write):
+    texts = ["a; b; c", "d, e", "f | g; h"]
+    path = write('text\na; b; c\n"d, e"\nf | g; h\n')
+    assert inputs(read_data(path, schema=Schema({"text": "text"}), labelled=False)) == {"text": texts}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('a,label\n\n"1\n",x\n2,y,3\n4,x\n', "line 5, has 3 cells"),
+        ("a,label\n" + "1,x\n" * 30_000 + "2,y,3\n", "line 30002, has 3 cells"),
+        ('a,label\n1,x\n"2,y\n3,x\n', "line 3: a quoted cell is not closed"),
+        ("height,species\n1,x\n2,y\n", "--label.*'height', 'species'"),
+        ("a,class,target\n1,x,x\n2,y,y\n", "plainly the label"),
+        ("1.5,2,0\n2.5,3,1\n", "names the columns"),
+        ("a,label\n", "no rows"),
+        ("", "is empty"),
+        ("label\nx\ny\n", "no column to learn from"),
+    ],
+    ids=range(9),
+)
+def test_a_faulty_table_gets_a_message(write, text, message):
+    with pytest.raises(InputError, match=message):
+        read_data(write(text))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_another_encoding_must_be_named(write, encoding):
+    path = write("a,label\n1,café\n2,thé\n", encoding=encoding)
+    with pytest.raises(InputError, match="--encoding"):
+        read_data(path)
+    assert read_data(path, Columns(encoding=encoding)).labels.tolist() == ["café", "thé"]
+
+
+def test_labels_are_read_as_typed_and_only_an_empty_one_is_missing(write):
+    labels = ["yes", "no", "1.10", "007", "NA", "None", "null", ""]
+    path = write("a,label\n" + "".join(f"0.5,{label}\n" for label in labels))
+    assert read_data(path).labels.tolist() == [*labels[:-1], None]
+
+
+def test_a_late_decimal_or_word_is_read(tmp_path):
+    whole = [str(i % 50) for i in range(30_000)]
+    with pytest.warns(DataWarning, match="'b' holds numbers, so 1 other cell"):
+        read = inputs(read_data(table(tmp_path, a=[*whole, "2.5"], b=[*whole, "many"])))
+    np.testing.assert_array_equal([read["a"][-2:], read["b"][-2:]], [[49, 2.5], [49, np.nan]])
+
+
+def test_each_kind_of_column_is_recognised(tmp_path):
+    path = table(
+        tmp_path,
+        amount=["1", "", "inf", "n/a"],
+        constant=[5, 5, 5, 5],
+        paid=["TRUE", "false", "True", ""],
+        day=["31/01/1970", "02/01/1970", "", "1970-01-03 12:00"],
+        country=["NA", "DE", "NA", ""],
+        postcode=["01067", "10115", "01067", "10115"],
+        note=["it came a week too late", "", "все было очень хорошо и быстро", "what a fine thing it is"],
+    )
+    examples = read_data(path)
+    read = inputs(examples)
+    np.testing.assert_array_equal(read["amount"], [1, np.nan, np.inf, np.nan])
+    np.testing.assert_array_equal(read["paid"], [1, 0, 1, np.nan])
+    np.testing.assert_array_equal(read["day"], [30, 1, np.nan, 2.5])
+    assert read["country"] == ["NA", "DE", "NA", ""]
+    assert describe(examples) == [
+        "amount: numbers (2 empty cells)",
+        "constant: numbers",
+        "paid: numbers (1 empty cell)",
+        "day: dates (1 empty cell)",
+        "country: 2 categories (1 empty cell)",
+        "postcode: 2 categories",
+        "note: text (1 empty cell)",
+        "label: the label",
+    ]
+
+
+def test_typed_parquet_columns_are_recognised(tmp_path):
+    columns = {
+        "day": [date(1970, 1, 2), None],
+        "moment": [datetime(1970, 1, 1, 12), None],
+        "price": [Decimal("1.50"), None],
+        "wait": pd.to_timedelta(["1min", None]),
+        "colour": pd.Categorical(["red", None]),
+        "embedding": [[1.0, 2.0], [3.0, 4.0]],
+        "label": pd.array([7, None], dtype="Int64"),
+    }
+    pd.DataFrame(columns).to_parquet(tmp_path / "data.parquet")
+    examples = read_data(tmp_path / "data.parquet")
+    assert list(examples.schema.inputs.values()) == ["date", "date", "number", "number", "category", "vectors"]
+    assert [values[0] for values in inputs(examples).values()] == [1, 0.5, 1.5, 60, "red", [1, 2]]
+    assert examples.labels.tolist() == [7, None]
+
+
+@pytest.mark.parametrize(("cell", "value"), [("1,234", 1234), ("01/02/1970", 1)])
+def test_an_ambiguous_cell_is_not_guessed_silently(tmp_path, cell, value):
+    with pytest.warns(DataWarning, match=cell):
+        assert inputs(read_data(table(tmp_path, a=[cell, cell]))) == {"a": [value, value]}
+
+
+RANDOM = np.random.default_rng(0)
+LABELS = np.resize(["cat", "dog"], 200)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("ID", RANDOM.permutation(900)[:200]),
+        ("passengerId", np.arange(200) + 892),
+        ("n", np.arange(200) + 1),
+        ("", np.arange(200)),
+        ("ticket", [f"T-{3 * i}" for i in range(200)]),
+    ],
+)
+def test_an_id_names_the_rows_and_is_no_feature(tmp_path, name, values):
+    with pytest.warns(DataWarning, match="left out"):
+        examples = read_data(table(tmp_path, **{name: values}, size=RANDOM.random(200)))
+    assert list(examples.schema.inputs) == ["size"]
+    assert examples.ids.tolist() == list(map(str, values))
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("animal", np.char.upper(LABELS)),
+        ("code", 4 + (LABELS == "cat")),
+        ("original_label", RANDOM.permutation(LABELS)),
+    ],
+)
+def test_a_copy_of_the_label_is_left_out(tmp_path, name, values):
+    with pytest.warns(DataWarning, match="copies the label"):
+        examples = read_data(table(tmp_path, **{name: values}, size=RANDOM.random(200)))
+    assert list(examples.schema.inputs) == ["size"]
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "kind"),
+    [
+        ("review", [f"this is review number {i}" for i in range(200)], "text"),
+        ("评论", [f"这部电影{chr(0x4E00 + i)}很好看" for i in range(200)], "text"),
+        ("income", np.sort(RANDOM.permutation(90_000)[:200]), "number"),
+        ("year", np.arange(1800, 2000), "number"),
+        ("heat_index", RANDOM.permutation(900)[:200], "number"),
+        ("barks", (LABELS == "dog") ^ (np.arange(200) < 3), "number"),
+        ("height", (LABELS == "dog") + RANDOM.random(200) / 10, "number"),
+        ("store_id", RANDOM.integers(0, 9, 200), "category"),
+    ],
+)
+def test_a_real_feature_is_kept(tmp_path, name, values, kind):
+    examples = read_data(table(tmp_path, **{name: values}, size=RANDOM.random(200)))
+    assert examples.schema.inputs == {name: kind, "size": "number"}
+
+
+def test_the_user_can_say_what_columns_are(write):
+    path = write("Code,Who,Tag,Junk,Kind\nx1,ann,5,0,a\nx2,ann,6,0,b\nx3,,7,0,a\n")
+    examples = read_data(path, Columns(label="kind", text=("tag",), id="code", group="who", ignore=("junk",)))
+    assert inputs(examples) == {"tag": ["5", "6", "7"]}
+    assert describe(examples)[1:] == [
+        "Kind: the label",
+        "Code: the id, not a feature",
+        "Who: 2 groups, each kept in one fold",
+        "Junk: left out, as you asked to ignore it",
+    ]
+    with pytest.raises(InputError, match="no column 'type' for --label"):
+        read_data(path, Columns(label="type"))
+
+
+def test_many_numeric_columns_are_described_in_one_line(tmp_path):
+    examples = read_data(table(tmp_path, **{f"f{i}": [0.5, 1.5] for i in range(30)}))
+    assert describe(examples) == ["f0 … f29: 30 columns of numbers", "label: the label"]
+
+
+def test_later_data_is_read_as_the_training_data_was(write):
+    schema = Schema({"size": "number", "code": "category"}, label="label")
+    examples = read_data(write("Extra;CODE;Size\nx;12;1,5\n"), schema=schema, labelled=False)
+    assert list(inputs(examples).items()) == [("size", [1.5]), ("code", ["12"])]
+    assert examples.labels is None
+    with pytest.raises(InputError, match="lacks 'code'"):
+        read_data(write("size,other\n1,2\n"), schema=schema, labelled=False)
+    with pytest.raises(InputError, match="'size', should hold numbers"):
+        read_data(write("size,code\nbig,2\n"), schema=schema, labelled=False)
+
+
+@pytest.mark.parametrize(
+    ("training", "later", "value"),
+    [
+        ("0,5", "1,234", 1.234),
+        ("0,5", "1.234", 1234),
+        ("0.5", "1,234", 1234),
+        ("0.5", "1,5", 1.5),
+        ("25/01/1970", "02/01/1970", 1),
+        ("01/25/1970", "02/01/1970", 31),
+    ],
+)
+def test_a_cell_that_could_be_either_is_read_as_in_training(write, training, later, value):
+    schema = read_data(write(f"v;label\n{training};cat\n{training};dog\n")).schema
+    examples = read_data(write(f"v;version;note\n{later};0.5;a\n"), schema=schema, labelled=False)
+    assert inputs(examples) == {"v": [value]}
+
+
+def test_later_data_may_plainly_use_another_notation(write):
+    schema = read_data(write("a;b;day;label\n0,5;1,5;25/01/1970;cat\n")).schema
+    with pytest.warns(DataWarning, match="01/31/1970 has the month first, but in training it was day first"):
+        examples = read_data(write("a,b,day\n1.234,0.5,01/31/1970\n"), schema=schema, labelled=False)
+    assert inputs(examples) == {"a": [1.234], "b": [0.5], "day": [30]}
+    typed = read_data(write('{"a": 1.234, "b": "1,234", "day": null}', "a.jsonl"), schema=schema, labelled=False)
+    assert (inputs(typed)["a"], inputs(typed)["b"]) == ([1.234], [1.234])
+
+
+def test_a_suspect_column_can_be_kept(tmp_path):
+    path = table(tmp_path, day=np.arange(40), sound=["meow", "woof"] * 20, site=list("abcde") * 8, size=[0.5] * 40)
+    with pytest.warns(DataWarning, match="To use it, pass --keep (day|sound)"):
+        assert list(read_data(path).schema.inputs) == ["site", "size"]
+    examples = read_data(path, Columns(group="site", keep=("Day", "sound", "site")))
+    assert examples.schema.inputs == {"day": "number", "sound": "category", "site": "category", "size": "number"}
+
+
+def test_a_cell_may_be_long_but_not_endless(write, monkeypatch):
+    path = write(f"text,label\n{'word ' * 600_000}end,a\nshort,b\n")
+    assert len(read_data(path).inputs[0].values[0]) == 3_000_003
+    monkeypatch.setattr(limits, "MAX_CELL_CHARACTERS", 1000)
+    with pytest.raises(InputError, match="more than 1,000 characters"):
+        read_data(path)
+
+
+def test_a_workbook_that_unpacks_too_far_is_refused(tmp_path, monkeypatch):
+    Workbook().save(tmp_path / "data.xlsx")
+    monkeypatch.setattr(limits, "MAX_XLSX_BYTES", 100)
+    with pytest.raises(InputError, match="unpacks to"):
+        read_data(tmp_path / "data.xlsx")
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "parquet", "jsonl", "npz", "docx"])
+def test_a_file_of_another_format_gets_a_message(write, suffix):
+    with pytest.raises(InputError, match=f"data.{suffix}"):
+        read_data(write(CLEAN, f"data.{suffix}"))
