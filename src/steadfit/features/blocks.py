@@ -56,11 +56,11 @@ class Block:
         by_name = {column.name: column for column in examples.inputs}
         return [by_name[name] for name in self.columns]
 
-    def raw(self, examples: Examples, ranks: Ranks) -> list[Column]:
-        """What the scaler sees."""
+    def raw(self, examples: Examples, ranks: Ranks, *, keep: bool = True) -> list[Column]:
+        """What the scaler sees. With `keep`, an encoder's features are cached."""
         columns = self._own(examples)
         if encoding := self.encoding(examples, ranks.device):
-            return [Column("x", "vectors", encoding.features(ranks))]
+            return [Column("x", "vectors", encoding.features(ranks, keep=keep))]
         if self.pixel_format:
             pixels = self.pixel_format.inputs(columns[0], read_once=True)
             thumbnails = [pixels.take(rows).flatten(1) for rows in torch.arange(len(pixels)).split(1024)]
@@ -104,7 +104,9 @@ class Features:
         return self._joined(matrices)
 
     def transform(self, examples: Examples, ranks: Ranks) -> Inputs:
-        return self._joined([block.transform(block.raw(examples, ranks)) for block in self.blocks])
+        # A test set comes back. Rows to predict do not, and would fill the cache without end.
+        keep = examples.labels is not None
+        return self._joined([block.transform(block.raw(examples, ranks, keep=keep)) for block in self.blocks])
 
     def _joined(self, matrices: list[Any]) -> Inputs:
         if _stands_alone(matrices):

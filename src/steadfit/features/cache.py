@@ -15,10 +15,13 @@ from steadfit.errors import warn
 class FeatureCache:
     """`encoder` states everything besides a row's content that its features depend on."""
 
-    def __init__(self, encoder: str) -> None:
+    def __init__(self, encoder: str, *, read_only: bool = False) -> None:
         folder = Path(os.environ.get("STEADFIT_CACHE") or user_cache_path("steadfit"))
         self.path = folder / f"features-{hashlib.sha256(encoder.encode()).hexdigest()[:24]}.sqlite"
         self.database: sqlite3.Connection | None = None
+        self.read_only = read_only
+        if read_only and not os.path.exists(self.path):  # noqa: PTH110 (Path.exists raises in a forbidden folder)
+            return
         try:
             folder.mkdir(parents=True, exist_ok=True)
             self.database = sqlite3.connect(self.path, timeout=60)
@@ -41,7 +44,7 @@ class FeatureCache:
         return np.frombuffer(found[0], "<f4") if found else None
 
     def put(self, keys: Sequence[str], vectors: np.ndarray) -> None:
-        if self.database:
+        if self.database and not self.read_only:
             try:
                 with self.database:
                     entries = zip(keys, (vector.astype("<f4").tobytes() for vector in vectors), strict=True)

@@ -26,7 +26,10 @@ TOKENS_PER_BATCH, IMAGES_PER_BATCH, GPU_FACTOR = 1024, 16, 16
 @lru_cache(maxsize=2)
 def frozen_body(backbone: Backbone, device: torch.device) -> Body:
     with torch.random.fork_rng([]):  # building a model draws its initial weights
-        return backbone.load().to(device).eval()
+        body = backbone.load()
+        if backbone.takes == "image":
+            body.width()  # refuses a size that the model cannot take
+    return body.to(device).eval()
 
 
 class Encoding:
@@ -37,7 +40,8 @@ class Encoding:
     ) -> None:
         self.backbone, self.device, self.bfloat16 = backbone, device, is_fast_at_bfloat16(device)
         self.name, self.keys = column.name, column_keys([column])
-        self.identity = repr((backbone, pixel_format, self.bfloat16))
+        # Caches that were filled with the plain pooling do not name it.
+        self.identity = repr((backbone, pixel_format, self.bfloat16)).replace(", pooling=None", "")
         if pixel_format:
             self.inputs: Inputs = pixel_format.inputs(column, read_once=True)
             self.costs = np.full(len(self.keys), TOKENS_PER_BATCH // IMAGES_PER_BATCH)
@@ -45,10 +49,11 @@ class Encoding:
             tokens = backbone.tokens(column.values)
             self.inputs, self.costs = Inputs(tokens), (tokens >= 0).sum(1)
 
-    def features(self, ranks: Ranks) -> np.ndarray:
+    def features(self, ranks: Ranks, *, keep: bool = True) -> np.ndarray:
+        """With `keep`, new ones are added to the cache."""
         _, first_rows, place = np.unique(self.keys, return_index=True, return_inverse=True)
         rows = ranks.share(torch.tensor(first_rows)).numpy() if len(first_rows) >= ranks.size else first_rows
-        with closing(FeatureCache(self.identity)) as cache:
+        with closing(FeatureCache(self.identity, read_only=not keep)) as cache:
             vectors = {row: cache.get(self.keys[row]) for row in rows}
             missing = np.array([row for row in rows if vectors[row] is None], np.int64)
             with progress_bar(f"Encoding {self.name}", self.costs[missing].sum()) as show:
@@ -61,7 +66,7 @@ class Encoding:
         return (ranks.gathered(own) if len(first_rows) >= ranks.size else own).numpy()[place]
 
     def uncached(self) -> np.ndarray:
-        with closing(FeatureCache(self.identity)) as cache:
+        with closing(FeatureCache(self.identity, read_only=True)) as cache:
             return np.array([row for row, key in enumerate(self.keys) if cache.get(key) is None], np.int64)
 
     def encoded(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -163,5 +163,5 @@ def _for_own_module(examples: Examples, options: Options, module: nn.Module) -> 
         shape = (size or height, size or width, channels)
         return Plan(Images(PixelFormat.fit(first, shape, [0.0] * channels, [1.0] * channels)), "own")
     if len(examples.of_kind("text")) == len(examples.inputs) and (name := getattr(module, "name_or_path", "")):
-        return Plan(Tokens(replace(Backbone.resolve(f"hf:{name}"), prefix="")), "own")
+        return Plan(Tokens(replace(Backbone.resolve(f"hf:{name}", pretrained=False), prefix="")), "own")
     return _on_features(examples, options, "own", chosen=None)
