@@ -1,5 +1,6 @@
 """Batches of small matrix products on strided float32 arrays, where BLAS would spend its time on copies."""
 
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from steadfit.kernels.vectors import LANES, Vectors
+from steadfit.kernels.vectors import LANES, Vectors, kernel
 
 ROWS = 6  # of two vectors each: twelve running sums, and AVX2 has sixteen registers
 
@@ -50,7 +51,7 @@ def _strip(typing_context: Any, out: Any, a: Any, b: Any, where: Any, adds: Any)
     return numba.types.void(out, a, b, where, adds), generate
 
 
-@numba.njit("void(f4[:, :, :], f4[:, :, :], f4[:, :, :], b1)", cache=True, nogil=True, error_model="numpy")
+@partial(kernel, signature="void(f4[:, :, :], f4[:, :, :], f4[:, :, :], b1)")
 def multiply(out: np.ndarray, a: np.ndarray, b: np.ndarray, adds: bool) -> None:
     """out = a @ b, or += if `adds`; one `a` may serve all. Rows of `out` and `b` are contiguous whole vectors."""
     batches, rows, columns = out.shape

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 import numba
@@ -14,7 +15,14 @@ FEWEST_IMAGES = 8  # that are worth a thread
 
 T = TypeVar("T")
 
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
+
+def kernel(function: Callable[..., Any], signature: str | None = None) -> Any:
+    """Compiled on first use, or at once for a `signature`."""
+    compiler = partial(numba.njit, signature, nogil=True, error_model="numpy")
+    try:
+        return compiler(cache=True)(function)
+    except RuntimeError:  # neither the package nor HOME is writable, so each process compiles for itself
+        return compiler()(function)
 
 
 def in_shares(count: int, work: Callable[[slice], T]) -> list[T]:
