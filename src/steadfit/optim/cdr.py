@@ -11,7 +11,6 @@ from torch.optim.optimizer import Optimizer, ParamsT
 
 from steadfit.optim.fused import FusedStep
 from steadfit.optim.portable import PortableStep, Slot
-from steadfit.optim.threshold import kth_largest
 
 
 class CDR(Optimizer):
@@ -65,9 +64,8 @@ class CDR(Optimizer):
                     slots_by_rate[group["noise_rate"] if ranked else 0.0].append(self._slot(weight, weight.grad, group))
 
         for noise_rate, slots in slots_by_rate.items():
-            step = FusedStep(slots) if all(map(FusedStep.supports, slots)) else PortableStep(slots)
-            critical = math.floor((1 - noise_rate) * step.size + 1e-6)  # (1 - 0.8)·10 is 1.99… in floating point
-            step.update(threshold=kth_largest(step, critical), scale=1 - noise_rate)
+            step, threshold = _ranked(slots, noise_rate)
+            step.update(threshold, scale=1 - noise_rate)
         return loss
 
     def _slot(self, weight: Tensor, grad: Tensor, group: dict[str, Any]) -> Slot:
@@ -83,3 +81,10 @@ class CDR(Optimizer):
         return Slot(
             weight, grad.to_dense() if grad.is_sparse else grad, velocity, float(group["lr"]), group["momentum"], l1, l2
         )
+
+
+def _ranked(slots: list[Slot], noise_rate: float) -> tuple[FusedStep | PortableStep, Tensor | float]:
+    """The step for these weights, and the least score of a critical one."""
+    step = FusedStep(slots) if all(map(FusedStep.supports, slots)) else PortableStep(slots)
+    critical = math.floor((1 - noise_rate) * step.size + 1e-6)  # (1 - 0.8)·10 is 1.99… in floating point
+    return step, step.kth_largest(critical)

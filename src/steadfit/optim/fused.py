@@ -9,7 +9,7 @@ import torch
 
 from steadfit.kernels import cdr
 from steadfit.optim.portable import Slot
-from steadfit.optim.threshold import Tally
+from steadfit.optim.threshold import Tally, kth_largest
 
 T = TypeVar("T")
 
@@ -45,6 +45,9 @@ class FusedStep:
             others = pool.map(work, range(1, self.threads))
             return [work(0), *others]
 
+    def kth_largest(self, k: int) -> float:
+        return kth_largest(self, k)
+
     def sample(self, stride: int) -> np.ndarray:
         return cdr.sample(self.table, stride, self.size // stride)
 
@@ -56,7 +59,7 @@ class FusedStep:
         above_high, from_high, from_low = np.sum(counts, axis=0).tolist()
         return Tally(above_high, from_high, np.concatenate(inside), from_low)
 
-    def update(self, threshold: float, scale: float) -> None:
+    def update(self, threshold: torch.Tensor | float, scale: float) -> None:
         rates = np.array([(slot.lr, slot.momentum, slot.l1, slot.l2) for slot in self.slots], np.float32)
         self._on_threads(
             lambda part: cdr.update(self.table, part, self.threads, rates, np.float32(threshold), np.float32(scale))

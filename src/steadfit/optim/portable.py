@@ -1,13 +1,11 @@
-"""CDR's step in tensor operations, for any device and dtype."""
+"""CDR's step in tensor operations, for any device and dtype. The host never waits for a result."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
-
-from steadfit.optim.threshold import Tally
 
 
 class Slot(NamedTuple):
@@ -15,49 +13,47 @@ class Slot(NamedTuple):
 
     weight: Tensor
     grad: Tensor
-    velocity: Tensor | None
-    lr: float
-    momentum: float
-    l1: float
-    l2: float
+    velocity: Tensor | None = None
+    lr: float = 0.0
+    momentum: float = 0.0
+    l1: float = 0.0
+    l2: float = 0.0
+
+
+def scores_of(slot: Slot) -> Tensor:
+    # Half-precision products would underflow into ties.
+    dtype = torch.promote_types(slot.weight.dtype, torch.float32)
+    return (slot.weight.to(dtype) * slot.grad.to(dtype)).abs_()
+
+
+def critical_gradient(slot: Slot, threshold: Tensor | float, scale: float) -> Tensor:
+    """scale·m·g."""
+    if isinstance(threshold, Tensor):
+        threshold = threshold.to(slot.weight.device)
+    elif not threshold:
+        return slot.grad * scale
+    return (slot.grad * scale).masked_fill_(scores_of(slot) < threshold, 0)
 
 
 class PortableStep:
     def __init__(self, slots: Sequence[Slot]) -> None:
         self.slots = slots
         self.size = sum(slot.weight.numel() for slot in slots)
-        # Half-precision products would underflow into ties.
-        self.dtype = torch.float64 if any(slot.weight.dtype == torch.float64 for slot in slots) else torch.float32
 
-    def _scores(self, weight: Tensor, grad: Tensor) -> Tensor:
-        return (weight.to(self.dtype) * grad.to(self.dtype)).abs_()
+    def kth_largest(self, k: int) -> Tensor | float:
+        if not 0 < k < self.size:
+            return 0.0 if k else math.inf
+        scores = torch.cat([scores_of(slot).flatten().to(self.slots[0].weight.device) for slot in self.slots])
+        # On a GPU, kthvalue would leave all of one vector to a single block of threads.
+        return scores.topk(self.size - k + 1, largest=False, sorted=False).values.max()
 
-    def _gathered(self, parts: list[Tensor]) -> Tensor:
-        return torch.cat([part.to(parts[0].device) for part in parts]).cpu()
-
-    def sample(self, stride: int) -> np.ndarray:
-        parts = [self._scores(slot.weight.flatten()[::stride], slot.grad.flatten()[::stride]) for slot in self.slots]
-        return self._gathered(parts).numpy()
-
-    def tally(self, low: float, high: float) -> Tally:
-        counts, inside = [], []
+    def update(self, threshold: Tensor | float, scale: float) -> None:
         for slot in self.slots:
-            scores = self._scores(slot.weight, slot.grad)
-            under_high = scores < high
-            counts.append(torch.stack([(scores <= high).sum(), under_high.sum(), (scores < low).sum()]))
-            inside.append(scores[under_high & (scores > low)])
-        above_high, from_high, from_low = (self.size - self._gathered(counts).view(-1, 3).sum(0)).tolist()
-        return Tally(above_high, from_high, self._gathered(inside).numpy(), from_low)
-
-    def update(self, threshold: float, scale: float) -> None:
-        for weight, grad, velocity, lr, momentum, l1, l2 in self.slots:
-            step = grad * scale
-            if threshold > 0:
-                step.masked_fill_(self._scores(weight, grad) < threshold, 0)
-            if l1:
-                step.add_(weight.sign(), alpha=l1)
-            if l2:
-                step.add_(weight, alpha=l2)
-            if velocity is not None:
-                step = velocity.mul_(momentum).add_(step)
-            weight.sub_(step, alpha=lr)
+            step = critical_gradient(slot, threshold, scale)
+            if slot.l1:
+                step.add_(slot.weight.sign(), alpha=slot.l1)
+            if slot.l2:
+                step.add_(slot.weight, alpha=slot.l2)
+            if slot.velocity is not None:
+                step = slot.velocity.mul_(slot.momentum).add_(step)
+            slot.weight.sub_(step, alpha=slot.lr)
