@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -111,3 +112,13 @@ def test_rows_that_a_method_passes_over_still_get_fresh_dynamics():
     trained = train(replace(TASK, validation_rows=np.arange(0)), Choosy(), Recipe(epochs=3), zeros, Runtime(CPU))
     # Each visit adds a fifth of what the moving average still lacks.
     assert trained.dynamics[torch.arange(50)].sum(1).tolist() == pytest.approx([1 - 0.8**3] * 40 + [0] * 10)
+
+
+@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="only Linux lists the mapped files")
+def test_a_checkpoint_is_not_mapped_once_it_is_loaded_or_refused(tmp_path):
+    Checkpoints(tmp_path, {"seed": 0}).save("training", ({"weight": torch.ones(5000)}, {}))
+    tensors, _ = Checkpoints(tmp_path, {"seed": 0}).load("training")
+    with pytest.raises(InputError, match="seed = 0") as refusal:  # its traceback holds the frame that opened the file
+        Checkpoints(tmp_path, {"seed": 1}).verify()
+    assert str(tmp_path) not in Path("/proc/self/maps").read_text()
+    assert tensors["weight"].sum() == 5000 and refusal.tb

@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -60,7 +60,8 @@ class Checkpoints:
         if not path.exists():
             return None
         with self._opened(path) as (file, facts):
-            return {key: file.get_tensor(key) for key in file.keys()}, facts  # noqa: SIM118
+            # Copies, since a view would keep the file mapped, and Windows cannot replace a mapped file.
+            return {key: file.get_tensor(key).clone() for key in file.keys()}, facts  # noqa: SIM118
 
     def are_own(self) -> bool:
         try:
@@ -77,11 +78,16 @@ class Checkpoints:
 
     @contextmanager
     def _opened(self, path: Path) -> Iterator[tuple[Any, dict[str, Any]]]:
-        try:
-            file = safe_open(path, "pt")
-            header = json.loads(file.metadata()["steadfit"])
-        except (SafetensorError, KeyError, TypeError, ValueError):
-            raise InputError(f"The checkpoint {path} is damaged; start again with --overwrite.") from None
+        with ExitStack() as held:
+            try:
+                file = held.enter_context(safe_open(path, "pt"))
+                header = json.loads(file.metadata()["steadfit"])
+            except (SafetensorError, KeyError, TypeError, ValueError):
+                raise InputError(f"The checkpoint {path} is damaged; start again with --overwrite.") from None
+            self._check(path, header)
+            yield file, header["facts"]
+
+    def _check(self, path: Path, header: dict[str, Any]) -> None:
         if header["format"] > FORMAT:
             raise InputError(f"The checkpoint {path} comes from a newer steadfit; upgrade to resume it.")
         for key, now in json.loads(json.dumps(self.identity)).items():
@@ -91,8 +97,6 @@ class Checkpoints:
                     f"The checkpoint in {self.folder} was made with {key} = {then}, not {now}; "
                     "resume with the same data and settings, or start again with --overwrite."
                 )
-        with file:
-            yield file, header["facts"]
 
 
 def portable(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
