@@ -12,6 +12,8 @@ def choose_device(name: str | None, local_rank: int = 0) -> torch.device:
     try:
         device = torch.device(str(name))
         if device.type == "cuda" and device.index is None:
+            if 0 < (count := torch.cuda.device_count()) <= local_rank:
+                raise InputError(f"There are more processes than GPUs on this machine; give --nproc-per-node {count}.")
             device = torch.device("cuda", local_rank)
         torch.zeros(1, device=device).item()
     except (RuntimeError, AssertionError, ImportError):

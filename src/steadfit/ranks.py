@@ -81,6 +81,12 @@ class Ranks:
 @contextmanager
 def joined(device_name: str | None) -> Iterator[Ranks]:
     """Join the other ranks, if there are any."""
+    processes = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    if processes > 1 and str(device_name).startswith("cuda:"):
+        raise InputError(
+            f"--device {device_name} names one GPU, but each of the {processes} processes on this machine needs its "
+            "own; give --device cuda, and choose the GPUs with CUDA_VISIBLE_DEVICES."
+        )
     device = choose_device(device_name, int(os.environ.get("LOCAL_RANK", 0)))
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield Ranks(device)

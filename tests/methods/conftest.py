@@ -39,7 +39,8 @@ class Frozen:
 
     def terms(self, rows=None, *companions):
         def batch(rows, companions=()):
-            return Batch(self.run, torch.as_tensor(rows, dtype=torch.long), companions)
+            index = torch.as_tensor(rows, dtype=torch.long)
+            return Batch(self.run, index, self.run.inputs.take(index), companions)
 
         loss = self.method.step(batch(self.run.every_row if rows is None else rows, [*map(batch, companions)]))
         return {name: term.mean() for name, term in (loss if isinstance(loss, dict) else {"loss": loss}).items()}

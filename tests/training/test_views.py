@@ -28,7 +28,7 @@ def test_an_image_is_mirrored_in_one_of_two_epochs(augment, mirrorings):
     images[:, :, :4] = 1
     run, right_edges = run_on(images, augment=augment), []
     for run.epoch in (3, 4):
-        right_edges.append(Batch(run, run.every_row).inputs[:, 0, 0, -1])
+        right_edges.append(Batch(run, run.every_row, run.inputs.take(run.train_rows)).inputs[:, 0, 0, -1])
     assert sum(right_edges).tolist() == [mirrorings] * 40
     assert right_edges[0].sum() == 20 * mirrorings
 
@@ -48,7 +48,7 @@ def test_convnet_predicts_alike_for_mirror_images_only_if_it_trained_on_them(aug
 def test_cutout_blanks_a_tenth_of_each_view(augment, cutout, blank):
     torch.manual_seed(0)
     run = run_on(np.ones((400, 32, 32, 1), np.uint8), augment=augment, cutout=cutout)
-    batch = Batch(run, run.every_row)
+    batch = Batch(run, run.every_row, run.inputs.take(run.train_rows))
     for view in (batch.inputs, batch.view()):
         assert (view == 0).float().mean().item() == pytest.approx(blank, rel=0.05)
 

@@ -2,6 +2,10 @@
 
 import copy
 import warnings
+from collections import deque
+from collections.abc import Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,6 +16,8 @@ from torch import Tensor
 from steadfit.data.augment import distorted, shifted, thinned
 
 Augment = Literal["none", "shift", "shift-flip"]
+
+READ_AHEAD = 4  # sets of rows; a step of DivideMix takes four
 
 
 class Inputs:
@@ -56,12 +62,38 @@ class Inputs:
         return moved
 
     def take(self, rows: Tensor) -> Tensor:
+        return self._served(self._read(rows))
+
+    def take_each(self, sets: Sequence[Tensor]) -> Generator[Tensor, None, None]:
+        """`take` for each set of rows. Rows that must be decoded or sent to a GPU are read ahead, in a thread."""
+        if len(sets) < 2 or not self._is_slow_to_read:
+            yield from map(self.take, sets)
+            return
+        on_host = torch.cat(list(sets)).cpu().split([len(rows) for rows in sets])
+        with ThreadPoolExecutor(1) as reader:
+            reads = (reader.submit(self._read, rows) for rows in on_host)
+            pending = deque(islice(reads, READ_AHEAD))
+            while pending:
+                pending.extend(islice(reads, 1))
+                yield self._served(pending.popleft().result())
+
+    @property
+    def _is_slow_to_read(self) -> bool:
         if isinstance(self.store, Tensor):
-            taken = self.store.index_select(0, rows.to(self.store.device))
+            return self.store.device.type != self.device.type
+        return self.device.type != "cpu" or len(self.shape) > 1
+
+    def _read(self, rows: Tensor) -> Tensor:
+        if isinstance(self.store, Tensor):
+            read = self.store.index_select(0, rows.to(self.store.device))
         else:
             stored = self.store[rows.cpu().numpy()]
-            taken = torch.from_numpy(stored.toarray() if self.is_sparse else stored)
-        return self._finished(taken.to(self.device))
+            read = torch.from_numpy(stored.toarray() if self.is_sparse else stored)
+        return read.pin_memory() if self.device.type == "cuda" and read.is_cpu else read
+
+    def _served(self, read: Tensor) -> Tensor:
+        # Only from pinned memory can the copy overlap the GPU's work.
+        return self._finished(read.to(self.device, non_blocking=self.device.type == "cuda"))
 
     def _finished(self, taken: Tensor) -> Tensor:
         return taken.float() if taken.is_floating_point() else taken.long()

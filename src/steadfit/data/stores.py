@@ -3,6 +3,7 @@
 import math
 import shutil
 import tempfile
+import threading
 from collections.abc import Callable
 
 import numpy as np
@@ -27,6 +28,7 @@ class Spooled(Computed):
         super().__init__(shape, compute)
         self.file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (it lives as long as this object)
         self.is_stored = np.zeros(shape[0], bool)
+        self.lock = threading.Lock()  # rows are also read ahead, and the file has one position
 
     def __del__(self) -> None:
         self.file.close()
@@ -35,9 +37,10 @@ class Spooled(Computed):
         taken, is_new = np.empty((len(rows), *self.shape[1:]), np.uint8), ~self.is_stored[rows]
         if is_new.any():
             taken[is_new] = self.compute(rows[is_new])
-        for row, values, new in zip(rows.tolist(), taken, is_new, strict=True):
-            self.file.seek(row * values.nbytes)
-            self.is_stored[row] = (self.file.write(values) if new else self.file.readinto(values)) == values.nbytes
+        with self.lock:
+            for row, values, new in zip(rows.tolist(), taken, is_new, strict=True):
+                self.file.seek(row * values.nbytes)
+                self.is_stored[row] = (self.file.write(values) if new else self.file.readinto(values)) == values.nbytes
         return taken
 
 

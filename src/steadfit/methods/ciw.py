@@ -42,7 +42,9 @@ class ConstrainedInstanceWeights(Method):
 
     def by_class(self, weights: Tensor, labels: Tensor) -> Tensor:
         """Relative to their class's usual weight, since all rows of a rare class have large losses."""
-        usual, counts = self.usual[labels], torch.bincount(labels, minlength=self.num_classes)[labels]
+        # Not bincount, for whose length the host would wait on a GPU.
+        counts = torch.zeros_like(self.usual).index_add_(0, labels, torch.ones_like(weights))[labels]
+        usual = self.usual[labels]
         self.usual.index_add_(0, labels, FORGETTING * (len(weights) * weights - usual) / counts)
         relative = weights / usual.clamp(min=1e-12)
         return relative / relative.sum()

@@ -69,10 +69,13 @@ def dmi_loss(logits: Tensor, labels: Tensor, *, ridge: float = 1e-8) -> Tensor:
     else:  # a label's first row stands for it, which keeps the determinant B×B
         same = labels[:, None] == labels
         members = same & ~same.tril(-1).any(1, keepdim=True)
+    device = logits.device
+    if device.type == "mps":  # which has no float64
+        members, logits = members.cpu(), logits.cpu()
     joint = members.double() @ logits.double().softmax(1) / rows
     gram = joint @ joint.T
     padding = torch.where(members.bool().any(1), ridge * gram.diagonal(), 1.0)
-    return -torch.linalg.slogdet(gram + padding.diag()).logabsdet.float() / 2
+    return -torch.linalg.slogdet(gram + padding.diag()).logabsdet.float().to(device) / 2
 
 
 def peer_loss(logits: Tensor, labels: Tensor, *, peer_weight: float = 1.0, floor: float = 1e-5) -> Tensor:

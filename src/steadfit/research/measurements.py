@@ -36,7 +36,7 @@ def critical_shares(
     every = torch.cat(list(scores.values()))
     critical = math.floor((1 - noise_rate) * len(every) + 1e-6)
     threshold = every.kthvalue(len(every) - critical + 1).values if critical else math.inf
-    return {name: (score >= threshold).double().mean().item() for name, score in scores.items()}
+    return {name: (score >= threshold).sum().item() / len(score) for name, score in scores.items()}
 
 
 class Watch:
@@ -52,7 +52,7 @@ class Watch:
         self.is_wrong, self.is_clean = (self.truth >= 0) & (self.truth != self.given), self.truth == self.given
         self.trained_on = self.given.clone()
         # For clean and wrong rows, in each bin of confidence: visits, and the sums of confidence and of weight.
-        self.pulls = torch.zeros(2 * BINS, 3, dtype=torch.float64, device=device)
+        self.pulls = torch.zeros(2 * BINS, 3, dtype=torch.float64)
         self.tables: dict[str, list[Line]] = defaultdict(list)
 
         shuffled = torch.randperm(len(rows), generator=torch.Generator().manual_seed(0)).to(device)
@@ -101,7 +101,7 @@ class Watch:
             confidence, is_known = at(p, labels), self.truth[index] >= 0
             place = (confidence * BINS).long().clamp(0, BINS - 1) + BINS * self.is_wrong[index]
             sums = torch.stack([torch.ones_like(confidence), confidence, -at(gradient, labels)], 1)
-            self.pulls.index_add_(0, place, sums.double() * is_known[:, None])
+            self.pulls.index_add_(0, place.cpu(), (sums * is_known[:, None]).cpu().double())
 
     def _rank_weights(self, run: Context, batch: Batch) -> None:
         network = run.networks[0]
@@ -122,7 +122,7 @@ class Watch:
             "wrong_memorised": (predicted == self.given)[self.is_wrong],
             "wrong_corrected": (predicted == self.truth)[self.is_wrong],
         }
-        self._note("memorisation", epoch | {name: hit.double().mean().item() for name, hit in hits.items()})
+        self._note("memorisation", epoch | {name: hit.float().mean().item() for name, hit in hits.items()})
         difference = self.drift.after_epoch(run.networks[0]) if self.drift else {}
         for switching, bias in self.biases.items():
             if line := bias.after_epoch(run.networks[0], (self.trained_on if switching else self.given)[self.wrong]):

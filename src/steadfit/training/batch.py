@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 class Batch:
     """`labels` are the given classes, `index` says which training rows these are, `progress` runs from 0 to 1."""
 
-    def __init__(self, run: "Context", index: Tensor, companions: Sequence["Batch"] = ()) -> None:
-        self._run = run
+    def __init__(self, run: "Context", index: Tensor, stored: Tensor, companions: Sequence["Batch"] = ()) -> None:
+        self._run, self._stored = run, stored
         self.index = index
         self.labels = run.labels.index_select(0, index)
         self.progress = run.progress
@@ -30,10 +30,6 @@ class Batch:
     def rows(self) -> Tensor:
         """Positions in the data, where `index` counts training rows only."""
         return self._run.train_rows.index_select(0, self.index)
-
-    @cached_property
-    def _stored(self) -> Tensor:
-        return self._run.inputs.take(self.rows)
 
     @cached_property
     def inputs(self) -> Tensor:

@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -182,15 +183,18 @@ class _Engine:
             self.begin_epoch()
         steps = self.steps_in(len(self.state.orders[0]))
         batches = [order.tensor_split(steps) if steps else () for order in self.state.orders]
-        while run.step < steps:
-            stop = self.train_step([stream[run.step] for stream in batches], steps, max(signals, default=0))
-            run.step += 1
-            show(len(run.history) + run.step / steps)
-            if stop:
-                run.agree()
-                self.mean_losses()
-                self.save()
-                raise Stopped(stop)
+        left = list(zip(*batches, strict=True))[run.step :]
+        rows = [run.train_rows[self.ranks.share(index)] for indices in left for index in indices]
+        with closing(run.inputs.take_each(rows)) as stored:
+            for indices in left:
+                stop = self.train_step(indices, stored, steps, max(signals, default=0))
+                run.step += 1
+                show(len(run.history) + run.step / steps)
+                if stop:
+                    run.agree()
+                    self.mean_losses()
+                    self.save()
+                    raise Stopped(stop)
         run.agree()
         line: dict[str, Any] = {"epoch": len(run.history) + 1, "stage": run.stage.name, "stage_index": run.stage_index}
         line |= self.mean_losses()
@@ -220,12 +224,13 @@ class _Engine:
         visits = max(len(streams[0]), 2 * self.ranks.size) if len(streams[0]) else 0
         self.state.orders = [_cycled(stream, visits) for stream in streams]
 
-    def train_step(self, indices: list[Tensor], steps: int, signal_number: int) -> int:
-        """Returns the signal that any rank has received, or 0."""
+    def train_step(self, indices: Sequence[Tensor], stored: Iterator[Tensor], steps: int, signal_number: int) -> int:
+        """`stored` yields the inputs of each stream in turn. Returns the signal that any rank has received, or 0."""
         run, ranks = self.run, self.ranks
         self.reseed(run.stage_index, run.epoch, run.step, ranks.rank)
         run.progress = (run.epoch + (run.step + 0.5) / steps) / run.stage.epochs
-        batch = Batch(run, ranks.share(indices[0]), [Batch(run, ranks.share(index)) for index in indices[1:]])
+        own, *companions = ((ranks.share(index), next(stored)) for index in indices)
+        batch = Batch(run, *own, [Batch(run, *companion) for companion in companions])
 
         losses = self.method.step(batch)
         if self.step_observer:
@@ -289,12 +294,12 @@ class _Engine:
 
         def agrees(x: Tensor, positions: Tensor) -> Tensor:
             run.dynamics.record(rows[positions], logits := model(x))
-            return (self.method.as_given(logits).argmax(1) == labels[positions]).float()
+            return (self.method.as_given(logits).argmax(1) == labels[positions]).long()
 
         for state in run.row_states.values():
             state.forget_writes()
         with evaluating(run.modules):
-            line["validation_accuracy"] = accuracy = scan(run.inputs, rows, agrees, self.ranks).double().mean().item()
+            line["validation_accuracy"] = accuracy = scan(run.inputs, rows, agrees, self.ranks).sum().item() / len(rows)
         run.stage_accuracies[run.stage_index] = accuracy
         run.dynamics.flush()
         run.dynamics.average.share_writes()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import numpy as np
 import torch
@@ -25,9 +25,10 @@ def evaluating(module: nn.Module) -> Iterator[None]:
 
 
 def chunk_rows(inputs: Inputs) -> int:
-    """Few enough rows for their activations to stay small."""
+    """Few enough rows for their activations to stay in a CPU's cache; on a GPU, enough to keep it busy."""
     if len(inputs.shape) > 1:
-        return max(8, min(512, 400_000 // math.prod(inputs.shape)))
+        values = 400_000 if inputs.device.type == "cpu" else 10_000_000
+        return max(8, min(512, values // math.prod(inputs.shape)))
     return 64 if inputs.holds_tokens else max(64, min(2048, 4_000_000 // inputs.shape[0]))
 
 
@@ -39,7 +40,8 @@ def scan(inputs: Inputs, rows: Tensor, measure: Callable[[Tensor, Tensor], Tenso
     positions = torch.arange(len(rows), device=ranks.device)
     shared = len(rows) >= ranks.size
     chunks = (ranks.share(positions) if shared else positions).split(chunk_rows(inputs))
-    measured = torch.cat([measure(inputs.take(rows[chunk]), chunk) for chunk in chunks])
+    with closing(inputs.take_each([rows[chunk] for chunk in chunks])) as taken:
+        measured = torch.cat([measure(x, chunk) for x, chunk in zip(taken, chunks, strict=True)])
     return ranks.gathered(measured) if shared else measured
 
 

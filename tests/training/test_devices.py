@@ -1,0 +1,166 @@
+"""The paths for CUDA and MPS, on a pretend device."""
+
+import threading
+
+import numpy as np
+import pytest
+import torch
+from commands import steadfit
+from pretend_device import pretending
+from torch import nn
+
+from steadfit import Classifier
+from steadfit.data.batches import Inputs, Pixels
+from steadfit.data.stores import Computed, Spooled
+from steadfit.errors import InputError
+from steadfit.methods.registry import METHODS
+from steadfit.models.catalogue import build, design
+from steadfit.optim import CDR
+from steadfit.ranks import Ranks, joined
+from steadfit.training.checkpoints import Checkpoints, Stopped
+from steadfit.training.context import Task
+from steadfit.training.engine import Runtime, train
+from steadfit.training.recipe import Recipe
+from steadfit.training.scoring import scan
+
+NAMES = [name for name, method in METHODS.items() if method.__module__.startswith("steadfit.")]
+ROWS = np.arange(48)
+TRUTH = ROWS % 3
+LABELS = (TRUTH + (ROWS % 8 == 0)) % 3
+FEATURES = np.random.default_rng(0).normal(3 * np.eye(3)[TRUTH], 0.3).astype(np.float32)
+IMAGES = (np.random.default_rng(0).integers(0, 99, (48, 8, 8, 3)) + 150 * np.eye(3)[TRUTH, None, None]).astype(np.uint8)
+both_devices = pytest.mark.parametrize("kind", ["cuda", "mps"])
+
+
+def trained_weights(name, device, store=IMAGES, checkpoints=None, **observers):
+    method = METHODS[name](**{"trials": 2, "round_size": 1} if name == "s2e" else {})
+    task = Task(Pixels(store, [100.0] * 3, [60.0] * 3), LABELS, 3, ROWS[:40], ROWS[40:], 0.2)
+    recipe = Recipe(epochs=4, batch_size=20, augment="shift-flip", precision="float32")
+    runtime = Runtime(Ranks.alone(device), checkpoints=checkpoints)
+    trained = train(task, method, recipe, lambda: build(design("mlp", (3, 8, 8), 3, 8)), runtime, **observers)
+    return nn.utils.parameters_to_vector(trained.networks[0].parameters()).cpu()
+
+
+@pytest.mark.parametrize(
+    ("misuse", "complaint"),
+    [
+        (lambda there: there + torch.ones(2), "on the CPU"),
+        (lambda there: nn.Linear(2, 2)(there), "on the CPU"),
+        (lambda there: torch.ones(2)[there.long()], "on the CPU"),
+        (lambda there: there[:1].numpy(), "array"),
+        (lambda there: there.double(), "float64"),
+    ],
+)
+def test_the_pretence_refuses_what_a_device_would(misuse, complaint):
+    with pretending("mps"), pytest.raises((TypeError, RuntimeError), match=complaint):
+        misuse(torch.ones(2, device="mps"))
+
+
+@both_devices
+@pytest.mark.parametrize("name", NAMES)
+def test_every_method_trains_as_on_the_cpu_and_never_waits_within_an_epoch(name, kind):
+    def count_waits(run, batch):
+        if run.step:
+            assert device.waits == []
+        device.waits.clear()
+
+    # MPS reads its rows from the host, and has no float64 for dmi.
+    observers = {"step_observer": count_waits} if kind == "cuda" else {}
+    with pretending(kind) as device:
+        weights = trained_weights(name, kind, **observers)
+    torch.testing.assert_close(weights, trained_weights(name, "cpu"), atol=1e-3, rtol=0)
+
+
+@both_devices
+def test_a_checkpoint_resumes_on_the_device(kind, tmp_path):
+    def stop(run):
+        if len(run.history) == 2:
+            raise Stopped(0)
+        return {}
+
+    with pretending(kind):
+        with pytest.raises(Stopped):
+            trained_weights("gss-ssl", kind, checkpoints=Checkpoints(tmp_path, {}), observer=stop)
+        resumed = trained_weights("gss-ssl", kind, checkpoints=Checkpoints(tmp_path, {}))
+        assert torch.equal(resumed, trained_weights("gss-ssl", kind))
+
+
+@both_devices
+@pytest.mark.parametrize("x", [FEATURES, IMAGES], ids=["features", "images"])
+def test_a_default_fit(kind, x):
+    with pretending(kind):
+        model = Classifier(pretrained=False, settings={"width": 16}, epochs=8, device=kind).fit(x, LABELS)
+        assert model.set_params(device="cuda" if kind == "cuda" else "cpu").score(x, TRUTH) > 0.8
+
+
+def test_diagnose_needs_no_float64(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("steadfit.research.diagnose.METHODS", ("ce", "cdr", "gss-sb"))
+    monkeypatch.setattr("steadfit.research.figures.save", lambda figure, path: None)
+    np.savez("data.npz", x=FEATURES, y=LABELS)
+    np.savetxt("truth.csv", np.c_[ROWS, TRUTH], "%d", ",", header="row,label", comments="")
+    with pretending("mps"):
+        flags = "--truth truth.csv --out plots --epochs 2 --noise-rate 0.1 --device mps"
+        assert "12.5% of 48 labels are wrong" in steadfit("diagnose", "data.npz", *flags.split()).out
+
+
+def test_a_cdr_step_never_waits_for_the_host():
+    with pretending("cuda") as device:
+        network = build(design("lenet", (1, 28, 28), 10)).to("cuda")
+        network(torch.randn(4, 1, 28, 28, device="cuda")).square().sum().backward()
+        optimizer = CDR(network.parameters(), noise_rate=0.4, momentum=0.9)
+        device.waits.clear()
+        optimizer.step()
+        assert device.waits == []
+        moved = sum(
+            int(optimizer.state[w]["momentum_buffer"].count_nonzero()) for w in network.parameters() if w.ndim > 1
+        )
+    assert 0 < moved <= 36_882  # 60% of the weights
+
+
+def test_a_gpu_scores_large_images_many_at_a_time():
+    def chunks(device):
+        store = Computed((100, 224, 224, 3), lambda rows: np.zeros((len(rows), 224, 224, 3), np.uint8))
+        ranks = Ranks.alone(device)
+        inputs, rows = Pixels(store, [0.0] * 3, [1.0] * 3).to(ranks.device), torch.arange(100, device=ranks.device)
+        return scan(inputs, rows, lambda x, at: at.new_full((1,), len(x)), ranks).tolist()
+
+    with pretending("cuda"):
+        assert chunks("cuda") == [66, 34] and max(chunks("cpu")) == 8
+
+
+@pytest.mark.parametrize("store", [IMAGES, Spooled(IMAGES.shape, IMAGES.__getitem__)], ids=["array", "spooled"])
+def test_images_that_do_not_fit_on_the_gpu_go_through_pinned_memory(store):
+    def count_waits(run, batch):
+        waits.extend(device.waits if run.step else ())
+        device.waits.clear()
+
+    waits = []
+    with pretending("cuda", free_memory=1000) as device:
+        weights = trained_weights("dividemix", "cuda", store, step_observer=count_waits)
+    assert waits == [] and device.pinned > 8
+    torch.testing.assert_close(weights, trained_weights("dividemix", "cpu"), atol=1e-3, rtol=0)
+
+
+def test_images_are_decoded_ahead_and_a_failure_comes_with_its_batch():
+    def decode(rows):
+        if rows[0] == 4:
+            reached.set()
+            raise InputError("unreadable")
+        return IMAGES[rows]
+
+    reached = threading.Event()
+    taken = Inputs(Computed(IMAGES.shape, decode)).take_each(torch.arange(48).split(2))
+    assert np.array_equal(next(taken), IMAGES[:2]) and reached.wait(30)
+    assert np.array_equal(next(taken), IMAGES[2:4])
+    with pytest.raises(InputError, match="unreadable"):
+        next(taken)
+
+
+@pytest.mark.parametrize(("device", "remedy"), [("cuda:1", "CUDA_VISIBLE_DEVICES"), ("cuda", "--nproc-per-node 2")])
+def test_ranks_never_share_a_gpu(device, remedy, monkeypatch):
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "3")
+    monkeypatch.setenv("LOCAL_RANK", "2")
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    with pytest.raises(InputError, match=remedy), joined(device):
+        pass
