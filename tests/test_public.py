@@ -23,13 +23,13 @@ NAMES = {
 COLUMNS = "label text image id group ignore encoding"
 FLAGS = {
     "fit": f"out {COLUMNS} keep method model optimizer effort no-pretrained noise-rate epochs seed device set checked "
-    "test dry-run resume overwrite",
+    "test dry-run resume overwrite unlabelled test-encoding checked-encoding",
     "predict": "out probabilities encoding device",
-    "evaluate": "json label encoding device",
-    "audit": f"out run probabilities {COLUMNS} device",
+    "evaluate": "json label encoding device unlabelled",
+    "audit": f"out run probabilities {COLUMNS} device unlabelled probabilities-encoding",
     "review": "queue out data port",
-    "refit": "data checked device",
-    "export": "corrected accept data",
+    "refit": "data checked device encoding checked-encoding test test-encoding resume",
+    "export": "corrected accept data encoding",
     "corrupt": f"noise rate out map inclusive truth seed {COLUMNS}",
     "bench": "data out only epochs seed rows jobs device overwrite",
     "diagnose": f"truth out model noise-rate epochs seed device set {COLUMNS}",
@@ -63,7 +63,7 @@ SIGNATURES = {
 SETTINGS = {
     "": "merge_spellings width dropout image_size finetune folds equal_classes epochs batch_size optimizer lr "
     "momentum weight_decay schedule milestones lr_warmup clip cdr_rule cdr_ramp augment cutout validation "
-    "precision",
+    "precision top_folders_are_classes",
     "auto": "warmup memory anchors sharpness",
     "apl": "active_weight passive_weight log_zero",
     "cdr": "",

@@ -14,14 +14,18 @@ from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
 from steadfit.data.examples import Examples
+from steadfit.data.labels import match_labels
 from steadfit.errors import InputError
 from steadfit.io.answers import as_answers
+from steadfit.io.arrow_tables import is_foreign_frame, to_pandas
+from steadfit.io.description import describe_classes
 from steadfit.io.objects import as_examples
 from steadfit.io.table_files import tidy_names
 from steadfit.models.own import OwnModule
 from steadfit.pipeline.cost import check_memory
 from steadfit.pipeline.fit import fit, method_reason
 from steadfit.pipeline.job import prepare
+from steadfit.pipeline.mismatch import warn_of_mismatch
 from steadfit.pipeline.options import Options
 from steadfit.pipeline.outcome import Fitted
 from steadfit.progress import log, narrated
@@ -91,23 +95,29 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None, *, groups: Any = None, checked: Any = None, keep: Iterable[str] = ()) -> Self:
         """Train, and audit the labels.
 
-        `X` is an array, a sparse matrix, a DataFrame, texts, image paths or a torch Dataset. Rows of one of `groups`
-        stay in one fold. `checked` holds labels that a person has checked: a dict from row number to label, or a
-        DataFrame or file with the columns row and label. `keep` names columns that are features even though they look
-        like ids or copies of the label.
+        `X` is an array, a sparse matrix, a DataFrame of any library, texts, image paths, or a Dataset of torch or
+        Hugging Face. Rows of one of `groups` stay in one fold.
+        `checked` holds labels that a person has checked: a dict from row number to label, or a DataFrame or file with
+        the columns row (or id) and label. `keep` names columns that are features even though they look like
+        ids or copies of the label.
         """
         options = self._options()
         with narrated(self.verbose):
             examples = as_examples(X, y, groups=groups, keep=keep, own_module=isinstance(self.model, nn.Module))
-            answers = None if checked is None else as_answers(checked)
+            answers = None if checked is None else as_answers(checked, examples.schema)
             job = prepare(examples, options, Runtime(Ranks.alone(self.device), options.seed), answers)
             check_memory(job)
-            for line in [*job.plan.reasons, method_reason(job)] * self.verbose:
+            for line in [
+                describe_classes(job.classes, job.labels),
+                *job.plan.reasons,
+                method_reason(job),
+            ] * self.verbose:
                 log.info(line)
             fitted = fit(job)
         answers = None if answers is None else job.keyed(answers)
         self._adopt(fitted, excerpts_of(examples, fitted.audit, job.keys), answers)
-        if isinstance(X, pd.DataFrame):
+        if isinstance(X, pd.DataFrame) or is_foreign_frame(X):
+            X = to_pandas(X)
             aside = examples.schema.label, examples.schema.group
             names = X.columns[[name not in aside for name in tidy_names(X.columns)]]
             self.n_features_in_ = len(names)
@@ -127,10 +137,24 @@ class Classifier(ClassifierMixin, BaseEstimator):
         with narrated(self.verbose):
             return self._fitted.predictor.probabilities(examples, Ranks.alone(self.device))
 
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The accuracy on the rows that have a label. Labels match their class however they are typed: 1 is "1"."""
+        examples = self._examples(X, y)
+        if examples.labels is None:
+            raise InputError("score needs labels; pass y.")
+        labels = match_labels(examples.labels, self.classes_)[0]
+        weights = np.ones(len(labels)) if sample_weight is None else np.asarray(sample_weight, dtype=np.float64)
+        if weights.shape != labels.shape or not weights[labels >= 0].any():
+            raise InputError("score needs a row with a label, and one sample_weight for each row if any.")
+        with narrated(self.verbose):
+            predicted = self._fitted.predictor.best_classes(examples, Ranks.alone(self.device))[0]
+        return float(np.average(predicted == labels, weights=weights * (labels >= 0)))
+
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write a RUN folder. One that holds results is replaced only with `overwrite`, and keeps its checked.csv."""
         check_is_fitted(self)
         run, report = Path(path), self._report
+        storage.protect_others_files(run)
         with storage.claimed(run):
             if storage.holds_results(run) and not overwrite:
                 raise InputError(f"{run} already holds results; pass overwrite=True, or choose another folder.")
@@ -158,13 +182,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if (width := fitted.predictor.width) is not None:
             self.n_features_in_ = width
 
-    def _examples(self, X: Any) -> Examples:
+    def _examples(self, X: Any, y: Any = None) -> Examples:
         check_is_fitted(self)
         predictor = self._fitted.predictor
-        examples = as_examples(X, schema=predictor.schema, own_module=isinstance(self.model, nn.Module))
+        examples = as_examples(X, y, schema=predictor.schema, own_module=isinstance(self.model, nn.Module))
         if examples.skipped:  # an array of predictions has no way to leave a row out
             first = examples.skipped[0]
             raise InputError(f"Row {first.row} ({first.id}) cannot be classified, since {first.reason}; leave it out.")
+        warn_of_mismatch(examples, predictor.representation)
         return examples
 
     def __sklearn_tags__(self) -> Tags:

@@ -1,5 +1,6 @@
 """Writing a file so that a crash or a full disk leaves the old one whole."""
 
+import errno
 import os
 import tempfile
 import uuid
@@ -10,6 +11,7 @@ from pathlib import Path
 from steadfit.errors import InputError
 
 DRAFT_PREFIX = ".draft-"
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
@@ -27,6 +29,27 @@ def replacing(path: Path) -> Iterator[Path]:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"{path} cannot be written ({error.strerror or error}); choose another place.") from error
+
+
+@contextmanager
+def using_temporary_files() -> Iterator[None]:
+    """So that a temporary folder that is full or unusable is not taken for a fault in the user's files."""
+    remedy = "make room there, or name another folder in the environment variable TMPDIR"
+    try:
+        folder = tempfile.gettempdir()
+    except OSError as error:
+        raise InputError(f"No temporary folder can be written; {remedy}.") from error
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in NO_ROOM and not str(error.filename).startswith(folder):
+            raise
+        raise InputError(f"The temporary folder {folder} cannot be written ({error.strerror}); {remedy}.") from error
+
+
+def is_same_file(one: Path, other: Path) -> bool:
+    one, other = one.expanduser(), other.expanduser()
+    return one.resolve() == other.resolve() or (one.exists() and other.exists() and one.samefile(other))
 
 
 def check_writable(folder: Path) -> None:

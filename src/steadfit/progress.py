@@ -41,10 +41,11 @@ def progress_bar(title: str, total: float, done: int = 0) -> Iterator[Callable[[
         yield lambda _: None
     elif sys.stderr.isatty():
         from rich.console import Console
+        from rich.markup import escape
         from rich.progress import Progress
 
         with Progress(console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
-            task = bar.add_task(title, total=total, completed=done)
+            task = bar.add_task(escape(title), total=total, completed=done)
             yield lambda now_done: bar.update(task, completed=now_done)
     else:
         started = last_line = time.monotonic()

@@ -7,31 +7,40 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from steadfit.data.examples import Columns, Examples
-from steadfit.errors import InputError
-from steadfit.io.description import describe
+from steadfit.data.labels import match_labels
+from steadfit.errors import InputError, warn
+from steadfit.io.description import describe, describe_classes
 from steadfit.io.read import read_data
+from steadfit.io.text_files import encoding_flag
 from steadfit.pipeline.cost import check_memory
 from steadfit.pipeline.evaluation import evaluate
 from steadfit.pipeline.fit import fit, fit_plainly, method_reason
 from steadfit.pipeline.job import Job
+from steadfit.pipeline.mismatch import warn_of_mismatch
 from steadfit.pipeline.outcome import Fitted, TestFacts
 from steadfit.progress import log
 from steadfit.report.excerpts import excerpts_of
 from steadfit.report.page import render
 from steadfit.run import storage
-from steadfit.run.checked import merge_answers, stored_answers
+from steadfit.run.checked import CheckedFile, merge_answers, stored_answers
 from steadfit.run.folder import findings_of, save_run
 from steadfit.run.manifest import Manifest
 from steadfit.training.checkpoints import Checkpoints
-from steadfit.wording import counted
+from steadfit.wording import counted, listed
 
 
-def read_test(path: Path, encoding: str | None, trained_on: Examples) -> Examples:
+def read_test(path: Path, encoding: str | None, job: Job) -> Examples:
     """What would make it useless is refused now, rather than after the training."""
-    test = read_data(path, Columns(encoding=encoding), schema=trained_on.schema, split="test")
+    trained_on, columns = (
+        job.examples,
+        Columns(encoding=encoding, top_folders=job.options.general.top_folders_are_classes),
+    )
+    with encoding_flag("--test-encoding"):
+        test = read_data(path, columns, schema=trained_on.schema, split="test")
     if test.labels is None or pd.isna(test.labels).all():
         raise InputError(f"{path} has no labels to test against; fill them in, or leave --test out.")
     for ours, theirs in zip(trained_on.of_kind("vectors"), test.of_kind("vectors"), strict=True):
@@ -39,13 +48,25 @@ def read_test(path: Path, encoding: str | None, trained_on: Examples) -> Example
             raise InputError(
                 f"{path} has {width:,} features and the data {ours.values.shape[1]:,}; give both the same."
             )
+    warn_of_new_labels(test, job.classes, encoding, "--test-encoding")
     return test
+
+
+def warn_of_new_labels(examples: Examples, classes: np.ndarray, encoding: str | None, flag: str) -> None:
+    """A wrong encoding garbles letters without an error."""
+    assert examples.labels is not None
+    positions, new = match_labels(examples.labels, classes)
+    if new:
+        remedy = f" It was read as {encoding}; if that is wrong, name its encoding with {flag}." if encoding else ""
+        rows = counted(int((positions >= len(classes)).sum()), "row")
+        warn(f"The labels of {rows} in {examples.source} ({listed(new)}) match no class ({listed(classes)}).{remedy}")
 
 
 def plan_lines(job: Job) -> list[str]:
     heading = f"Data: {counted(len(job.examples), 'row')}, {counted(len(job.classes), 'class', 'classes')}."
     checks = [f"Checks: {counted(len(job.annotations.checks), 'row')}."] if len(job.annotations.checks) else []
-    return [heading, *(f"  {line}" for line in describe(job.examples)), *checks, *job.plan.reasons, method_reason(job)]
+    columns, classes = [f"  {line}" for line in describe(job.examples)], describe_classes(job.classes, job.labels)
+    return [heading, *columns, classes, *checks, *job.plan.reasons, method_reason(job)]
 
 
 @dataclass
@@ -55,6 +76,9 @@ class FitRun:
     encoding: str | None
     new_answers: pd.DataFrame | None = None
     test: Examples | None = None
+    test_encoding: str | None = None
+    old_test: TestFacts | None = None  # of the RUN that a refit replaces
+    checked: Path | None = None
 
     def complete(self, *, resume: bool, overwrite: bool) -> Fitted | None:
         """None if the RUN is complete already. Ctrl-C and SIGTERM leave checkpoints, and raise KeyboardInterrupt."""
@@ -82,7 +106,8 @@ class FitRun:
     def claim(self, held: ExitStack, checkpoints: Checkpoints, resume: bool, overwrite: bool) -> bool:
         """Whether there is work to do."""
         run = self.run
-        storage.protect_inputs(run, self.job.examples.source, self.test.source if self.test else None)
+        storage.protect_inputs(run, self.job.examples.source, self.test.source if self.test else None, self.checked)
+        storage.protect_others_files(run)
         held.enter_context(storage.claimed(run))
         if storage.checkpoint_files(run):
             if not resume and not overwrite:
@@ -94,6 +119,7 @@ class FitRun:
             if resume and self.is_stored():
                 return False
             raise InputError(f"{run} already holds results; replace them with --overwrite, or choose another --out.")
+        CheckedFile(run).renumber(self.job.examples, self.job.keys)
         if self.new_answers is not None:
             merge_answers(run, self.job.keyed(self.new_answers))
         elif not len(self.job.annotations.checks) and stored_answers(run) is not None:
@@ -105,15 +131,20 @@ class FitRun:
         return (facts.data.fingerprint, facts.options) == (self.job.fingerprint, options)
 
     def train(self, job: Job) -> Fitted:
-        fitted, test = fit(job), None
+        fitted, test = fit(job), self.old_test and replace(self.old_test, is_old=True)
         if self.test is not None:
+            warn_of_mismatch(self.test, fitted.predictor.representation)
             log.info("Training plainly, for comparison.")
             both = fitted, fit_plainly(job)
             test = TestFacts(*(evaluate(each.predictor, self.test, job.runtime.ranks)["accuracy"] for each in both))
+            test = replace(test, path=self.test.source and str(self.test.source.resolve()), encoding=self.test_encoding)
         data = replace(fitted.facts.data, encoding=self.encoding)
         return replace(fitted, facts=replace(fitted.facts, data=data, test=test))
 
     def write(self, fitted: Fitted) -> None:
         excerpts = excerpts_of(self.job.examples, fitted.audit, self.job.keys)
-        save_run(self.run, fitted, render(findings_of(fitted), excerpts))
+        findings = findings_of(fitted)
+        if findings.facts.test and findings.facts.test.is_old:  # the report speaks of this model alone
+            findings = replace(findings, facts=replace(findings.facts, test=None))
+        save_run(self.run, fitted, render(findings, excerpts))
         storage.clear_checkpoints(self.run)

@@ -120,7 +120,7 @@ def test_audit_replaces_only_an_earlier_audit():
     assert "either --run or --probabilities" in refusal("audit", "pets.csv", "--out", "out")
     assert "is a RUN" in refusal("audit", "pets.csv", "--run", "run", "--out", "run")
     Path("labels.csv").write_text("file,label\na.png,cat\n")
-    assert "no audit wrote" in refusal("audit", "pets.csv", "--run", "run", "--out", ".")
+    assert "did not write" in refusal("audit", "pets.csv", "--run", "run", "--out", ".")
     assert Path("labels.csv").read_text() == "file,label\na.png,cat\n"
 
 

@@ -56,7 +56,7 @@ def test_checks_for_other_data_are_refused(pets):
     Path("answers.csv").write_text("row,label\n0,cat\n")
     steadfit(*FIT, "answers.csv")
     before = Path("new/checked.csv").read_bytes()
-    pets[::-1].to_csv("pets.csv", index=False)
+    pets.assign(size=pets["size"] + 1).to_csv("pets.csv", index=False)
     assert "changed since the check" in refusal("refit", "new")
     assert "checks without a key" in refusal("refit", "run", "--data", "pets.csv", "--checked", "answers.csv")
     Path("answers.csv").write_text("row,label\n90,cat\n")

@@ -8,7 +8,7 @@ from steadfit.data.images import load_pixels, open_image, survey_images
 from steadfit.errors import DataWarning, InputError
 from steadfit.io.read import read_data
 
-pytestmark = pytest.mark.filterwarnings("error::steadfit.errors.DataWarning")
+pytestmark = pytest.mark.filterwarnings("error::steadfit.errors.DataWarning", "ignore:The classes are the top")
 
 NAMES = ["cat/0.png", "cat/1.JPG", "cat/2.png", "dog/0.jpg", "dog/1.png", "dog/old/2.png"]
 
@@ -53,7 +53,8 @@ def test_clutter_is_ignored(pets):
         (pets / name).parent.mkdir(exist_ok=True)
         (pets / name).write_bytes(picture)
     (pets / "dog/loop").symlink_to(pets)
-    examples = read_data(pets)
+    with pytest.warns(DataWarning, match="No image could be read in the folder 'a'"):
+        examples = read_data(pets)
     assert examples.ids.tolist() == NAMES
     assert examples.labels.tolist() == ["cat"] * 3 + ["dog"] * 3
 
@@ -87,6 +88,27 @@ def test_splits_above_the_classes_get_a_message(pets):
     for split in ("train", "test"):
         with pytest.raises(InputError, match=f"pass .*{split} instead"):
             read_data(pets, split=split)
+
+
+def test_phone_photographs_are_read(pets):
+    import pillow_heif
+
+    (pets / "owl").mkdir()
+    for name in ("0.HEIC", "1.heif"):
+        pillow_heif.from_pillow(Image.new("RGB", (32, 16), (200, 40, 40))).save(pets / "owl" / name, quality=95)
+    examples = read_data(pets)
+    assert examples.labels.tolist()[-3:] == ["dog", "owl", "owl"]
+    assert open_image(examples.inputs[0].values[-1]).getpixel((4, 4)) == pytest.approx((200, 40, 40), abs=4)
+
+
+def test_a_class_folder_that_yields_nothing_is_named(pets):
+    for name in ("emu/0.heic", "owl/0.CR2"):
+        (pets / name).parent.mkdir()
+        (pets / name).write_bytes(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" + bytes(40))
+    with pytest.warns(DataWarning) as caught:
+        assert set(read_data(pets).labels) == {"cat", "dog"}
+    told = " ".join(str(each.message) for each in caught)
+    assert "in the folder 'emu', 'owl'" in told and "owl/0.CR2" in told
 
 
 def test_prediction_needs_no_class_folders(pets):

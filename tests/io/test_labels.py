@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -70,11 +72,43 @@ def test_rare_classes_share_one_warning():
         (["cat", "dog", "cat; dog"], "several labels"),
         (["['cat', 'dog']", "['bird']"], "several labels"),
         ([["cat", "dog"], ["cat"]], "several labels"),
+        (['{"choices": ["pos", "neg"]}', "pos", "neg"], "several labels"),
+        ([{"choices": ["pos", "neg"]}, "pos"], "several labels"),
+        (["['cat' 'dog']", "['cat']"], "several labels"),
     ],
 )
 def test_what_is_no_set_of_classes_gets_a_message(labels, message):
     with pytest.raises(InputError, match=message):
         encode_labels(object_array(labels))
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda x: [x], lambda x: np.array([x]), lambda x: str([x]), lambda x: json.dumps({"choices": [x]})]
+)
+def test_a_list_of_one_label_is_that_label(wrap):
+    labels = object_array([*map(wrap, ["b", "a"] * 3), []])
+    with pytest.warns(DataWarning, match="No label in 1 row"):
+        classes, index = encode_labels(labels)
+    assert (classes.tolist(), index.tolist()) == (["a", "b"], [1, 0] * 3 + [-1])
+    assert match_labels(labels, classes)[0].tolist() == index.tolist()
+
+
+@pytest.mark.parametrize("classes", [[-1, 0, 1, 2], ["-99", "1", "2"], [0, 1, 2, 255], ["?", "a", "b"]], ids=str)
+def test_a_marker_for_no_label_gets_a_warning(classes):
+    with pytest.warns(DataWarning, match="--unlabelled"):
+        assert encode_labels(object_array(classes * 3))[0].tolist() == classes
+
+
+@pytest.mark.parametrize("classes", [[-1, 1], [-2, -1, 0, 1, 2], list(range(300)), list(range(5, 900, 7))], ids=len)
+def test_ordinary_numbered_classes_get_none(classes):
+    assert encode_labels(np.array(classes * 3))[0].tolist() == classes
+
+
+@pytest.mark.parametrize(("spread", "rows"), [(70, 442), (12, 3000)])
+def test_whole_measurements_get_a_warning(spread, rows):
+    with pytest.warns(DataWarning, match="look like measurements") as caught:
+        encode_labels(np.random.default_rng(0).normal(250, spread, rows).astype(int))
+    assert len(caught) == 1
 
 
 def test_the_number_of_classes_is_limited(monkeypatch):

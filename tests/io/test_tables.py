@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -268,20 +269,81 @@ def test_later_data_is_read_as_the_training_data_was(write):
 
 
 @pytest.mark.parametrize(
-    ("training", "later", "value"),
+    ("training", "later", "value", "is_a_guess"),
     [
-        ("0,5", "1,234", 1.234),
-        ("0,5", "1.234", 1234),
-        ("0.5", "1,234", 1234),
-        ("0.5", "1,5", 1.5),
-        ("25/01/1970", "02/01/1970", 1),
-        ("01/25/1970", "02/01/1970", 31),
+        ("0,5", "v;n\n1,234;3", 1.234, False),
+        ("0,5", "v;n\n1.234;3", 1234, True),
+        ("0,5", "v,n\n1.234,3", 1.234, True),
+        ("0,5", "v\tn\n1,234\t3", 1.234, True),
+        ("0.5", "v;n\n1,250;3", 1.25, True),
+        ("0.5", "v;n\n1,234;0.5", 1234, True),
+        ("0.5", 'v,n\n"1,234",3', 1234, False),
+        ("0.5", "v,n\n1.234,3", 1.234, False),
+        ("0.5", "v;n\n1,5;3", 1.5, False),
+        ("1250", "v;n\n1.250;3", 1.25, True),
+        ("25/01/1970", "v\n02/01/1970", 1, True),
+        ("01/25/1970", "v\n02/01/1970", 31, True),
+        ("01/25/1970", "v\n02.01.1970", 1, True),
+        ("01.25.1970", "v\n02.01.1970", 31, True),
+        ("25.01.1970", "v\n02.01.1970", 1, False),
+        ("1970-01-25", "v\n02.01.1970", 1, False),
     ],
 )
-def test_a_cell_that_could_be_either_is_read_as_in_training(write, training, later, value):
+def test_a_cell_that_could_be_either_is_never_guessed_silently(write, training, later, value, is_a_guess):
     schema = read_data(write(f"v;label\n{training};cat\n{training};dog\n")).schema
-    examples = read_data(write(f"v;version;note\n{later};0.5;a\n"), schema=schema, labelled=False)
-    assert inputs(examples) == {"v": [value]}
+    with pytest.warns(DataWarning, match="In column 'v'") if is_a_guess else nullcontext():
+        assert inputs(read_data(write(later), schema=schema, labelled=False)) == {"v": [value]}
+
+
+def test_training_data_is_read_again_as_it_was(write):
+    schema = Schema({"kg": "number", "day": "date"}, "label", notation={"kg": ".", "day": "month first"})
+    examples = read_data(write("kg;day;label\n1,250;02.01.1970;a\n"), schema=schema, is_training_data=True)
+    assert inputs(examples) == {"kg": [1250], "day": [31]}
+
+
+def test_one_column_of_dates_settles_the_others(write):
+    assert inputs(read_data(write("a,b,label\n02/01/1970,25/01/1970,x\n"))) == {"a": [1], "b": [24]}
+    with pytest.warns(DataWarning, match="both orders"):
+        read_data(write("a,label\n01/25/1970,x\n25/01/1970,y\n"))
+
+
+@pytest.mark.parametrize(
+    ("top", "bottom", "message"),
+    [
+        (",kg,cm,\n", "", "row 0.*units \\('kg', 'cm'\\)"),
+        ("", "Total,,,\n", "row 8 looks like a row of totals"),
+        ("", ",36,72,\n", "row 8 looks like a row of totals"),
+        ("", "Subtotal,1,2,\n" + "i,1,1,a\n" * 4, "row 8 looks like a row of totals"),
+    ],
+)
+def test_a_row_of_units_or_totals_is_named(write, top, bottom, message):
+    rows = "".join(f"{'xy'[i % 2]},{i},{2 * i},{'ab'[i % 2]}\n" for i in range(1, 9))
+    read_data(write(f"shop,weight,height,label\n{rows}"))
+    with pytest.warns(DataWarning, match=message):
+        read_data(write(f"shop,weight,height,label\n{top}{rows}{bottom}"))
+
+
+def test_a_stray_cell_in_a_workbook(tmp_path):
+    book = Workbook()
+    for line in CLEAN.splitlines():
+        book.active.append(line.split(","))
+    notes = book.create_sheet("Notes", 0)
+    notes["A1"] = notes["XFD1048576"] = "x"
+    book.save(tmp_path / "data.xlsx")
+    with pytest.warns(DataWarning, match="'Notes' left out"):
+        assert_clean(read_data(tmp_path / "data.xlsx"))
+    book["Sheet"]["XFD1048576"] = "x"
+    book.save(tmp_path / "data.xlsx")
+    with pytest.raises(InputError, match="stray cell"):
+        read_data(tmp_path / "data.xlsx")
+
+
+def test_a_table_may_be_wide_but_not_endless(write, monkeypatch):
+    path = write(";".join(f"g{i}" for i in range(1200)) + ";label\n" + "0,5;" * 1200 + "a\n" + "2;" * 1200 + "b\n")
+    assert [column.values.tolist() for column in read_data(path).inputs] == [[0.5, 2]] * 1200
+    monkeypatch.setattr(limits, "MAX_COLUMNS", 1000)
+    with pytest.raises(InputError, match="1,201 columns and the limit is 1,000"):
+        read_data(path)
 
 
 def test_later_data_may_plainly_use_another_notation(write):
@@ -289,7 +351,8 @@ def test_later_data_may_plainly_use_another_notation(write):
     with pytest.warns(DataWarning, match="01/31/1970 has the month first, but in training it was day first"):
         examples = read_data(write("a,b,day\n1.234,0.5,01/31/1970\n"), schema=schema, labelled=False)
     assert inputs(examples) == {"a": [1.234], "b": [0.5], "day": [30]}
-    typed = read_data(write('{"a": 1.234, "b": "1,234", "day": null}', "a.jsonl"), schema=schema, labelled=False)
+    with pytest.warns(DataWarning, match="1,234 was read as 1.234"):
+        typed = read_data(write('{"a": 1.234, "b": "1,234", "day": null}', "a.jsonl"), schema=schema, labelled=False)
     assert (inputs(typed)["a"], inputs(typed)["b"]) == ([1.234], [1.234])
 
 

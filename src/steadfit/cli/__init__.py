@@ -9,6 +9,7 @@ from typing import Any
 
 from steadfit.cli.app import app
 from steadfit.errors import DataWarning, InputError
+from steadfit.files import NO_ROOM
 from steadfit.progress import narrated
 
 
@@ -31,4 +32,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
             app(arguments, prog_name="steadfit")
         except InputError as error:
             print(f"Error: {error}", file=sys.stderr)
+            sys.exit(2)
+        except OSError as error:
+            if error.errno not in NO_ROOM:
+                raise
+            place = error.filename or "A file in the temporary folder or the cache"
+            print(f"Error: {place} cannot be written ({error.strerror}); make room, or set TMPDIR.", file=sys.stderr)
             sys.exit(2)

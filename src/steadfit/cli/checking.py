@@ -44,12 +44,13 @@ def export(
         float | None, Option(metavar="P", min=0, max=1, help="Also take suggestions that are at least this probable.")
     ] = None,
     data: flags.MovedData = None,
+    encoding: flags.Encoding = None,
 ) -> None:
     """Write a copy of the data with the checked labels in place."""
     from steadfit.run.export import export_corrected
     from steadfit.wording import counted
 
-    changes = export_corrected(run, corrected, accept, data)
+    changes = export_corrected(run, corrected, accept, data, encoding)
     suggestions = (
         "; --accept P also takes suggestions" if accept is None else f" and {changes.accepted:,} by suggestions"
     )

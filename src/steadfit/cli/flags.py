@@ -10,7 +10,7 @@ from steadfit.errors import InputError
 if TYPE_CHECKING:
     from steadfit.data.examples import Columns
 
-Data = Annotated[Path, Argument(metavar="DATA", help="A table, an .npz, or a folder of images or IDX files.")]
+Data = Annotated[Path, Argument(metavar="DATA", help="A table, an .npz, or a folder of images, texts or shards.")]
 Run = Annotated[Path, Argument(metavar="RUN", help="The folder that fit wrote.")]
 MovedData = Annotated[Path | None, Option("--data", metavar="DATA", help="The training data, if it has moved.")]
 Device = Annotated[str | None, Option("--device", metavar="D", help="cpu, cuda, cuda:1, ...; by default a GPU if any.")]
@@ -28,8 +28,18 @@ Ignore = Annotated[list[str] | None, Option("--ignore", metavar="COL", help="A c
 Keep = Annotated[
     list[str] | None, Option("--keep", metavar="COL", help="A feature that looks like an id; may be repeated.")
 ]
-Encoding = Annotated[
-    str | None, Option("--encoding", metavar="NAME", help="Of DATA, if it is a table that is not UTF-8.")
+Encoding = Annotated[str | None, Option("--encoding", metavar="NAME", help="Of DATA, if it is text that is not UTF-8.")]
+CheckedEncoding = Annotated[
+    str | None, Option("--checked-encoding", metavar="NAME", help="Of the checked labels, if they are not UTF-8.")
+]
+Test = Annotated[
+    Path | None, Option("--test", metavar="DATA", help="Also train plainly, and report both accuracies on this.")
+]
+TestEncoding = Annotated[
+    str | None, Option("--test-encoding", metavar="NAME", help="Of the test data, if it differs from DATA's.")
+]
+Unlabelled = Annotated[
+    list[str] | None, Option("--unlabelled", metavar="VALUE", help='A label that means "no label"; may be repeated.')
 ]
 
 

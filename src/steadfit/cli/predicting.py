@@ -1,6 +1,7 @@
 """predict, evaluate and audit: applying a model to other data."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -23,16 +24,18 @@ def predict(
     from steadfit.files import check_writable
     from steadfit.io.read import read_data
     from steadfit.io.write import check_table_path, write_table
+    from steadfit.pipeline.mismatch import warn_of_mismatch
     from steadfit.ranks import Ranks
     from steadfit.run.folder import load_predictor
+    from steadfit.run.outputs import protect
     from steadfit.run.predictions import prediction_table
-    from steadfit.run.storage import protect_run
     from steadfit.wording import counted
 
     check_table_path(out)
-    protect_run(out, run, data)
+    protect(out, run, data)
     ranks, predictor = Ranks.alone(device), load_predictor(run)
     examples = read_data(data, Columns(encoding=encoding), schema=predictor.schema, split="test", labelled=False)
+    warn_of_mismatch(examples, predictor.representation)
     check_writable(out.parent)
     write_table(prediction_table(predictor, examples, ranks, probabilities), out)
     print(f"Wrote {counted(len(examples), 'prediction')} to {out}.")
@@ -43,6 +46,7 @@ def evaluate(
     data: flags.Data,
     as_json: flags.Json = False,
     label: flags.Label = None,
+    unlabelled: flags.Unlabelled = None,
     encoding: flags.Encoding = None,
     device: flags.Device = None,
 ) -> None:
@@ -51,11 +55,14 @@ def evaluate(
     from steadfit.data.examples import Columns
     from steadfit.io.read import read_data
     from steadfit.pipeline.evaluation import evaluate
+    from steadfit.pipeline.mismatch import warn_of_mismatch
     from steadfit.ranks import Ranks
     from steadfit.run.folder import load_predictor
 
     ranks, predictor = Ranks.alone(device), load_predictor(run)
-    examples = read_data(data, Columns(label=label, encoding=encoding), schema=predictor.schema, split="test")
+    columns = Columns(label=label, encoding=encoding, unlabelled=tuple(unlabelled or ()))
+    examples = read_data(data, columns, schema=predictor.schema, split="test")
+    warn_of_mismatch(examples, predictor.representation)
     scores = evaluate(predictor, examples, ranks)
     if as_json:
         print(json.dumps(scores, indent=2))
@@ -81,7 +88,11 @@ def audit(
     id_: flags.Id = None,
     group: flags.Group = None,
     ignore: flags.Ignore = None,
+    unlabelled: flags.Unlabelled = None,
     encoding: flags.Encoding = None,
+    probabilities_encoding: Annotated[
+        str | None, Option(metavar="NAME", help="Of the probabilities, if they are text that is not UTF-8.")
+    ] = None,
     device: flags.Device = None,
 ) -> None:
     """Check the labels of data that a model was not trained on."""
@@ -91,31 +102,33 @@ def audit(
     from steadfit.errors import warn
     from steadfit.io.read import read_data
     from steadfit.pipeline.held_out import audit_by_file, audit_by_model
+    from steadfit.pipeline.mismatch import warn_of_mismatch
     from steadfit.pipeline.outcome import DataFacts, Facts
     from steadfit.ranks import Ranks
     from steadfit.report.excerpts import excerpts_of
     from steadfit.report.page import render
     from steadfit.run import storage
     from steadfit.run.folder import Findings, load_predictor
-    from steadfit.run.label_list import is_label_list, write_label_list
+    from steadfit.run.label_list import write_label_list
     from steadfit.run.manifest import Manifest
 
-    if storage.stored(out, "run.json").exists():
+    if storage.is_run(out):
         raise InputError(f"{out} is a RUN, whose labels.csv would be replaced; choose another --out.")
     storage.protect_inputs(out, data, probabilities)
-    if storage.holds_results(out) and not is_label_list(out / "labels.csv"):
-        raise InputError(f"{out} holds a labels.csv or report.html that no audit wrote; choose another --out.")
+    storage.protect_others_files(out, ("labels.csv", "report.html"))
     columns = flags.columns_of(label, text, image, id_, group, ignore, encoding)
+    columns = replace(columns, unlabelled=tuple(unlabelled or ()))
     if run and not probabilities:
         ranks, predictor = Ranks.alone(device), load_predictor(run)
         examples, classes = read_data(data, columns, schema=predictor.schema, split="test"), predictor.classes
+        warn_of_mismatch(examples, predictor.representation)
         keys = row_keys(examples)
         if fingerprint(keys, examples.labels) == Manifest.read(run).facts.data.fingerprint:
             warn(f"The model was trained on these labels, so it will favour them; {run / 'labels.csv'} judges better.")
         found = audit_by_model(examples, predictor, ranks)
     elif probabilities and not run:
         examples = read_data(data, columns, split="test", needs_inputs=False)
-        keys, (classes, found) = row_keys(examples), audit_by_file(examples, probabilities)
+        keys, (classes, found) = row_keys(examples), audit_by_file(examples, probabilities, probabilities_encoding)
     else:
         raise InputError("Give either --run or --probabilities, to say which model judges the labels.")
 

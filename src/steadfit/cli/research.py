@@ -34,7 +34,10 @@ def corrupt(
     """Write a copy of the data with some labels made wrong."""
     from steadfit.research.corrupt import corrupt
     from steadfit.research.corruption import Noise
+    from steadfit.run.outputs import protect
 
+    for path in filter(None, (out, truth)):
+        protect(path, None, data)
     columns = flags.columns_of(label, text, image, id_, group, ignore, encoding)
     changed, labelled = corrupt(data, columns, Noise(noise, rate, tuple(map_ or ()), inclusive), seed, out, truth)
     print(f"Changed {changed:,} of {labelled:,} labels ({changed / labelled:.1%}) in {out}.")
@@ -98,7 +101,9 @@ def diagnose(
     from steadfit.pipeline.options import Options
     from steadfit.ranks import Ranks
     from steadfit.research.diagnose import diagnose
+    from steadfit.research.plots import PLOTS
     from steadfit.research.truth import read_truth
+    from steadfit.run.outputs import protect
     from steadfit.training.engine import Runtime
 
     # Plain training has no settings of its own, so only those that all methods share pass.
@@ -110,6 +115,13 @@ def diagnose(
         seed=seed,
         settings=flags.settings_of(assignments),
     )
+    for name in PLOTS:
+        table, plot = out.expanduser() / f"{name}.csv", out.expanduser() / f"{name}.png"
+        protect(table, None, data, truth)
+        if table.exists() != plot.exists():  # steadfit writes them in pairs
+            raise InputError(
+                f"{table if table.exists() else plot} would be replaced; move it, or choose another --out."
+            )
     runtime = Runtime(Ranks(choose_device(device)), seed)
     examples = read_data(data, flags.columns_of(label, text, image, id_, group, ignore, encoding))
     print(diagnose(examples, read_truth(truth.expanduser(), examples, encoding), options, runtime, out.expanduser()))

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+_FEW_CELLS = 256
+
 
 def is_missing(value: Any) -> bool:
     if isinstance(value, str):
@@ -39,7 +41,21 @@ def object_array(items: Iterable[Any]) -> np.ndarray:
 
 
 def to_texts(cells: pd.Series) -> np.ndarray:
-    return object_array(cell_text(value).strip() for value in cells.tolist())
+    dtype = cells.dtype
+    # Not for objects, among which 1, 1.0 and True would count as one value.
+    if len(cells) > _FEW_CELLS and (isinstance(dtype, pd.StringDtype | pd.CategoricalDtype) or dtype == np.int64):
+        codes, distinct = cells.array.factorize()
+        return _stripped([*distinct.tolist(), ""])[codes]
+    return _stripped(cells.tolist())
+
+
+def _stripped(values: list[Any]) -> np.ndarray:
+    return object_array([(value if type(value) is str else cell_text(value)).strip() for value in values])
+
+
+def row_names(count: int) -> np.ndarray:
+    """The ids of rows that have no others."""
+    return np.fromiter(map(str, range(count)), dtype=object, count=count)
 
 
 def name_key(name: object) -> str:

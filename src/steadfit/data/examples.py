@@ -15,7 +15,7 @@ class Column:
 
     - number: float64, NaN where empty. date: the same, as days since 1970.
     - category, text: strings in an object array, "" where empty.
-    - image: absolute paths in an object array.
+    - image: absolute paths, or the bytes of image files, in an object array.
     - vectors: an N×D array of numbers (it may be memory-mapped), or a CSR matrix.
     - pixels: an N×H×W×C array, uint8 or float32.
     - tensor: an array of any shape, which the user's own module receives as it is.
@@ -39,6 +39,9 @@ class Columns:
     ignore: tuple[str, ...] = ()
     encoding: str | None = None
     keep: tuple[str, ...] = ()  # features, even if they look like ids or copies of the label
+    unlabelled: tuple[str, ...] = ()  # labels that stand for "no label"
+    # Whether the top folders are the classes even where they look like splits. None asks for a warning, not a refusal.
+    top_folders: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,10 @@ class Schema:
     group: str | None = None
     left_out: dict[str, str] = field(default_factory=dict)  # column → reason
     notation: dict[str, str] = field(default_factory=dict)  # column → its decimal mark, or its order of day and month
+    unlabelled: list[str] = field(default_factory=list)
+    # Hugging Face stores labels as numbers beside a list of names. Later data gets whichever form training had.
+    has_named_labels: bool = False
+    label_names: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -74,6 +81,7 @@ class Examples:
     groups: np.ndarray | None = None
     skipped: tuple[Skipped, ...] = ()
     source: Path | None = None
+    unread: dict[str, list[str]] = field(default_factory=dict)  # of later data: column → cells that did not parse
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -1,11 +1,13 @@
 """Decoding image files."""
 
+import io
 import os
 import re
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,25 +17,36 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from steadfit.data import limits
 from steadfit.errors import InputError
 
-# HEIC is listed although Pillow needs a plug-in for it, so that such photos are reported instead of passed over.
-_SUFFIX = re.compile(r"\.(jpe?g|jpe|jfif|jp2|png|bmp|gif|tiff?|webp|avif|heic|p[pgb]m)$", re.IGNORECASE)
-_DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, IndexError, struct.error)
+_SUFFIX = re.compile(r"\.(jpe?g|jpe|jfif|jp2|png|bmp|gif|tiff?|webp|avif|heic|he?if|p[pgb]m)$", re.IGNORECASE)
+_DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, IndexError, RuntimeError, struct.error)
 _SURVEYED = 64
 _BLOCK = 1024
 
-Source = str | Path | Image.Image
+Source = str | Path | bytes | Image.Image
 Sources = Sequence[Any] | np.ndarray
 Result = TypeVar("Result")
 
 
 class UnreadableImage(InputError):
     def __init__(self, path: object, reason: str) -> None:
-        super().__init__(f"The image {path} cannot be read ({reason}); restore or remove it.")
+        super().__init__(f"The image {image_name(path)} cannot be read ({reason}); restore or remove it.")
         self.reason = reason
 
 
 def has_image_suffix(name: str) -> bool:
     return _SUFFIX.search(name[-5:]) is not None
+
+
+def image_name(source: object) -> str:
+    return "in a cell" if isinstance(source, bytes) else str(source)
+
+
+def is_image(contents: bytes) -> bool:
+    try:
+        with _opened(contents):
+            return True
+    except UnreadableImage:
+        return False
 
 
 def open_image(path: Source, at_least: tuple[int, int] | None = None) -> Image.Image:
@@ -80,7 +93,7 @@ def find_faults(paths: Sources) -> dict[int, str]:
     return {position: fault for position, fault in enumerate(_in_threads(_fault, paths)) if fault}
 
 
-def _fault(path: str) -> str | None:
+def _fault(path: str | bytes) -> str | None:
     if not path:
         return "no path is given"
     try:
@@ -95,18 +108,26 @@ def _fault(path: str) -> str | None:
     return None
 
 
+@cache
+def _register_heif() -> None:
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener()
+
+
 @contextmanager
-def _opened(path: str | Path) -> Iterator[Image.Image]:
+def _opened(path: str | Path | bytes) -> Iterator[Image.Image]:
+    _register_heif()
     try:
-        with Image.open(path) as image:
+        with Image.open(io.BytesIO(path) if isinstance(path, bytes) else path) as image:
             if image.format == "EPS":  # Pillow would run it through Ghostscript
                 raise UnidentifiedImageError
-            limits.check_image_size(path, image.width * image.height)
+            limits.check_image_size(image_name(path), image.width * image.height)
             yield image
     except InputError:
         raise
     except Image.DecompressionBombError:
-        limits.check_image_size(path, limits.MAX_IMAGE_PIXELS + 1)
+        limits.check_image_size(image_name(path), limits.MAX_IMAGE_PIXELS + 1)
     except FileNotFoundError as error:
         raise UnreadableImage(path, "the file is missing") from error
     except PermissionError as error:

@@ -24,37 +24,41 @@ def column_keys(inputs: Sequence[Column]) -> np.ndarray:
     sources = [_contents(column) for column in columns if column.kind not in ("number", "date")]
     if numbers := [column.values for column in columns if column.kind in ("number", "date")]:
         matrix = np.column_stack(numbers) + 0.0  # which turns -0.0 into 0.0
-        sources.append(_array_rows(np.where(np.isnan(matrix), np.nan, matrix)))
+        sources.append(map(_sized, _array_rows(np.where(np.isnan(matrix), np.nan, matrix))))
     return np.fromiter(map(_key, zip(*sources, strict=True)), dtype="U16", count=columns[0].values.shape[0])
 
 
 def fingerprint(keys: np.ndarray, labels: np.ndarray | None) -> str:
     """A hash of all rows and their labels, in order."""
-    digest = hashlib.sha256()
     texts = itertools.repeat("") if labels is None else map(cell_text, labels.tolist())
-    for key, label in zip(keys.tolist(), texts, strict=False):
-        digest.update(f"{key}{label}\0".encode(errors="surrogatepass"))
-    return digest.hexdigest()[:32]
+    lines = "".join([f"{key}{label}\0" for key, label in zip(keys.tolist(), texts, strict=False)])
+    return hashlib.sha256(lines.encode(errors="surrogatepass")).hexdigest()[:32]
 
 
 def _key(contents: tuple[bytes, ...]) -> str:
-    digest = hashlib.sha256()
-    for content in contents:
-        digest.update(len(content).to_bytes(8))
-        digest.update(content)
     # The leading letter stops a spreadsheet from taking 12e45 for a number.
-    return "a" + digest.hexdigest()[:15]
+    return "a" + hashlib.sha256(b"".join(contents)).hexdigest()[:15]
+
+
+def _sized(content: bytes) -> bytes:
+    return len(content).to_bytes(8) + content
 
 
 def _contents(column: Column) -> Iterator[bytes]:
+    """Each row's bytes, after their length."""
     values = column.values
+    if column.kind == "category":
+        encoded = {text: _sized(text.encode(errors="surrogatepass")) for text in set(values)}
+        return map(encoded.__getitem__, values)
     if column.kind == "image":
-        return (Path(path).read_bytes() for path in values)
-    if column.kind in ("text", "category"):
-        return (text.encode(errors="surrogatepass") for text in values)
-    if column.kind == "tokens":
-        return (row[row >= 0].tobytes() for row in values)
-    return _sparse_rows(values) if sparse.issparse(values) else _array_rows(values)
+        rows = (image if isinstance(image, bytes) else Path(image).read_bytes() for image in values)
+    elif column.kind == "text":
+        rows = (text.encode(errors="surrogatepass") for text in values)
+    elif column.kind == "tokens":
+        rows = (row[row >= 0].tobytes() for row in values)
+    else:
+        return map(_sized, _sparse_rows(values) if sparse.issparse(values) else _array_rows(values))
+    return map(_sized, rows)
 
 
 def _array_rows(values: np.ndarray) -> Iterator[bytes]:

@@ -1,8 +1,10 @@
 """From labels as people wrote them to class numbers."""
 
 import re
+import shlex
 import unicodedata
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,12 +12,14 @@ import pandas as pd
 
 from steadfit.data import limits
 from steadfit.data.cells import cell_text, is_missing, object_array
+from steadfit.data.label_lists import CONTAINERS, ONE_LABEL_A_ROW, sole_label
 from steadfit.errors import InputError, warn
 from steadfit.wording import counted, listed
 
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?")
 _WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:[.,]0+)?")
-_ONE_LABEL_A_ROW = "keep one label for each row, or train one model for each label"
+_NO_LABEL_WORDS = {"-1", "?", "unlabelled", "unlabeled", "unsup", "no label"}
+_NO_LABEL_NUMBERS = {99, 255, 999, 9999}
 
 
 def label_array(labels: Any, place: str = "y") -> np.ndarray:
@@ -33,14 +37,18 @@ def label_array(labels: Any, place: str = "y") -> np.ndarray:
     ):
         return labels.argmax(axis=1)  # one-hot
     if labels.ndim != 1:
-        raise InputError(f"{place} should be a 1d array but has shape {labels.shape}; {_ONE_LABEL_A_ROW}.")
+        raise InputError(f"{place} should be a 1d array but has shape {labels.shape}; {ONE_LABEL_A_ROW}.")
     if labels.dtype.kind in "biuf" or (labels.dtype.kind == "U" and np.all(np.char.strip(labels) != "")):
         return np.asarray(labels)
-    values = object_array(None if is_missing(label) else label for label in _plain_values(labels))
+    plain = _plain_values(labels)
+    types = set(map(type, plain))
+    if types == {str} and all(map(str.strip, set(plain))):
+        return object_array(plain)
+    if any(issubclass(kind, CONTAINERS) for kind in types):
+        plain = [sole_label(label) if isinstance(label, CONTAINERS) else label for label in plain]
+    values = object_array(None if is_missing(label) else label for label in plain)
     present = [label for label in values if label is not None]
     types = set(map(type, present))
-    if any(issubclass(kind, list | tuple | set | dict | np.ndarray) for kind in types):
-        raise InputError(f"There are several labels in a cell, such as {listed(present[:1])}; {_ONE_LABEL_A_ROW}.")
     if types == {bool} or (types and types <= {int, float}):
         return np.array(present) if len(present) == len(values) else values
     return values if types == {str} else object_array(cell_text(label) or None for label in values)
@@ -59,11 +67,28 @@ def spelling_key(label: Any) -> str:
     return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(text)) else text
 
 
+def _factorized(labels: np.ndarray) -> tuple[np.ndarray, list[Any]]:
+    """The distinct labels, out of any lists that their text spells, and each row's position among them or -1."""
+    codes, distinct = pd.factorize(labels)
+    if distinct.dtype.kind in "biuf":
+        return codes, distinct.tolist()
+    bare = [sole_label(label) for label in _plain_values(distinct)]
+    again, distinct = pd.factorize(object_array(None if is_missing(label) else label for label in bare))
+    return np.append(again, -1)[codes], distinct.tolist()
+
+
+def without_labels(labels: np.ndarray, markers: Iterable[str]) -> np.ndarray:
+    """With None for the labels that stand for "no label"."""
+    keys = set(map(spelling_key, markers))
+    codes, distinct = _factorized(labels)
+    is_marked = np.array([*(spelling_key(label) in keys for label in distinct), False])[codes]
+    return np.where(is_marked, None, labels.astype(object)) if is_marked.any() else labels
+
+
 def encode_labels(labels: np.ndarray, *, merge_spellings: bool = True) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and each row's position among them, or -1 where it has no label."""
     labels = label_array(labels)
-    codes, distinct = pd.factorize(labels)
-    spellings = _plain_values(distinct)
+    codes, spellings = _factorized(labels)
     counts = np.bincount(codes[codes >= 0], minlength=len(spellings))
     if not spellings:
         raise InputError("Every label is missing (empty or NaN); label at least a few rows of each class.")
@@ -92,7 +117,19 @@ def encode_labels(labels: np.ndarray, *, merge_spellings: bool = True) -> tuple[
         )
     if missing := int((codes < 0).sum()):
         warn(f"No label in {counted(missing, 'row')}: such rows get a suggestion and are never flagged.")
-    if rare := [name for name, size in zip(names, sizes, strict=True) if size <= 2]:
+    look_measured = all_numbers and _look_measured(np.array([numbers[ids[0]] for ids in members]), sizes)
+    if not look_measured and (marker := _no_label_marker(names)) is not None:
+        warn(
+            f'The label {marker} is read as a class. If it stands for "no label", '
+            f"pass --unlabelled={shlex.quote(marker)} or, in Python, put None in its place."
+        )
+    if look_measured:
+        warn(
+            f"The labels look like measurements, not classes: {len(names):,} whole numbers from {names[0]} to "
+            f"{names[-1]} in {sizes.sum():,} rows. Each is read as a class of its own; if they are amounts, "
+            "group them into ranges, or choose another column with --label."
+        )
+    elif rare := [name for name, size in zip(names, sizes, strict=True) if size <= 2]:
         warn(
             f"Only one or two rows in {counted(len(rare), 'class', 'classes')} ({listed(rare)}): too few to learn well."
         )
@@ -103,6 +140,32 @@ def _as_number(label: Any) -> float | None:
     if not isinstance(label, str):
         return float(label)
     return float(label.replace(",", ".")) if _NUMBER.fullmatch(label.strip()) else None
+
+
+def _no_label_marker(names: list[Any]) -> str | None:
+    """A class, beside two or more others, that is commonly written for "no label"."""
+    texts, numbers = [cell_text(name) for name in names], [_as_number(name) for name in names]
+    negative = [text for text, number in zip(texts, numbers, strict=True) if number is not None and number < 0]
+    if len(names) < 3 or len(negative) > 1 or any(text.startswith("+") for text in texts):
+        return None  # a scale around zero
+    whole = [number for number in numbers if number is not None and number.is_integer()]
+    if len(whole) == len(names):
+        if negative:
+            return negative[0]
+        if whole[-1] in _NO_LABEL_NUMBERS and whole[-2] < min(len(whole), whole[-1] / 2):
+            return texts[-1]
+    return next((text for text in texts if spelling_key(text) in _NO_LABEL_WORDS), None)
+
+
+def _look_measured(numbers: np.ndarray, sizes: np.ndarray) -> bool:
+    """Class numbers count up from 0 or 1, or else each has many rows. Amounts thin out towards their extremes."""
+    count = len(numbers)
+    if count <= 20 or np.any(numbers != np.round(numbers)) or sizes.max() < 3 * sizes.min():
+        return False
+    fills_range = count / (np.ptp(numbers) + 1)
+    if numbers[0] in (0, 1) and fills_range > 0.95:
+        return False
+    return bool(sizes.sum() < 5 * count or (fills_range > 0.5 and np.corrcoef(sizes[1:], sizes[:-1])[0, 1] > 0.5))
 
 
 def _refuse_measurements(numbers: np.ndarray, names: list[Any], sizes: np.ndarray) -> None:
@@ -122,7 +185,7 @@ def _refuse_non_classes(names: list[Any], sizes: np.ndarray) -> None:
     if len(names) == 1:
         raise InputError(f"The labels hold only one class, {listed(names)}; a classifier needs at least two.")
     if isinstance(names[0], str) and (combined := _combined_labels(names)):
-        raise InputError(f"There are several labels in a cell, such as {listed(combined[:1])}; {_ONE_LABEL_A_ROW}.")
+        raise InputError(f"There are several labels in a cell, such as {listed(combined[:1])}; {ONE_LABEL_A_ROW}.")
     rows, alone = sizes.sum(), (sizes == 1).sum()
     if (alone == rows and rows >= 10) or (alone >= 20 and 2 * alone > rows):
         raise InputError(
@@ -138,8 +201,7 @@ def _combined_labels(names: list[str]) -> list[str]:
     combined = []
     for name in names:
         parts = {spelling_key(part.strip("[]'\" ")) for part in re.split("[,;|]", name)}
-        is_list = re.fullmatch(r"""\[(['"]).*\1, *\1.*\1\]""", name.strip())
-        if is_list or (len(parts) > 1 and parts <= keys):
+        if len(parts) > 1 and parts <= keys:
             combined.append(name)
     has_decimal_commas = all(re.fullmatch(r"\d+,[05]0*", name) for name in combined)
     return [] if has_decimal_commas else combined
@@ -152,7 +214,7 @@ def match_labels(labels: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, l
     """
     known = _plain_values(np.asarray(classes))
     exact = {cell_text(name): i for i, name in enumerate(known)}
-    by_key = {spelling_key(name): i for i, name in reversed(list(enumerate(known)))}
+    by_key = {spelling_key(_bare(name)): i for i, name in reversed(list(enumerate(known)))}
     # A spreadsheet turns 007 into 7 and 1.10 into 1.1.
     by_value: dict[float | None, list[int]] = defaultdict(list)
     for i, name in enumerate(known):
@@ -161,9 +223,10 @@ def match_labels(labels: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, l
     codes, distinct = pd.factorize(label_array(labels if isinstance(labels, np.ndarray) else object_array(labels)))
     positions: list[int] = []
     new: list[Any] = []
-    for label in _plain_values(distinct):
-        key, number = spelling_key(label), _as_number(label)
-        position = exact.get(cell_text(label), by_key.get(key))
+    for written in _plain_values(distinct):
+        label = written if cell_text(written) in exact else sole_label(written)
+        key, number = spelling_key(label), _as_number(label or 0)
+        position = exact.get(cell_text(label), by_key.get(key)) if key else -1
         if position is None and number is not None and abs(number) < 2**53 and len(by_value[number]) == 1:
             position = by_value[number][0]
         if position is None:
@@ -171,6 +234,14 @@ def match_labels(labels: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, l
             new.append(_typed_like(label, known[0]) if known else label)
         positions.append(position)
     return np.array([*positions, -1], dtype=np.int64)[codes], new
+
+
+def _bare(name: Any) -> Any:
+    """An older RUN may have a class that spells a list."""
+    try:
+        return sole_label(name)
+    except InputError:
+        return name
 
 
 def _typed_like(label: Any, example: Any) -> Any:

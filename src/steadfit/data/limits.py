@@ -7,6 +7,7 @@ from steadfit.errors import InputError
 
 MAX_IMAGE_PIXELS = 170_000_000
 MAX_CELL_CHARACTERS = 10_000_000
+MAX_COLUMNS = 200_000
 MAX_CLASSES = 100_000
 MAX_XLSX_BYTES = 2 * 2**30
 MAX_ARRAY_BYTES = 32 * 2**30
@@ -20,6 +21,14 @@ def check_image_size(path: Path | str, pixels: int) -> None:
 def check_cell_length(place: str, characters: int) -> None:
     if characters > MAX_CELL_CHARACTERS:
         raise InputError(f"{place} has a cell of more than {MAX_CELL_CHARACTERS:,} characters, the limit; shorten it.")
+
+
+def check_width(place: Path | str, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(
+            f"{place} has {columns:,} columns and the limit is {MAX_COLUMNS:,}; "
+            "drop some, or pass the numbers as an array (x and y in an .npz file)."
+        )
 
 
 def check_class_count(count: int) -> None:

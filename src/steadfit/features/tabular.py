@@ -1,7 +1,7 @@
 """Numbers, categories, dates and vectors as one matrix of features."""
 
+import itertools
 import warnings
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
@@ -10,13 +10,12 @@ import numpy as np
 from scipy import sparse
 
 from steadfit.data.examples import Column
-from steadfit.data.labels import spelling_key
 from steadfit.errors import InputError
+from steadfit.features.categories import Categories
 
 _CHUNK_VALUES = 1_000_000
 _SAMPLE_VALUES = 4_000_000
 _LINEAR_UP_TO = 3.0  # standard deviations; beyond that a value grows as its logarithm
-_MOST_CATEGORIES = 256
 _DAYS_IN_CYCLE = (365.2425, 7.0, 1.0)
 
 Arrays = dict[str, np.ndarray]
@@ -43,7 +42,9 @@ class TableFeatures:
         for position, part in enumerate(parts):
             values = _gather(part, by_name)
             if part["kind"] == "category":
-                part["categories"] = _common_categories(values)
+                categories = Categories.fit(values)
+                part["categories"] = categories.common
+                arrays |= {f"{position}.rare": categories.rare} if len(categories.rare) else {}
                 continue
             part["width"] = values.shape[1]
             if part["kind"] == "date":
@@ -64,6 +65,28 @@ class TableFeatures:
             return sparse.hstack([sparse.csr_matrix(block) for block in blocks], format="csr", dtype=np.float32)
         return blocks[0] if len(blocks) == 1 else np.hstack(blocks)
 
+    def categories(self, position: int) -> Categories:
+        return Categories(self.parts[position]["categories"], self.arrays.get(f"{position}.rare", np.zeros(0, int)))
+
+    def unseen(self, columns: list[Column]) -> dict[str, np.ndarray]:
+        """For each column of categories, its filled cells that match nothing in training."""
+        by_name = {column.name: column.values for column in columns}
+        return {
+            part["columns"][0]: self.categories(position).unseen(_gather(part, by_name))
+            for position, part in enumerate(self.parts)
+            if part["kind"] == "category"
+        }
+
+    def had_gaps(self) -> set[str]:
+        """The columns that had empty cells in training."""
+        names: set[str] = set()
+        for position, part in enumerate(self.parts):
+            if part["kind"] == "category":
+                names.update(part["columns"] * self.categories(position).has_seen(""))
+            elif part["kind"] in ("number", "date"):
+                names.update(itertools.compress(part["columns"], self.arrays[f"{position}.has_gaps"]))
+        return names
+
     def state(self) -> tuple[dict[str, Any], Arrays]:
         return {"parts": self.parts}, self.arrays
 
@@ -74,7 +97,7 @@ class TableFeatures:
     def _blocks(self, position: int, values: Any) -> Iterator[Any]:
         part = self.parts[position]
         if part["kind"] == "category":
-            yield _one_hot(values, part["categories"])
+            yield self.categories(position).one_hot(values)
             return
         if values.shape[1] != part["width"]:
             raise InputError(
@@ -111,8 +134,7 @@ def _fit_dense(values: np.ndarray) -> Arrays:
     sample[np.isinf(sample)] = np.nan
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # columns may be wholly empty
         mean, deviation = np.nanmean(sample, axis=0), np.nanstd(sample, axis=0)
-        quantile = np.nanquantile if np.isnan(sample).any() else np.quantile
-        lowest, low, median, high, highest = quantile(sample, [0.01, 0.1, 0.5, 0.9, 0.99], axis=0)
+        lowest, low, median, high, highest = _quantiles(sample, [0.01, 0.1, 0.5, 0.9, 0.99])
     # Either range, over its divisor, is the standard deviation of a normal distribution.
     spread = np.where(high > low, (high - low) / 2.563, (highest - lowest) / 4.653)
     heavy_tailed = (spread > 0) & ~(deviation <= 2 * spread)
@@ -123,6 +145,15 @@ def _fit_dense(values: np.ndarray) -> Arrays:
     for _, chunk in _chunks(values):
         has_gaps |= ~np.isfinite(chunk).all(axis=0)
     return {"centre": np.nan_to_num(centre), "scale": np.where(varies, scale, 1), "has_gaps": has_gaps.astype(np.uint8)}
+
+
+def _quantiles(sample: np.ndarray, shares: list[float]) -> np.ndarray:
+    """As numpy.nanquantile, which would loop over the columns: those with equally many gaps go together."""
+    ordered, filled = np.sort(sample, axis=0), (~np.isnan(sample)).sum(0)
+    quantiles = np.full((len(shares), sample.shape[1]), np.nan)
+    for count in np.unique(filled[filled > 0]):
+        quantiles[:, filled == count] = np.quantile(ordered[:count, filled == count], shares, axis=0)
+    return quantiles
 
 
 def _standardise(values: Any, centre: np.ndarray, scale: np.ndarray, flagged: np.ndarray) -> np.ndarray:
@@ -150,26 +181,6 @@ def _finite_sparse(values: Any) -> sparse.csr_matrix:
 def _fit_sparse(values: Any) -> Arrays:
     largest = abs(_finite_sparse(values)).max(axis=0).toarray().ravel()
     return {"scale": np.where(largest > 0, largest, 1).astype(np.float32)}
-
-
-def _category_keys(values: np.ndarray) -> list[str]:
-    keys = {value: spelling_key(value) for value in set(values)}
-    return [keys[value] for value in values]
-
-
-def _common_categories(values: np.ndarray) -> list[str]:
-    counts = Counter(_category_keys(values))
-    fewest = 2 if len(counts) > 20 else 1
-    ranked = sorted(counts, key=lambda key: (-counts[key], key))
-    return [key for key in ranked[:_MOST_CATEGORIES] if counts[key] >= fewest]
-
-
-def _one_hot(values: np.ndarray, categories: list[str]) -> np.ndarray:
-    """A feature for each category, and a last one that rare and unseen categories share."""
-    positions = {key: position for position, key in enumerate(categories)}
-    features = np.zeros((len(values), len(categories) + 1), dtype=np.float32)
-    features[np.arange(len(values)), [positions.get(key, -1) for key in _category_keys(values)]] = 1
-    return features
 
 
 def _cycles_covered(days: np.ndarray) -> list[float]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from steadfit.data.cells import object_array, to_texts
+from steadfit.data.cells import object_array, row_names, to_texts
 from steadfit.data.examples import Column, Columns, Examples, Kind, Schema
 from steadfit.errors import InputError
 from steadfit.io.columns import examples_from_frame
@@ -85,7 +85,7 @@ def examples_from_column(
         examples = examples_from_frame(frame, Columns(), schema, None, labelled=False, labels=labels, groups=groups)
         return replace(examples, source=source)
     rows = np.arange(count)
-    ids = column.values if column.kind == "image" else object_array(map(str, range(count)))
+    ids = column.values if column.kind == "image" else row_names(count)
     examples = Examples((column,), labels, rows, ids, Schema({column.name: column.kind}), groups, source=source)
     return without_unreadable_images(conformed(examples, schema))
 

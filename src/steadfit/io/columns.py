@@ -2,6 +2,7 @@
 
 import shlex
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,12 +10,15 @@ import numpy as np
 import pandas as pd
 
 from steadfit.data import limits
-from steadfit.data.cells import cell_text, is_missing, name_key, object_array, to_texts
+from steadfit.data.cells import cell_text, is_missing, name_key, object_array, row_names, to_texts
 from steadfit.data.examples import Column, Columns, Examples, Kind, Schema
 from steadfit.data.labels import label_array
 from steadfit.errors import InputError, warn
 from steadfit.io import kinds
-from steadfit.io.parsing import to_days, to_numbers
+from steadfit.io.label_forms import resolve_labels
+from steadfit.io.notation import Notation
+from steadfit.io.odd_rows import warn_of_odd_rows
+from steadfit.io.parsing import Clues, to_days, to_numbers
 from steadfit.io.unreadable import without_unreadable_images
 from steadfit.wording import counted, listed
 
@@ -37,9 +41,16 @@ def examples_from_frame(
     labels: np.ndarray | None = None,
     groups: np.ndarray | None = None,
     needs_inputs: bool = True,
+    separator: str | None = None,
+    class_names: Mapping[str, Sequence[str]] | None = None,
+    is_training_data: bool = False,
 ) -> Examples:
-    """Read the inputs that `schema` names or, without one, work them out. The frame's names must be distinct."""
-    table = _Reader(frame, source, schema)
+    """Read the inputs that `schema` names or, without one, work them out. The frame's names must be distinct.
+
+    `class_names` holds, for some columns, the names that their numbers stand for.
+    """
+    limits.check_width(source or "X", frame.shape[1])
+    table, class_names = _Reader(frame, source, schema, separator, is_training_data), class_names or {}
     if frame.empty:
         raise InputError(f"{table.place} has no rows or no columns; it needs a row for each example.")
     known = schema or Schema({})
@@ -48,8 +59,10 @@ def examples_from_frame(
         inputs_by_name: list[str | None] = [*known.inputs, *columns.text, *columns.ignore, *columns.keep]
         inputs_by_name += [columns.image, columns.id, columns.group]
         label = table.plain_label({table.find(name) for name in inputs_by_name})
-    if label is not None:
-        labels = label_array(frame[label])
+        if label is None and schema is None and len(class_names) == 1:
+            [label] = class_names
+    if label is not None and labels is None:
+        labels = table.labels(label)
     elif labelled and labels is None:
         raise InputError(
             f"{table.place} has no column that is plainly the label; "
@@ -63,12 +76,13 @@ def examples_from_frame(
         left_out={name: reason for name, reason in known.left_out.items() if table.find(name)},
     )
     inputs, roles = table.known_inputs(schema, columns, roles) if schema else table.new_inputs(columns, roles, labels)
+    if source and not is_training_data:
+        warn_of_odd_rows(table.place, frame, inputs, labels)
     if needs_inputs and not schema:
         _tell_of_left_out(table.place, inputs, roles, columns)
 
     rows = np.arange(len(frame))
-    naming = roles.id or next((table.origins[column.name] for column in inputs if column.kind == "image"), None)
-    ids = rows.astype(str).astype(object)
+    naming, ids = roles.id or next(iter(table.path_columns(inputs)), None), row_names(len(frame))
     if naming:
         names = to_texts(frame[naming])
         ids = np.where(names == "", ids, names)
@@ -78,7 +92,22 @@ def examples_from_frame(
     kind_of = {column.name: column.kind for column in inputs}
     notation = {name: each for name, each in table.notation.items() if kind_of.get(name) in ("number", "date")}
     understood = replace(roles, inputs=kind_of, notation=notation)
-    return without_unreadable_images(Examples(tuple(inputs), labels, rows, ids, understood, groups, source=source))
+    examples = Examples(tuple(inputs), labels, rows, ids, understood, groups, source=source, unread=table.unread)
+    names_of_labels = class_names.get(label or "", ())
+    return without_unreadable_images(resolve_labels(examples, schema, names_of_labels, columns.unlabelled))
+
+
+def warn_of_unread(examples: Examples) -> None:
+    """For later data that is trained on. Data that is classified has one warning for all that does not match."""
+    for name, unread in examples.unread.items():
+        _warn_of_cells(name, examples.schema.inputs.get(name, "number"), unread)
+
+
+def _warn_of_cells(name: str, kind: Kind, unread: list[str]) -> None:
+    warn(
+        f"Column {name!r} holds {kind}s, so {counted(len(unread), 'other cell')} "
+        f"({listed(dict.fromkeys(unread), 3)}) counted as empty."
+    )
 
 
 def _tell_of_left_out(place: str, inputs: list[Column], roles: Schema, columns: Columns) -> None:
@@ -94,19 +123,44 @@ def _tell_of_left_out(place: str, inputs: list[Column], roles: Schema, columns: 
 class _Reader:
     """Finds a frame's columns by name and converts them."""
 
-    def __init__(self, frame: pd.DataFrame, source: Path | None, trained: Schema | None) -> None:
+    def __init__(
+        self,
+        frame: pd.DataFrame,
+        source: Path | None,
+        trained: Schema | None,
+        separator: str | None,
+        is_training_data: bool,
+    ) -> None:
         self.frame = frame
         self.trained = trained
         self.place = str(source or "X")
-        self.folder = source.parent if source else Path.cwd()
+        self.folder = (source if source.is_dir() else source.parent) if source else Path.cwd()
         self.notation: dict[str, str] = {}
         self.origins: dict[str, str] = {}  # an input's name → the frame's name for it
         self.by_key: dict[str, list[str]] = defaultdict(list)
-        for name in frame.columns:
+        self.cells: dict[str, pd.Series] = {}
+        self.unread: dict[str, list[str]] = {}
+        self.trained_inputs = trained.inputs if trained else {}
+        self.is_later_data = trained is not None and not is_training_data
+        for name in frame.columns.tolist():
             self.by_key[name_key(name)].append(name)
-        # Extra columns have no say in how a model's own are read.
-        numbers = [self.find(name) for name, kind in (trained.inputs if trained else {}).items() if kind == "number"]
-        self.mark = kinds.table_decimal_mark(frame[list(filter(None, numbers))] if numbers else frame)
+        found = {name: self.find(name) for name in (trained.inputs if trained else ())}
+        self.conventions = Notation(frame, trained, found, separator, is_training_data)
+
+    def column(self, name: str) -> pd.Series:
+        if name not in self.cells:
+            self.cells[name] = self.frame[name]
+        return self.cells[name]
+
+    def labels(self, name: str) -> np.ndarray:
+        try:
+            return label_array(self.column(name))
+        except InputError as error:
+            raise InputError(f"{self.place}, column {name!r}: {error}") from None
+
+    def path_columns(self, inputs: list[Column]) -> list[str]:
+        images = [self.origins[column.name] for column in inputs if column.kind == "image"]
+        return [name for name in images if not any(isinstance(cell, bytes | Mapping) for cell in self.column(name))]
 
     def find(self, name: str | None) -> str | None:
         if name is None or name in self.frame.columns:
@@ -130,39 +184,34 @@ class _Reader:
         return None
 
     def convert(self, name: str, kind: Kind, input_name: str | None = None) -> Column:
-        cells, input_name = self.frame[name], input_name or name
+        cells, input_name = self.column(name), input_name or name
         self.origins[input_name] = name
         place = f"{self.place}, column {name!r},"
         if kind in ("number", "date"):
             read = to_numbers if kind == "number" else to_days
-            values, unread, notation = read(cells, self._usual_notation(input_name, kind))
+            is_typed = isinstance(cells.dtype, np.dtype) and cells.dtype != object
+            values, unread, notation = read(cells, Clues() if is_typed else self.conventions.clues(input_name, kind))
             if notation:
                 self.notation[input_name] = notation
             if self.trained and unread and np.isnan(values).all():
                 raise InputError(f"{place} should hold {kind}s but has {listed(dict.fromkeys(unread), 3)}; correct it.")
-            if unread:
-                warn(
-                    f"Column {name!r} holds {kind}s, so {counted(len(unread), 'other cell')} "
-                    f"({listed(dict.fromkeys(unread), 3)}) counted as empty."
-                )
+            if unread and self.is_later_data and input_name in self.trained_inputs:
+                self.unread[input_name] = unread
+            elif unread:
+                _warn_of_cells(name, kind, unread)
             return Column(input_name, kind, values)
         if kind == "vectors":
             return Column(input_name, kind, _stack_lists(cells, place))
-        texts = to_texts(cells)
-        limits.check_cell_length(place, max(map(len, texts)))
         if kind == "image":
-            texts = object_array(self._image_path(text) for text in texts)
+            return Column(input_name, kind, object_array(map(self._image, cells.tolist())))
+        texts = to_texts(cells)
+        limits.check_cell_length(place, max(map(len, set(texts) if kind == "category" else texts)))
         return Column(input_name, kind, texts)
 
-    def _usual_notation(self, name: str, kind: Kind) -> str | None:
-        """The training data's, unless this table plainly has a decimal mark that the training data never had."""
-        trained = self.trained.notation if self.trained else {}
-        if kind == "date":
-            return trained.get(name)
-        is_foreign = self.mark and self.mark not in trained.values()
-        return self.mark if is_foreign else trained.get(name, self.mark)
-
-    def _image_path(self, text: str) -> str:
+    def _image(self, cell: object) -> str | bytes:
+        if isinstance(image := kinds.stored_image(cell), bytes):
+            return image
+        text = cell_text(image).strip()
         path = self.folder / text
         if "\\" in text and not path.exists():
             path = self.folder / text.replace("\\", "/")
@@ -180,20 +229,21 @@ class _Reader:
         inputs: list[Column] = []
         suspects: dict[str, str] = {}
         left_out: dict[str, str] = {}
-        for name in self.frame.columns:
+        factorized = None if labels is None else pd.factorize(labels)
+        for name in self.frame.columns.tolist():
             if name in declared:
                 inputs.append(self.convert(name, declared[name]))
             elif name in (roles.label, roles.id, roles.group) and name not in kept:
                 continue
             elif name in ignored:
                 left_out[name] = _IGNORED
-            elif (kind := kinds.guess_kind(self.frame[name])) is None:
+            elif (kind := kinds.guess_kind(self.column(name))) is None:
                 left_out[name] = "its cells are nested records"
             else:
                 column = self.convert(name, kind)
-                if doubt := _doubt_about(column, roles.label or "label", labels):
+                if doubt := _doubt_about(column, roles.label or "label", factorized):
                     suspects |= {} if name in kept else {name: doubt}
-                elif kind == "image" and not any(Path(path).is_file() for path in column.values[:1000]):
+                elif kind == "image" and not any(map(_is_at_hand, column.values[:1000])):
                     suspects[name] = f"the images that it names are not in {self.folder}"
                 elif kind == "image" and (columns.image or any(other.kind == "image" for other in inputs)):
                     suspects[name] = "only one image column is used (choose it with --image)"
@@ -244,7 +294,7 @@ class _Reader:
         if kind == "text" and name not in ("text", "x"):
             return None
         aside = {roles.label, roles.id, roles.group, *(self.require(other, "--ignore") for other in columns.ignore)}
-        guessed = {other: kinds.guess_kind(self.frame[other]) for other in self.frame.columns if other not in aside}
+        guessed = {other: kinds.guess_kind(self.column(other)) for other in self.frame.columns if other not in aside}
         matches = [other for other in guessed if guessed[other] == wanted]
         if len(matches) == 1:
             return replace(self.convert(matches[0], wanted, name), kind=kind if kind == "tensor" else wanted)
@@ -264,12 +314,16 @@ class _Reader:
         return None
 
 
-def _doubt_about(column: Column, label_name: str, labels: np.ndarray | None) -> str | None:
+def _is_at_hand(image: str | bytes) -> bool:
+    return isinstance(image, bytes) or Path(image).is_file()
+
+
+def _doubt_about(column: Column, label_name: str, labels: tuple[np.ndarray, np.ndarray] | None) -> str | None:
     if kinds.is_exported_weight(column.name):
         return _WEIGHTS
     if kinds.is_id(column):
         return _AN_ID
-    if labels is not None and kinds.copies_label(column, label_name, labels):
+    if labels is not None and kinds.copies_label(column, label_name, *labels):
         return _A_COPY
     return _UNNAMED if kinds.is_unnamed(column.name) else None
 

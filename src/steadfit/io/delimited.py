@@ -4,16 +4,18 @@ import csv
 import itertools
 import re
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TextIO
 
 from steadfit.data import limits
 from steadfit.errors import InputError
+from steadfit.files import using_temporary_files
+from steadfit.io.text_files import lines_of, open_text
 
 _TITLE_LINES = 20
+_WIDE = 1000  # separators in a header. So many leave no doubt, and the sniffer would take long.
 _SEPARATORS = re.compile("[,;\t|]")
 
 
@@ -25,61 +27,46 @@ class Dialect:
     byte_order_mark: bool = False
 
 
-@contextmanager
-def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
-    try:
-        with path.open(encoding=encoding or "utf-8") as file:
-            yield file
-    except UnicodeError as error:
-        raise InputError(
-            f"{path} is not {encoding or 'UTF-8'} text; save it as UTF-8 "
-            "or, if it is DATA, name its encoding with --encoding, such as cp1252 or utf-16."
-        ) from error
-    except LookupError as error:
-        if type(error) is not LookupError:
-            raise
-        raise InputError(f"--encoding {encoding} is unknown; use a name such as utf-8, cp1252 or utf-16.") from error
-
-
-def lines_of(file: TextIO) -> Iterator[str]:
-    return itertools.chain([file.readline().removeprefix("\ufeff")], file)
-
-
 def sniff_dialect(path: Path, encoding: str | None, is_header: Callable[[list[str]], bool]) -> Dialect:
-    import duckdb
-
-    # DuckDB gets a decoded copy under a plain name: it knows few encodings, and takes [1] in a name for a pattern.
-    with open_text(path, encoding) as file, tempfile.TemporaryDirectory() as folder:
-        byte_order_mark = file.read(1) == "\ufeff"
-        file.seek(0)
-        lines = lines_of(file)
+    with open_text(path, encoding) as file:
+        first = file.readline()
+        byte_order_mark, lines = first.startswith("\ufeff"), itertools.chain([first.removeprefix("\ufeff")], file)
+        limits.check_width(path, max(map(first.count, ",;\t|")) + 1)
         head = _below_title(list(itertools.islice(lines, _TITLE_LINES)), is_header)
         if not head:
             return Dialect()
         if "\0" in head[0]:  # UTF-16 without its mark decodes as UTF-8, with NULs between the letters
             raise UnicodeError
-        copy = Path(folder, "table.csv")
-        with copy.open("w", encoding="utf-8", newline="\n") as out:
-            for line in itertools.chain(head, lines):
-                if len(line) > limits.MAX_CELL_CHARACTERS:
-                    limits.check_cell_length(str(path), max(map(len, _SEPARATORS.split(line))))
-                out.write(line)
-        try:
-            [(delimiter, quote)] = (
-                duckdb.connect()
-                .execute(
-                    "SELECT Delimiter, Quote FROM sniff_csv(?, header=false, all_varchar=true, skip=0, comment='', "
-                    "ignore_errors=true, sample_size=-1, max_line_size=?)",
-                    [str(copy), 4 * limits.MAX_CELL_CHARACTERS],
-                )
-                .fetchall()
-            )
-        except duckdb.Error as error:
-            raise InputError(f"{path} cannot be split into columns; save it again as CSV.") from error
+        separators = Counter(_SEPARATORS.findall(re.sub(r'"[^"]*"', "", head[0])))
+        if separators.total() > _WIDE:
+            delimiter, quote = separators.most_common(1)[0][0], '"'
+        else:
+            delimiter, quote = _sniffed(path, itertools.chain(head, lines))
     # Many TSV files quote nothing, so that a quotation mark in them is part of the text.
     quoted = delimiter != "\t" or quote == '"'
     spaced = 0 < head[0].count(delimiter) == head[0].count(delimiter + " ")
     return Dialect(delimiter, quoted, spaced, byte_order_mark)
+
+
+def _sniffed(path: Path, lines: Iterator[str]) -> tuple[str, str]:
+    import duckdb
+
+    # DuckDB gets a decoded copy under a plain name: it knows few encodings, and takes [1] in a name for a pattern.
+    with using_temporary_files(), tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "table.csv")
+        with copy.open("w", encoding="utf-8", newline="\n") as out:
+            for line in lines:
+                if len(line) > limits.MAX_CELL_CHARACTERS:
+                    limits.check_cell_length(str(path), max(map(len, _SEPARATORS.split(line))))
+                out.write(line)
+        query = (
+            "SELECT Delimiter, Quote FROM sniff_csv(?, header=false, all_varchar=true, skip=0, comment='', "
+            "ignore_errors=true, sample_size=-1, max_line_size=?)"
+        )
+        try:
+            return duckdb.connect().execute(query, [str(copy), 4 * limits.MAX_CELL_CHARACTERS]).fetchall()[0]
+        except duckdb.Error as error:
+            raise InputError(f"{path} cannot be split into columns; save it again as CSV.") from error
 
 
 def _below_title(lines: list[str], is_header: Callable[[list[str]], bool]) -> list[str]:

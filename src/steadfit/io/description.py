@@ -3,10 +3,11 @@
 import numpy as np
 from scipy import sparse
 
+from steadfit.data.cells import cell_text
 from steadfit.data.examples import Column, Examples
 from steadfit.wording import counted
 
-_NUMBERS_LISTED = 8
+_NUMBERS_LISTED, _CLASSES_LISTED = 8, 30
 
 
 def describe(examples: Examples) -> list[str]:
@@ -24,13 +25,26 @@ def describe(examples: Examples) -> list[str]:
     if schema.label:
         lines.append(f"{schema.label}: the label")
     elif examples.labels is not None:
-        from_folders = examples.source is not None and examples.source.is_dir() and examples.of_kind("image")
+        from_folders = examples.source is not None and examples.source.is_dir() and examples.of_kind("image", "text")
         lines.append(f"{'subfolder' if from_folders else 'y'}: the label")
     if schema.id:
         lines.append(f"{schema.id}: the id, not a feature")
     if schema.group and examples.groups is not None:
         lines.append(f"{schema.group}: {counted(len(set(examples.groups)), 'group')}, each kept in one fold")
     return lines + [f"{name}: left out, as {reason}" for name, reason in schema.left_out.items()]
+
+
+def describe_classes(classes: np.ndarray, labels: np.ndarray) -> str:
+    """The classes with their counts or, of many, the commonest and the rarest. `labels` are positions among them."""
+    counts = np.bincount(labels[labels >= 0], minlength=len(classes))
+    order = np.arange(len(classes))
+    if len(classes) > _CLASSES_LISTED:
+        order = np.argsort(-counts, kind="stable")[np.r_[: _CLASSES_LISTED - 5, -5:0]]
+    entries = [f"{cell_text(classes[i])[:80]} ({counts[i]:,})" for i in order]
+    if len(classes) > _CLASSES_LISTED:
+        entries.insert(-5, f"… {len(classes) - _CLASSES_LISTED:,} more …")
+    unlabelled = int((labels < 0).sum())
+    return f"Classes: {', '.join(entries)}{f'; {unlabelled:,} without a label' if unlabelled else ''}."
 
 
 def _contents(column: Column) -> str:

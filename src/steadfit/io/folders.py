@@ -1,66 +1,101 @@
-"""Reading a folder of images, with one subfolder for each class."""
+"""Reading a folder of images or text files, with one subfolder for each class."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from steadfit.data import limits
 from steadfit.data.cells import object_array
-from steadfit.data.examples import Column, Examples, Schema
-from steadfit.data.images import has_image_suffix
-from steadfit.errors import InputError
-from steadfit.io.table_files import TABLE_SUFFIXES
+from steadfit.data.examples import Column, Columns, Examples, Kind, Schema
+from steadfit.errors import InputError, warn
+from steadfit.io.text_files import lines_of, open_text
 from steadfit.io.unreadable import without_unreadable_images
-from steadfit.wording import listed
+from steadfit.wording import counted, listed
 
 _CLUTTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN"}
 _TRAINING_SPLITS = {"train", "training"}
 _SPLITS = {*_TRAINING_SPLITS, "test", "testing", "val", "valid", "validation", "dev", "eval"}
+_UNREAD_PICTURE = re.compile(r".*\.(dng|cr[23]|nef|arw|raf|orf|rw2|jxl|svg|psd|dcm)", re.IGNORECASE)
+_KEEP_TOP_FOLDERS = "If the top folders are the classes, fit with --set top_folders_are_classes=true."
 
 
-def read_image_folder(path: Path, *, labelled: bool, split: str) -> Examples:
-    """Read a folder of images or, where no labels are needed, a single image."""
-    folder, names = (path, sorted(_image_names(path))) if path.is_dir() else (path.parent, [path.name])
-    if not names:
-        files = sorted(file.name for file in path.iterdir() if file.suffix.lower() in (*TABLE_SUFFIXES, ".npz"))
-        remedy = f"pass one of its files ({listed(files)})" if files else "pass a folder with a subfolder per class"
-        raise InputError(f"{path} holds no images; {remedy}.")
-    labels = object_array(name.partition("/")[0] if "/" in name else None for name in names)
-    classes = sorted(set(labels) - {None})
-    nested = {name.partition("/")[0] for name in names if name.count("/") > 1}
-    _refuse_splits(folder, classes, nested, split)
-    if labelled and not classes:
-        raise InputError(
-            f"{path} has no class subfolders; put each class's images in a folder of its own, "
-            "or pass a table of image paths and labels."
-        )
-    if labelled and len(classes) == 1 and nested:
-        raise InputError(f"{path} has only one subfolder, with others inside it; pass {path / classes[0]} instead.")
-    root = folder.absolute()
-    examples = Examples(
-        inputs=(Column("image", "image", object_array(str(root / name) for name in names)),),
-        labels=labels if classes else None,
-        rows=np.arange(len(names)),
-        ids=object_array(names),
-        schema=Schema({"image": "image"}),
-        source=path,
-    )
-    return without_unreadable_images(examples)
-
-
-def _image_names(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[str]:
+def file_names(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[str]:
+    """Of all files below a folder, from there, without hidden ones."""
     real = folder.resolve()
     if real in above:  # a link back to a parent
         return
+    for entry in _visible(folder):
+        if entry.is_dir():
+            yield from (f"{entry.name}/{name}" for name in file_names(Path(entry), above | {real}))
+        else:
+            yield entry.name
+
+
+def _visible(folder: Path) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
-        for entry in entries:
-            if entry.name.startswith(".") or entry.name in _CLUTTER:
-                continue
-            if entry.is_dir():
-                yield from (f"{entry.name}/{name}" for name in _image_names(Path(entry), above | {real}))
-            elif has_image_suffix(entry.name):
-                yield entry.name
+        return [entry for entry in entries if not entry.name.startswith(".") and entry.name not in _CLUTTER]
+
+
+def warn_of_unread_pictures(folder: Path, names: Sequence[str]) -> None:
+    if unread := list(filter(_UNREAD_PICTURE.fullmatch, names)):
+        warn(
+            f"Left out {counted(len(unread), 'file')} in {folder} of a format that cannot be read "
+            f"({listed(sorted(unread), 3)}); convert such pictures to JPEG or PNG."
+        )
+
+
+def read_class_folders(
+    path: Path, names: list[str], kind: Kind, columns: Columns, *, labelled: bool, split: str
+) -> Examples:
+    """Read the images or texts called `names` in a folder or, where no labels are needed, a single image."""
+    folder, names = path if path.is_dir() else path.parent, sorted(names)
+    if kind == "text" and labelled and 0 < len(loose := [name for name in names if "/" not in name]) < len(names):
+        warn(f"Left out {counted(len(loose), 'file')} outside the class folders of {path}: {listed(loose, 3)}.")
+        names = [name for name in names if "/" in name]
+    labels = object_array(name.partition("/")[0] if "/" in name else None for name in names)
+    classes = sorted(set(labels) - {None})
+    inner: dict[str, set[str]] = defaultdict(set)  # top folder → the folders below it that hold files
+    for parts in (name.split("/") for name in names if name.count("/") > 1):
+        inner[parts[0]].add(parts[-2])
+    if not columns.top_folders:
+        _refuse_splits(folder, classes, set(inner), split)
+    if labelled and not classes:
+        raise InputError(
+            f"{path} has no class subfolders; put each class's {kind}s in a folder of its own, "
+            f"or pass a table of {'texts' if kind == 'text' else 'image paths'} and labels."
+        )
+    if labelled and len(classes) == 1 and inner:
+        raise InputError(f"{path} has only one subfolder, with others inside it; pass {path / classes[0]} instead.")
+    if labelled and inner and not columns.top_folders:
+        _tell_of_nesting(folder, classes, inner, split, may_refuse=columns.top_folders is not None)
+
+    root = folder.absolute()
+    values = (_text_of(root / name, columns.encoding) if kind == "text" else str(root / name) for name in names)
+    examples = Examples(
+        inputs=(Column(kind, kind, object_array(values)),),
+        labels=labels if classes else None,
+        rows=np.arange(len(names)),
+        ids=object_array(names),
+        schema=Schema({kind: kind}),
+        source=path,
+    )
+    examples = without_unreadable_images(examples)
+    if labelled:
+        present = {name.partition("/")[0] for name in examples.ids}
+        if empty := sorted(entry.name for entry in _visible(folder) if entry.is_dir() and entry.name not in present):
+            warn(f"No {kind} could be read in the folder {listed(empty, 20)} of {path}, so there is no such class.")
+    return examples
+
+
+def _text_of(path: Path, encoding: str | None) -> str:
+    with open_text(path, encoding) as file:
+        text = "".join(lines_of(file)).strip()
+    limits.check_cell_length(str(path), len(text))
+    return text
 
 
 def _refuse_splits(folder: Path, classes: list[str], nested: set[str], split: str) -> None:
@@ -68,4 +103,24 @@ def _refuse_splits(folder: Path, classes: list[str], nested: set[str], split: st
     splits = [name for name in classes if name.lower() in _SPLITS]
     if len(splits) > 1 and (len(splits) == len(classes) or nested.intersection(splits)):
         meant = max(splits, key=lambda name: (name.lower().startswith(split), name.lower() not in _TRAINING_SPLITS))
-        raise InputError(f"{folder} holds the splits {listed(splits)}, not classes; pass {folder / meant} instead.")
+        raise InputError(
+            f"{folder} holds the splits {listed(splits)}, not classes; pass {folder / meant} instead. "
+            + _KEEP_TOP_FOLDERS
+        )
+
+
+def _tell_of_nesting(
+    folder: Path, classes: list[str], inner: dict[str, set[str]], split: str, *, may_refuse: bool
+) -> None:
+    counts = Counter(name for names in inner.values() for name in names)
+    shared = sorted(name for name, count in counts.items() if count > 1)
+    if may_refuse and len(shared) > 1 and 2 * len(shared) >= len(counts):
+        meant = max(sorted(inner), key=lambda name: split in name.lower())
+        raise InputError(
+            f"The folders {listed(sorted(inner))} in {folder} hold the same subfolders ({listed(shared)}), so they "
+            f"look like splits, not classes; pass one of them, such as {folder / meant}. {_KEEP_TOP_FOLDERS}"
+        )
+    warn(
+        f"The classes are the top folders of {folder} ({listed(classes)}), not the folders inside them "
+        f"({listed(sorted(counts))}); if those are the classes, move them to the top."
+    )

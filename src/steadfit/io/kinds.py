@@ -3,66 +3,92 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from steadfit.data.cells import is_missing, name_key, object_array, to_texts
 from steadfit.data.examples import Column, Kind
-from steadfit.data.images import has_image_suffix
+from steadfit.data.images import has_image_suffix, is_image
 from steadfit.data.labels import spelling_key
-from steadfit.io.parsing import DecimalMark, decimal_mark_of, looks_like_date, parse_number, sample_of
+from steadfit.io.parsing import looks_like_date, parse_number, sample_of
 
 _ID_NAME = re.compile(r"(.* )?(id|uuid|guid)|id .*")
 _ROW_NUMBER_NAME = re.compile(r"(row ?)?(index|idx|number|num|no\.?|nr\.?|#)|row|rowid|key|index level \d+")
 _SERIAL = re.compile(r"[^\W\d]{0,12}[-#:.]?\d[\d_-]*(\.\w{2,4})?|(?=.*\d)[\da-fA-F-]{8,}")
 _VERSION_WORDS = {"original", "true", "clean", "given", "noisy", "old", "new", "raw", "corrected", "copy", "2", "3"}
+_FRACTIONS = re.compile(r"(?:-?[0-9]{1,20}(?:[.,][0-9]{1,20})?(?:[eE][+-]?[0-9]{1,3})? )+")
 _MOSTLY = 0.9
 # With fewer rows than this, a feature can count up, or match the labels, by chance.
 _ENOUGH_ROWS = 20
-
-
-def table_decimal_mark(frame: pd.DataFrame) -> DecimalMark | None:
-    """The mark of those columns that leave no doubt, to settle the others."""
-    head = frame.iloc[:50, :200]
-    written = [head[name] for name in head if not pd.api.types.is_numeric_dtype(head[name].dtype)]
-    return decimal_mark_of(cell for cells in written for cell in cells.tolist() if isinstance(cell, str))
 
 
 def guess_kind(cells: pd.Series) -> Kind | None:
     """The kind of input that a column makes, or None where its cells are nested records."""
     if pd.api.types.is_numeric_dtype(cells.dtype) or pd.api.types.is_bool_dtype(cells.dtype) or cells.dtype.kind == "m":
         return "number"
-    first = next((cell for cell in cells if not is_missing(cell)), "")
+    if isinstance(cells.dtype, pd.StringDtype):
+        first: Any = ""
+    else:
+        first = next((cell for cell in cells if not is_missing(cell)), "")
+    image = stored_image(first)
+    if is_image(image) if isinstance(image, bytes) else image is not first and has_image_suffix(image):
+        return "image"
     if isinstance(first, list | tuple | np.ndarray):
         return "vectors" if all(isinstance(item, int | float | np.number) for item in first) and len(first) else None
     if not (pd.api.types.is_scalar(first) or isinstance(first, Path)) or isinstance(first, Mapping):
         return None
-    sample = sample_of(cells)
+    sample, is_categorical = sample_of(cells), isinstance(cells.dtype, pd.CategoricalDtype)
     if not sample:
         return "number"
+    if _are_plain_numbers(sample):  # the quick way for wide tables
+        return "number" if _holds_no_codes(sample) and not is_categorical else _words_kind(cells)
     if np.mean([has_image_suffix(text) for text in sample]) >= _MOSTLY:
         return "image"
     if np.mean([looks_like_date(text) for text in sample]) >= _MOSTLY:
         return "date"
-    if _holds_numbers(sample) and not isinstance(cells.dtype, pd.CategoricalDtype):
-        return "number"
+    return "number" if not is_categorical and _holds_numbers(sample) else _words_kind(cells)
+
+
+def stored_image(cell: Any) -> Any:
+    """The bytes or else the path in the record that Hugging Face keeps for an image. Other cells stay as they are."""
+    if isinstance(cell, Mapping) and "bytes" in cell:
+        return cell["bytes"] or cell.get("path") or ""
+    return cell
+
+
+def _words_kind(cells: pd.Series) -> Kind:
     return "text" if _holds_prose(cells) else "category"
 
 
+def _are_plain_numbers(sample: list[str]) -> bool:
+    joined = " ".join(sample) + " "
+    return joined.count(" ") == len(sample) and _FRACTIONS.fullmatch(joined) is not None
+
+
+def _holds_no_codes(sample: list[str]) -> bool:
+    """Postcodes and the like have leading zeros."""
+    return not (all(map(str.isdigit, sample)) and any(len(text) > 2 and text[0] == "0" for text in sample))
+
+
 def _holds_numbers(sample: list[str]) -> bool:
-    numbers = [text for text in sample if parse_number(text) is not None or parse_number(text, ",") is not None]
-    if all(text.isdigit() for text in sample) and any(len(text) > 2 and text[0] == "0" for text in sample):
-        return False  # postcodes and the like
+    readable = {text for text in set(sample) if parse_number(text) is not None or parse_number(text, ",") is not None}
+    numbers = [text for text in sample if text in readable]
+    if not _holds_no_codes(sample):
+        return False
     # A few distinct numbers and a word, as in 1, 2, 3, "more", are categories.
     distinct = len(set(numbers))
     return len(numbers) == len(sample) or (distinct > 10 and distinct >= _MOSTLY * len(set(sample)))
 
 
 def _holds_prose(cells: pd.Series) -> bool:
-    texts = [text for text in to_texts(cells) if text]
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        return False
+    texts = to_texts(cells)
+    texts = texts[texts != ""]
     distinct = set(texts)
-    if isinstance(cells.dtype, pd.CategoricalDtype) or all(map(str.isdigit, distinct)):
+    if all(map(str.isdigit, distinct)):
         return False
     words = np.mean([text.count(" ") + 1 for text in distinct])
     characters = np.mean([len(text) for text in distinct])
@@ -107,11 +133,10 @@ def is_id(column: Column) -> bool:
     return all(_SERIAL.fullmatch(text) for text in values[:1000])
 
 
-def copies_label(column: Column, label_name: str, labels: np.ndarray) -> bool:
+def copies_label(column: Column, label_name: str, label_codes: np.ndarray, classes: np.ndarray) -> bool:
     """Whether a column is the label again: under other names, or as it was before some labels were changed."""
     if column.kind not in ("number", "category", "text"):
         return False
-    label_codes, classes = pd.factorize(labels)
     codes, distinct = pd.factorize(column.values)
     if not 2 <= len(distinct) <= 2 * len(classes) + 1:
         return False

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from PIL import Image
 from scipy import sparse
 
@@ -20,8 +21,11 @@ from steadfit.data.images import has_image_suffix, load_pixels, survey_images
 from steadfit.data.labels import label_array
 from steadfit.errors import InputError
 from steadfit.io.arrays import array_column, examples_from_column, named_like, wants_tensor
+from steadfit.io.arrow_tables import class_names_of, is_foreign_frame, to_pandas
 from steadfit.io.columns import examples_from_frame
+from steadfit.io.label_forms import resolve_labels
 from steadfit.io.table_files import tidy_names
+from steadfit.wording import listed
 
 _LABEL_KEYS = ("label", "labels")
 _LONGEST_SIDE = 256  # of images that are held in memory
@@ -35,19 +39,30 @@ def as_examples(
     groups: Any = None,
     keep: Iterable[str] = (),
     own_module: bool = False,
+    takes_mask: bool = True,
 ) -> Examples:
     """Read arrays, tensors, sparse matrices, DataFrames, texts, images, a torch Dataset or Hugging Face's dicts.
 
-    With a DataFrame, `y` and `groups` may name columns. With `own_module`, arrays are passed on as they are.
+    With a DataFrame, `y` and `groups` may name columns. With `own_module`, arrays are passed on as they are, and
+    `takes_mask` says whether it wants the mask of a Dataset of (ids, mask, label).
     """
     if isinstance(X, str | bytes | os.PathLike):
         raise InputError(f"X is the single text or path {str(X)[:80]!r}; pass a list with an entry for each row.")
-    X, carried_labels = _unpacked(X)
+    class_names = _class_names(X)
+    if is_foreign_frame(X):
+        X = _named_as_trained(to_pandas(X), schema)
+    X, y = to_pandas(X), to_pandas(y)
+    label_keys = (y,) if isinstance(y, str) and not isinstance(X, pd.DataFrame) else _LABEL_KEYS
+    keeps_mask = "tokens" in schema.inputs.values() if schema else takes_mask
+    X, carried_labels = _unpacked(X, label_keys, keeps_mask)
+    if isinstance(y, str) and carried_labels is not None:
+        y = None
+    names = next((class_names[key] for key in label_keys if key in class_names and y is None), [])
     columns = Columns(label=y if isinstance(y, str) else None, group=groups if isinstance(groups, str) else None)
     labels = None if columns.label else _labels(carried_labels if y is None else y)
     groups = None if columns.group or groups is None else np.asarray(_untensored(groups)).ravel()
     if isinstance(X, pd.DataFrame):
-        inputs: pd.DataFrame | Column = X.set_axis(tidy_names(X.columns), axis=1).reset_index(drop=True)
+        inputs: pd.DataFrame | Column = X.set_axis(tidy_names(X.columns.tolist()), axis=1).reset_index(drop=True)
     elif columns != Columns():
         raise InputError(f"{columns.label or columns.group!r} names a column, but X is no DataFrame; pass the values.")
     else:
@@ -61,9 +76,32 @@ def as_examples(
                 "give each row one entry."
             )
     if isinstance(inputs, Column):
-        return examples_from_column(inputs, labels, schema, groups=groups)
+        return resolve_labels(examples_from_column(inputs, labels, schema, groups=groups), schema, names)
     columns = replace(columns, keep=(keep,) if isinstance(keep, str) else tuple(map(str, keep)))
-    return examples_from_frame(inputs, columns, schema, None, labelled=False, labels=labels, groups=groups)
+    examples = examples_from_frame(
+        inputs, columns, schema, None, labelled=False, labels=labels, groups=groups, class_names=class_names
+    )
+    return resolve_labels(examples, schema, names) if names else examples
+
+
+def _class_names(X: Any) -> dict[str, list[str]]:
+    """Those of a Hugging Face data set's ClassLabel features."""
+    if isinstance(X, pa.Table):
+        return class_names_of(X)
+    if type(X).__name__ in ("DatasetDict", "IterableDatasetDict"):
+        raise InputError(f"X holds the splits {listed(X)}; pass one of them, such as X[{next(iter(X), 'train')!r}].")
+    features = None if isinstance(X, pd.DataFrame) else getattr(X, "features", None)
+    if not isinstance(features, Mapping):
+        return {}
+    return {name: list(feature.names) for name, feature in features.items() if hasattr(feature, "int2str")}
+
+
+def _named_as_trained(frame: pd.DataFrame, schema: Schema | None) -> pd.DataFrame:
+    """A model that was trained on an array with words in it knows its columns by their position."""
+    positional = [f"x{i}" for i in range(frame.shape[1])]
+    if schema and set(schema.inputs) <= set(positional) and not set(schema.inputs) & set(frame.columns):
+        return frame.set_axis(positional, axis=1)
+    return frame
 
 
 def _untensored(value: Any) -> Any:
@@ -76,6 +114,8 @@ def _untensored(value: Any) -> Any:
 
 
 def _is_dataset(X: Any) -> bool:
+    if isinstance(X, list) and X and isinstance(X[0], tuple) and _mask_position(X) is not None:
+        return True
     if isinstance(X, list) and X and isinstance(X[0], tuple) and len(X[0]) == 2:
         return np.ndim(X[0][0]) > np.ndim(X[0][1])  # (x, y) pairs, as opposed to rows of two features
     if isinstance(X, Sequence | Mapping) or hasattr(X, "__array__") or sparse.issparse(X):
@@ -83,7 +123,25 @@ def _is_dataset(X: Any) -> bool:
     return isinstance(X, Iterable) or (hasattr(X, "__getitem__") and hasattr(X, "__len__"))
 
 
-def _unpacked(X: Any) -> tuple[Any, Any]:
+def _mask_position(items: Sequence[Sequence[Any]]) -> int | None:
+    """Where items such as (ids, mask, label) have the mask. Token types, if there are any, are mostly zeros."""
+    head = [[np.asarray(_untensored(part)) for part in item[:3]] for item in items[:20] if _is_tensor_like(item[0])]
+    if not head or head[0][0].ndim != 1 or head[0][0].dtype.kind not in "iu":
+        return None
+    ones = {
+        position: sum(item[position].sum() for item in head)
+        for position in range(1, len(head[0]))
+        if all(item[position].shape == item[0].shape and np.isin(item[position], (0, 1)).all() for item in head)
+    }
+    is_one_hot = len(items[0]) == 2 and ones.get(1) == len(head)
+    return None if is_one_hot else max(ones, key=ones.__getitem__, default=None)
+
+
+def _is_tensor_like(value: Any) -> bool:
+    return isinstance(value, list) or len(getattr(value, "shape", ())) == 1
+
+
+def _unpacked(X: Any, label_keys: Sequence[str], keeps_mask: bool) -> tuple[Any, Any]:
     """The inputs, and the labels if X carries its own."""
     X, labels = _untensored(X), None
     if hasattr(X, "dataset") and hasattr(X, "batch_sampler"):  # a DataLoader
@@ -91,6 +149,10 @@ def _unpacked(X: Any) -> tuple[Any, Any]:
     if _is_dataset(X):
         is_indexed = hasattr(X, "__len__") and not isinstance(X, Iterable)
         X = [X[i] for i in range(len(X))] if is_indexed else list(X)
+        if X and isinstance(X[0], tuple | list) and (mask := _mask_position(X)) is not None:
+            labels = [item[-1] for item in X] if np.size(_untensored(X[0][-1])) == 1 else None
+            ids = [item[0] for item in X]
+            return _tokens(ids, [item[mask] for item in X]) if keeps_mask else ids, labels
         if X and isinstance(X[0], tuple | list) and (len(X[0]) <= 3 or not np.isscalar(X[0][0])):
             labels = [item[1] for item in X] if len(X[0]) > 1 else None
             X = [item[0] for item in X]
@@ -99,8 +161,8 @@ def _unpacked(X: Any) -> tuple[Any, Any]:
     if not isinstance(X, Mapping) or sparse.issparse(X):
         return X, labels
 
-    labels = next((X[key] for key in _LABEL_KEYS if key in X), labels)
-    fields = {key: _untensored(values) for key, values in X.items() if key not in _LABEL_KEYS}
+    labels = next((X[key] for key in label_keys if key in X), labels)
+    fields = {key: _untensored(values) for key, values in X.items() if key not in label_keys}
     if "input_ids" in fields:
         return _tokens(fields["input_ids"], fields.get("attention_mask")), labels
     if "pixel_values" in fields:

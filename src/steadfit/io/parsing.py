@@ -3,7 +3,9 @@
 import itertools
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
@@ -17,6 +19,7 @@ from steadfit.errors import warn
 
 DecimalMark = Literal[".", ","]
 DAY_FIRST, MONTH_FIRST = "day first", "month first"
+MONTH_FIRST_WITH_DOTS = "month first, with dots"  # dots otherwise mean that the day is first
 
 # These stand for "no value" among numbers and dates only. Among labels and categories they are words like any other.
 PLACEHOLDERS = ["", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "nil", "missing", "?", ".", "-", "--", "–", "—"]
@@ -36,7 +39,18 @@ _DATE = re.compile(
     r"(?:,?[ t]\d\d?:\d\d[\d:.]*(?: ?[ap]m)?(?: ?(?:z|utc|gmt|[+-]\d\d:?\d*))?)?",
     re.IGNORECASE,
 )
+_EITHER_MARK = r"^-?([1-9]\d{0,2}\.\d{3}|\d+)$"
+_PLACEHOLDER_SET, _PLACEHOLDER_ARRAY = frozenset(PLACEHOLDERS), pa.array(PLACEHOLDERS)
 _SAMPLE = 200
+
+
+@dataclass(frozen=True)
+class Clues:
+    """What is known of a column's notation, apart from its own cells."""
+
+    settled: str | None = None  # beyond doubt, as by the table's other columns
+    trained: str | None = None  # the training data's
+    customary: str | None = None  # the decimal mark that goes with the file's separator
 
 
 class Reading(NamedTuple):
@@ -47,10 +61,13 @@ class Reading(NamedTuple):
 
 def sample_of(cells: pd.Series) -> list[str]:
     """Some filled cells from all over the column: enough to rule a kind out without reading the rest."""
-    order = np.random.default_rng(0).permutation(len(cells))
-    blocks = (to_texts(cells.iloc[order[start : start + _SAMPLE]]) for start in range(0, len(cells), _SAMPLE))
-    texts = itertools.chain.from_iterable(blocks)
-    return list(itertools.islice((text for text in texts if text.lower() not in PLACEHOLDERS), _SAMPLE))
+    if len(cells) <= _SAMPLE:
+        texts: Iterable[str] = to_texts(cells)
+    else:
+        order = np.random.default_rng(0).permutation(len(cells))
+        blocks = (to_texts(cells.iloc[order[start : start + _SAMPLE]]) for start in range(0, len(cells), _SAMPLE))
+        texts = itertools.chain.from_iterable(blocks)
+    return list(itertools.islice((text for text in texts if text.lower() not in _PLACEHOLDER_SET), _SAMPLE))
 
 
 def parse_number(text: str, mark: DecimalMark = ".") -> float | None:
@@ -76,55 +93,81 @@ def parse_number(text: str, mark: DecimalMark = ".") -> float | None:
 
 def decimal_mark_of(texts: Iterable[str]) -> DecimalMark | None:
     """The mark that reads more of these cells, or None where both read as many: 1,234 could be either."""
-    marked = [text for text in texts if "," in text or "." in text]
-    lead = sum((parse_number(text, ",") is not None) - (parse_number(text, ".") is not None) for text in marked)
+    marked = Counter(text for text in texts if "," in text or "." in text)
+    lead = sum(
+        count * ((parse_number(text, ",") is not None) - (parse_number(text, ".") is not None))
+        for text, count in marked.items()
+    )
     return None if lead == 0 else "," if lead > 0 else "."
 
 
-def to_numbers(cells: pd.Series, usual_mark: str | None = None) -> Reading:
-    """`usual_mark` settles a column whose own cells can be read with either."""
+def to_numbers(cells: pd.Series, clues: Clues = Clues()) -> Reading:
+    """The `clues` settle a column whose own cells can be read with either."""
     if cells.dtype.kind == "m":
         cells = cells.dt.total_seconds()
     if pd.api.types.is_numeric_dtype(cells.dtype) or pd.api.types.is_bool_dtype(cells.dtype):
         return Reading(cells.to_numpy(dtype=np.float64, na_value=np.nan), [])
     if cells.dtype != object:
-        return _written_numbers(cells, usual_mark)
+        return _written_numbers(cells, clues)
     # A workbook or JSON holds numbers as such, and their points are no thousands separators.
     is_typed = np.array([isinstance(cell, float | np.floating | Decimal) for cell in cells], dtype=bool)
-    reading = _written_numbers(cells.mask(is_typed, ""), usual_mark)
+    reading = _written_numbers(cells.mask(is_typed, ""), clues)
     return reading._replace(values=np.where(is_typed, cells.where(is_typed, 0).to_numpy(np.float64), reading.values))
 
 
-def _written_numbers(cells: pd.Series, usual_mark: str | None) -> Reading:
-    texts = pa.array(cells if isinstance(cells.dtype, pd.StringDtype) else to_texts(cells), pa.large_string())
+def _written_numbers(cells: pd.Series, clues: Clues) -> Reading:
+    texts = pa.array(cells.array if isinstance(cells.dtype, pd.StringDtype) else to_texts(cells), pa.large_string())
     texts = pc.utf8_trim_whitespace(texts)
-    texts = pc.if_else(pc.is_in(pc.utf8_lower(texts), pa.array(PLACEHOLDERS)), None, texts)
-    plain = r"^-?\d+$" if usual_mark == "," else r"^-?\d+(\.\d+)?([eE][+-]?\d+)?$"
-    if pc.all(pc.match_substring_regex(texts, plain), min_count=0).as_py():
+    texts = pc.if_else(pc.is_in(pc.utf8_lower(texts), _PLACEHOLDER_ARRAY), None, texts)
+    usual_mark = clues.settled or clues.trained
+    if _all_match(texts, r"^-?\d+(\.\d+)?([eE][+-]?\d+)?$"):
         has_points = pc.any(pc.match_substring(texts, ".")).as_py()
-        return Reading(
-            pc.cast(texts, pa.float64()).to_numpy(zero_copy_only=False), [], "." if has_points else usual_mark
-        )
+        suspects_commas = "," in (usual_mark, not clues.settled and clues.customary)
+        if not (has_points and suspects_commas and (usual_mark == "," or _all_match(texts, _EITHER_MARK))):
+            values = pc.cast(texts, pa.float64()).to_numpy(zero_copy_only=False)
+            return Reading(values, [], "." if has_points else usual_mark)
 
     codes, distinct = pd.factorize(texts.to_numpy(zero_copy_only=False))
-    settled = decimal_mark_of(distinct) or usual_mark
-    mark: DecimalMark = "," if settled == "," else "."
-    if not settled and (doubtful := next((text for text in distinct if "," in text and parse_number(text)), None)):
-        warn(
-            f"In column {cells.name!r}, {doubtful} was read as {parse_number(doubtful):g}; "
-            "if its comma is a decimal mark, write it as a point."
-        )
+    mark: DecimalMark = (
+        "," if (decimal_mark_of(distinct) or _likeliest_mark(distinct, cells.name, clues)) == "," else "."
+    )
     parsed = [parse_number(text, mark) for text in distinct]
     unread = np.array([number is None for number in parsed] + [False])[codes]
     return Reading(np.array([*parsed, None], dtype=np.float64)[codes], list(distinct[codes[unread]]), mark)
+
+
+def _all_match(texts: pa.Array, pattern: str) -> bool:
+    return pc.all(pc.match_substring_regex(texts, pattern), min_count=0).as_py()
+
+
+def _likeliest_mark(texts: Iterable[str], column: object, clues: Clues) -> str | None:
+    """For cells that leave it open. A guess gets a warning, unless all that is known speaks for it."""
+    if clues.settled:
+        return clues.settled
+    doubtful = next((text for text in texts if parse_number(text, ".") != parse_number(text, ",")), None)
+    if doubtful is None:
+        return clues.trained
+    written = "," if "," in doubtful else "."
+    mark: DecimalMark = "," if (written if written == clues.customary else clues.trained) == "," else "."
+    if written == ".":
+        is_sure = "," not in (clues.trained, clues.customary)
+    else:
+        is_sure = mark == clues.trained == clues.customary
+    if not is_sure and (number := parse_number(doubtful, mark)) is not None:
+        remedy = "write it without a thousands separator" if mark == written else "write one more digit after it"
+        warn(
+            f"In column {column!r}, {doubtful} was read as {number:g}, since nothing in the table settles its "
+            f"decimal mark; if that is wrong, {remedy}."
+        )
+    return mark
 
 
 def looks_like_date(text: str) -> bool:
     return _DATE.fullmatch(text) is not None
 
 
-def to_days(cells: pd.Series, trained_order: str | None = None) -> Reading:
-    """As days since 1970. `trained_order` settles a column whose own cells can be read in either."""
+def to_days(cells: pd.Series, clues: Clues = Clues()) -> Reading:
+    """As days since 1970. The `clues` settle a column whose own cells can be read in either."""
     if isinstance(cells.dtype, pd.DatetimeTZDtype) or pd.api.types.is_datetime64_dtype(cells.dtype):
         return Reading(_days(pd.to_datetime(cells, utc=True)), [])
     texts = to_texts(cells)
@@ -132,10 +175,10 @@ def to_days(cells: pd.Series, trained_order: str | None = None) -> Reading:
     dates = pd.Series([text if looks_like_date(text) else None for text in distinct], dtype=object)
     # pandas would apply `dayfirst` to 2024-01-02 as well.
     year_first = np.array([text[:4].isdigit() for text in distinct], dtype=bool)
-    days, order = np.full(len(distinct), np.nan), _date_order(dates.dropna(), cells.name, trained_order)
+    days, order = np.full(len(distinct), np.nan), _date_order(dates.dropna(), cells.name, clues)
     for part, day_first in ((year_first, False), (~year_first, order == DAY_FIRST)):
         days[part] = _days(pd.to_datetime(dates[part], format="mixed", dayfirst=day_first, utc=True, errors="coerce"))
-    unread = np.isnan(days) & np.array([text.lower() not in PLACEHOLDERS for text in distinct], dtype=bool)
+    unread = np.isnan(days) & np.array([text.lower() not in _PLACEHOLDER_SET for text in distinct], dtype=bool)
     return Reading(days[codes], list(texts[unread[codes]]), order)
 
 
@@ -144,20 +187,44 @@ def _days(moments: pd.Series) -> np.ndarray:
     return since_1970 / np.timedelta64(1, "D")
 
 
-def _date_order(texts: Iterable[str], column: object, trained_order: str | None) -> str | None:
+def _proofs(texts: Iterable[str]) -> dict[str, str]:
+    """For each order, a date that can be read in no other."""
     matches = [match for text in texts if (match := _NUMERIC_DATE.match(text))]
-    for order, day in ((DAY_FIRST, 1), (MONTH_FIRST, 2)):
-        if proof := next((match[0] for match in matches if int(match[day]) > 12), None):
-            if trained_order not in (None, order):
-                warn(f"In column {column!r}, {proof} has the {order}, but in training it was {trained_order}.")
-            return order
-    if trained_order or not matches:
-        return trained_order
-    example = matches[0][0]
-    if "." in example:
+    return {
+        order: proof
+        for order, day in ((DAY_FIRST, 1), (MONTH_FIRST, 2))
+        if (proof := next((match[0] for match in matches if int(match[day]) > 12), None))
+    }
+
+
+def date_order_of(texts: Iterable[str]) -> str | None:
+    orders = list(_proofs(texts))
+    return orders[0] if len(orders) == 1 else None
+
+
+def _date_order(texts: pd.Series, column: object, clues: Clues) -> str | None:
+    trained = MONTH_FIRST if clues.trained == MONTH_FIRST_WITH_DOTS else clues.trained
+    if proofs := _proofs(texts):
+        order, proof = next(iter(proofs.items()))
+        if len(proofs) > 1:
+            warn(
+                f"Column {column!r} has dates in both orders ({' and '.join(proofs.values())}); those that could be "
+                "either were read with the day first. Write them as YYYY-MM-DD."
+            )
+        elif trained not in (None, order):
+            warn(f"In column {column!r}, {proof} has the {order}, but in training it was {trained}.")
+        return MONTH_FIRST_WITH_DOTS if order == MONTH_FIRST and "." in proof else order
+    matches = (match for text in texts if (match := _NUMERIC_DATE.match(text)))
+    example = next((match[0] for match in matches if int(match[1]) != int(match[2])), None)
+    if example is None:
+        return clues.trained
+    if clues.settled:
+        return clues.settled
+    if "." in example and trained != MONTH_FIRST:
         return DAY_FIRST
+    order = DAY_FIRST if "." in example and clues.trained == MONTH_FIRST else trained or MONTH_FIRST
     warn(
-        f"In column {column!r}, dates such as {example} were read with the month first; "
-        "if the day comes first, write them as YYYY-MM-DD."
+        f"In column {column!r}, dates such as {example} were read with the {order}"
+        f"{', as in training' if order == trained else ''}; if that is wrong, write them as YYYY-MM-DD."
     )
-    return MONTH_FIRST
+    return order

@@ -1,53 +1,87 @@
 """Reading the probabilities that any model gave a data set's rows."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from steadfit.data.cells import name_key, object_array, to_texts
+from steadfit.data.cells import cell_text, name_key, object_array, to_texts
 from steadfit.data.examples import Examples
 from steadfit.data.labels import label_array, match_labels
-from steadfit.errors import InputError
-from steadfit.io.kinds import table_decimal_mark
-from steadfit.io.parsing import to_numbers
+from steadfit.errors import InputError, warn
+from steadfit.io.notation import table_decimal_mark
+from steadfit.io.parsing import Clues, to_numbers
 from steadfit.io.table_files import read_table
+from steadfit.io.text_files import encoding_flag
 from steadfit.io.write import unescape
 from steadfit.wording import listed
 
 _NO_CLASSES = ("row", "id", "predicted", "confidence", "label", "index", "unnamed: 0")
+_CHUNK_VALUES = 2_000_000
 _PREFIX = re.compile(r"^(p|prob|proba|probability)[_ ]", re.IGNORECASE)
 
 
-def read_probabilities(path: Path, examples: Examples, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The classes, followed by any that only the file names, and the file's probabilities."""
+def read_probabilities(
+    path: Path, examples: Examples, classes: np.ndarray, encoding: str | None = None
+) -> tuple[np.ndarray, Iterator[np.ndarray]]:
+    """The classes, followed by any that only the file has, and the examples' probabilities, some rows at a time."""
+    order: np.ndarray | slice = slice(None)
     if path.suffix.lower() == ".npy":
-        probabilities, frame = _read_array(path, classes), pd.DataFrame()
+        probabilities, frame = _mapped_array(path), pd.DataFrame()
+        if probabilities.shape[1:] != (len(classes),):
+            classes, order = _numbered_columns(path, probabilities.shape, classes)
     else:
-        frame = read_table(path).frame
+        with encoding_flag("--probabilities-encoding"):
+            frame = read_table(path, encoding).frame
         classes, probabilities = _class_columns(path, frame, classes)
     lines = _lines_of(examples, frame)
     if lines is None and len(probabilities) != len(examples) + len(examples.skipped):
         raise InputError(f"{path} has {len(probabilities):,} rows and the data {len(examples):,}; give one for each.")
-    probabilities = probabilities[examples.rows if lines is None else lines]
-    is_valid = (probabilities >= 0).all(1) & np.isclose(probabilities.sum(1), 1, atol=0.05)
-    if not is_valid.all():
-        raise InputError(
-            f"Row {examples.rows[is_valid.argmin()]} of {path} does not hold probabilities that add up to 1; "
-            "give a column for every class, and apply softmax to logits."
-        )
-    return classes, probabilities
+    wanted, step = examples.rows if lines is None else lines, max(1, _CHUNK_VALUES // len(classes))
+
+    def chunks() -> Iterator[np.ndarray]:
+        for start in range(0, len(wanted), step):
+            # Mapped anew, so that the pages that have been read do not count against this process.
+            stored = _mapped_array(path) if isinstance(probabilities, np.memmap) else probabilities
+            chunk = np.asarray(stored[wanted[start : start + step]], np.float32)[:, order]
+            is_valid = (chunk >= 0).all(1) & np.isclose(chunk.sum(1), 1, atol=0.05)
+            if not is_valid.all():
+                raise InputError(
+                    f"Row {examples.rows[start + is_valid.argmin()]} of {path} does not hold probabilities that add "
+                    "up to 1; give a column for every class, and apply softmax to logits."
+                )
+            yield chunk
+
+    return classes, chunks()
 
 
-def _read_array(path: Path, classes: np.ndarray) -> np.ndarray:
+def _mapped_array(path: Path) -> np.ndarray:
     try:
-        array = np.load(path, allow_pickle=False).astype(np.float64)
+        array = np.lib.format.open_memmap(path, "r")
+        if array.dtype.kind not in "biuf":
+            raise ValueError(f"it holds {array.dtype}")
     except (OSError, ValueError, EOFError) as error:
         raise InputError(f"{path} cannot be read as an array of numbers ({error}); save it again.") from error
-    if array.shape[1:] != (len(classes),):
-        raise InputError(f"{path} has shape {array.shape}; give a column for each of {listed(classes)}, in that order.")
     return array
+
+
+def _numbered_columns(path: Path, shape: tuple[int, ...], classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where labels are class numbers, a model may have columns for some that no row has. Returns the columns' order."""
+    texts, width = [cell_text(name) for name in classes.tolist()], shape[1] if len(shape) == 2 else 0
+    numbers = [int(text) for text in texts if text.isdecimal()]
+    first = int(bool(numbers) and max(numbers) == width and min(numbers) > 0)
+    if len(set(numbers)) < len(classes) or max(numbers) >= width + first:
+        raise InputError(
+            f"{path} has shape {shape}; give a column for each of {listed(classes)}, in that order, "
+            "or a table with the classes as its header."
+        )
+    if min(numbers) > 0 and not first:
+        warn(f"The first column of {path} was taken for class 0, which no row has; if that is wrong, pass a table.")
+    absent = sorted(set(range(first, width + first)) - set(numbers))
+    added = match_labels(object_array(absent), classes)[1]
+    return label_array(object_array([*classes.tolist(), *added])), np.array([*numbers, *absent]) - first
 
 
 def _lines_of(examples: Examples, frame: pd.DataFrame) -> np.ndarray | None:
@@ -77,7 +111,7 @@ def _class_columns(path: Path, frame: pd.DataFrame, classes: np.ndarray) -> tupl
             f"{path} needs a column named after each class ({listed(classes)}), but has {listed(frame.columns, 20)}."
         )
     columns, mark = object_array(names)[positions.argsort()], table_decimal_mark(frame)
-    values = np.column_stack([to_numbers(frame[column], mark).values for column in columns])
+    values = np.column_stack([to_numbers(frame[column], Clues(mark)).values for column in columns])
     # The model may know classes that no row was given. Their columns are those that bring the sums to 1.
     is_own = np.arange(len(columns)) < len(classes)
     is_other = ~is_own & ((values >= 0) & (values <= 1)).all(0)

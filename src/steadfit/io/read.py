@@ -1,9 +1,10 @@
 """Reading a data set from a file or a folder."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from steadfit.data.examples import Columns, Examples, Schema
+from steadfit.data.examples import Columns, Examples, Kind, Schema
 from steadfit.data.images import has_image_suffix
 from steadfit.data.labels import label_array
 from steadfit.errors import InputError
@@ -11,10 +12,15 @@ from steadfit.io.array_files import idx_files, read_idx, read_npz
 from steadfit.io.arrays import array_column, conformed, examples_from_column, wants_tensor
 from steadfit.io.columns import examples_from_frame
 from steadfit.io.description import describe
-from steadfit.io.folders import read_image_folder
-from steadfit.io.table_files import TABLE_SUFFIXES, expected_names, read_table
+from steadfit.io.folders import file_names, read_class_folders, warn_of_unread_pictures
+from steadfit.io.label_forms import resolve_labels
+from steadfit.io.shards import is_saved_dataset, read_shards, shards_of, table_names
+from steadfit.io.table_files import TABLE_KINDS, Table, expected_names, is_table, read_table
+from steadfit.wording import listed
 
-__all__ = ["describe", "read_data"]
+__all__ = ["describe", "is_part_of", "read_data", "source_table"]
+
+Content = tuple[Kind | Literal["table"], list[str]]  # what a folder holds, and in which files
 
 
 def read_data(
@@ -25,37 +31,113 @@ def read_data(
     split: Literal["train", "test"] = "train",
     labelled: bool = True,
     needs_inputs: bool = True,
+    is_training_data: bool = False,
 ) -> Examples:
-    """Read a table, an .npz archive, a folder of images or a folder of IDX files.
+    """Read a table, an .npz archive, or a folder of images, texts, shards or IDX files.
 
-    With a `schema`, exactly its inputs are read. `split` chooses where one source holds both. With `labelled` false,
-    labels are returned if there are any. With `needs_inputs` false, a table may hold nothing but ids and labels.
+    With a `schema`, exactly its inputs are read; `is_training_data` says that it describes this very data. `split`
+    chooses where one source holds both. With `labelled` false, labels are returned if there are any. With
+    `needs_inputs` false, a table may hold nothing but ids and labels.
     """
     path = Path(path).expanduser()
     try:
         if not path.exists():
             raise InputError(f"{path} does not exist; check the path.")
-        if path.is_file() and path.suffix.lower() in TABLE_SUFFIXES:
-            table = read_table(path, columns.encoding, expected_names(columns, schema))
-            return examples_from_frame(table.frame, columns, schema, path, labelled=labelled, needs_inputs=needs_inputs)
+        content = _content_of(path, schema)
+        if table := _table_at(path, content, columns, schema, split):
+            return examples_from_frame(
+                table.frame,
+                columns,
+                schema,
+                path,
+                labelled=labelled,
+                needs_inputs=needs_inputs,
+                separator=table.dialect.delimiter if table.dialect else None,
+                class_names=table.class_names,
+                is_training_data=is_training_data,
+            )
         if schema is None:
             _refuse_column_options(path, columns)
-        return _read_without_columns(path, schema, split, labelled)
+        if content:
+            columns = replace(columns, top_folders=True) if is_training_data else columns
+            kind: Kind = "text" if content[0] == "text" else "image"
+            examples = read_class_folders(path, content[1], kind, columns, labelled=labelled, split=split)
+            examples = conformed(examples, schema)
+        else:
+            examples = _read_arrays(path, schema, split, labelled)
+        return resolve_labels(examples, schema, unlabelled=columns.unlabelled)
     except OSError as error:
         raise InputError(f"{error.filename or path} cannot be read ({error.strerror or error}); check it.") from error
 
 
-def _read_without_columns(path: Path, schema: Schema | None, split: str, labelled: bool) -> Examples:
-    if path.is_dir() and idx_files(path):
+def source_table(examples: Examples, columns: Columns) -> Table | None:
+    """The table that the training data was read from, if it was one."""
+    if (path := examples.source) is None or (path.is_dir() and examples.schema.label is None):
+        return None
+    return _table_at(path, _content_of(path, examples.schema), columns, examples.schema, "train")
+
+
+def is_part_of(data: Path, file: Path) -> bool:
+    """Whether a file is among those that a folder of data is read from."""
+    if not (data.is_dir() and file.is_file() and file.resolve().is_relative_to(data.resolve())):
+        return False
+    try:
+        content = _content_of(data, None)
+    except InputError:
+        return False
+    return content is not None and file.resolve().relative_to(data.resolve()).as_posix() in content[1]
+
+
+def _table_at(path: Path, content: Content | None, columns: Columns, schema: Schema | None, split: str) -> Table | None:
+    if path.is_file() and is_table(path):
+        return read_table(path, columns.encoding, expected_names(columns, schema))
+    if content and content[0] == "table":
+        return read_shards(path, shards_of(path, content[1], split), columns.encoding, expected_names(columns, schema))
+    return None
+
+
+def _content_of(path: Path, schema: Schema | None) -> Content | None:
+    """None for a table in one file, and for arrays."""
+    if not path.is_dir():
+        return ("image", [path.name]) if has_image_suffix(path.name) else None
+    if idx_files(path):
+        return None
+    names = list(file_names(path))
+    images, tables = list(filter(has_image_suffix, names)), table_names(names)
+    texts = [name for name in names if name.lower().endswith(".txt")]
+    trained_on = set(schema.inputs.values()) if schema else set()
+    image_folders = {name.partition("/")[0] for name in images if "/" in name}
+    if is_saved_dataset(path):
+        return "table", tables
+    # Captions and boxes lie beside images, and a banner or a README beside other data.
+    if images and (len(image_folders) > 1 or trained_on & {"image", "pixels"}) and trained_on != {"text"}:
+        is_of_images = len(image_folders) > 1 or len(images) >= len(tables)
+    else:
+        is_of_images = bool(images) and len(images) > len(tables) and 2 * len(images) >= len(texts)
+    if is_of_images:
+        warn_of_unread_pictures(path, names)
+        return "image", images
+    is_of_texts = len(texts) > len(tables) and (not tables or any("/" in name for name in texts))
+    if is_of_texts:
+        return "text", texts
+    if tables:
+        return "table", tables
+    files = sorted(name for name in names if name.lower().endswith(".npz"))
+    remedy = f"pass one of its files ({listed(files)})" if files else "pass a folder with a subfolder per class"
+    raise InputError(f"{path} holds no images, .txt files or tables; {remedy}.")
+
+
+def _read_arrays(path: Path, schema: Schema | None, split: str, labelled: bool) -> Examples:
+    if path.is_dir():
         x, y = read_idx(path, split, labelled=labelled)
-    elif path.is_dir() or has_image_suffix(path.name):
-        return conformed(read_image_folder(path, labelled=labelled, split=split), schema)
     elif path.suffix.lower() == ".npz":
         x, y = read_npz(path, split, labelled=labelled)
+    elif {".zip", ".tar", ".tgz"} & set(map(str.lower, path.suffixes)):
+        raise InputError(f"{path} is an archive; unpack it, and pass the table or the folder that it holds.")
     else:
         raise InputError(
-            f"{path} is not a kind of file that can be read; pass a table (.csv, .tsv, .parquet, .jsonl, .xlsx), "
-            "an .npz archive, or a folder of images or IDX files."
+            f"{path} is not a kind of file that can be read; pass a table ({TABLE_KINDS}), an .npz archive, "
+            "or a folder of images, texts, shards or IDX files."
         )
     column = array_column(x, f"x in {path}", as_tensor=wants_tensor(schema))
     labels = None if y is None else label_array(y, f"y in {path}")

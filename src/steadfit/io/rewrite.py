@@ -1,6 +1,7 @@
 """Writing a copy of the user's data with some labels changed."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,17 +10,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steadfit.data.cells import cell_text, is_missing, name_key, object_array
-from steadfit.data.examples import Columns, Examples
+from steadfit.data.cells import cell_text, is_missing, name_key, object_array, to_texts
+from steadfit.data.examples import Columns, Examples, Schema
+from steadfit.data.label_lists import CONTAINERS, sole_label
 from steadfit.data.labels import label_array, match_labels
 from steadfit.errors import InputError, warn
 from steadfit.files import replacing
 from steadfit.io.array_files import read_idx, read_npz
-from steadfit.io.kinds import table_decimal_mark
-from steadfit.io.table_files import DELIMITED, TABLE_SUFFIXES, expected_names, read_table, unused_name
+from steadfit.io.label_forms import named
+from steadfit.io.notation import table_decimal_mark
+from steadfit.io.parsing import Clues, to_numbers
+from steadfit.io.read import is_part_of, source_table
+from steadfit.io.table_files import DELIMITED, PARQUET, Table, is_table, unused_name
+from steadfit.io.text_files import format_of
 from steadfit.io.write import escape, write_table
 
 Extra = Mapping[str, Sequence[Any] | np.ndarray]
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 
 
 def write_relabelled(examples: Examples, columns: Columns, out: Path, changes: Mapping[int, Any], extra: Extra) -> None:
@@ -28,12 +35,12 @@ def write_relabelled(examples: Examples, columns: Columns, out: Path, changes: M
     `changes` maps a `row` to its new label. Each `extra` column has an entry for each example.
     """
     out, source = Path(out), examples.source
-    if source and out.exists() and out.samefile(source):
+    if source and out.exists() and (out.samefile(source) or is_part_of(source, out)):
         raise InputError(f"{out} is the data itself, which is never changed; choose another file to write.")
     if out.suffix.lower() == ".npz":
         _write_arrays(examples, out, changes)
-    elif source and source.is_file() and source.suffix.lower() in TABLE_SUFFIXES:
-        _write_own_table(examples, source, columns, out, changes, extra)
+    elif source and (table := source_table(examples, columns)):
+        _write_own_table(examples, source, table, columns, out, changes, extra)
     else:
         _write_manifest(examples, out, changes, extra)
 
@@ -41,8 +48,13 @@ def write_relabelled(examples: Examples, columns: Columns, out: Path, changes: M
 def _relabelled(labels: np.ndarray, rows: np.ndarray, changes: Mapping[int, Any], *, escaped: bool) -> np.ndarray:
     """Labels with the changes made, each new one spelled and typed as the other rows of its class are."""
     cells = object_array(labels.tolist())
-    spellings = pd.Series([cell for cell in cells if not is_missing(cell)], dtype=object).value_counts().index.tolist()
+    # A label in a list stays in one.
+    written = {sole_label(cell): cell for cell in cells if isinstance(cell, CONTAINERS)}
+    bare = [sole_label(cell) if isinstance(cell, CONTAINERS) else cell for cell in cells]
+    spellings = pd.Series([cell for cell in bare if not is_missing(cell)], dtype=object).value_counts().index.tolist()
     positions, new = match_labels(object_array(changes.values()), object_array(spellings))
+    if written:
+        spellings, new = [written.get(label, label) for label in spellings], [[label] for label in new]
     choices = object_array([*spellings, *(map(escape, new) if escaped else new), None])
     places = pd.Index(rows).get_indexer(list(changes))
     if np.any(places < 0):
@@ -69,27 +81,64 @@ def _with_extra(frame: pd.DataFrame, extra: Extra, rows: np.ndarray, own_labels:
 
 
 def _write_own_table(
-    examples: Examples, source: Path, columns: Columns, out: Path, changes: Mapping[int, Any], extra: Extra
+    examples: Examples,
+    source: Path,
+    table: Table,
+    columns: Columns,
+    out: Path,
+    changes: Mapping[int, Any],
+    extra: Extra,
 ) -> None:
-    table = read_table(source, columns.encoding, expected_names(columns, examples.schema))
     frame, label = table.frame, examples.schema.label
     if label not in frame.columns or len(frame) != len(examples) + len(examples.skipped):
         raise InputError(f"{source} has changed since it was read, or has no label column; read it again.")
+    has_image_bytes = any(isinstance(column.values[0], bytes) for column in examples.of_kind("image"))
+    if has_image_bytes and out.suffix.lower() not in PARQUET:
+        raise InputError(f"{out} cannot hold the images that are stored in {source}; name a .parquet file.")
     given = object_array(frame[label].tolist())
+    if examples.schema.label_names:
+        given = named(label_array(given), examples.schema.label_names)
     cells = _relabelled(given, np.arange(len(frame)), changes, escaped=out.suffix.lower() in DELIMITED)
     frame = _with_extra(frame, extra, examples.rows, given, out)
     frame[label] = _typed(cells, frame[label].dtype)
 
     added = list(frame.columns[len(table.header) :])
-    dialect = table.dialect if out.suffix.lower() == source.suffix.lower() else None
+    dialect = table.dialect if out.suffix.lower() == format_of(source) else None
+    if table.dialect and out.suffix.lower() not in DELIMITED:
+        frame = _with_numbers(frame, examples.schema)
     if dialect and columns.encoding:
         dialect = replace(dialect, byte_order_mark=True)  # tells a spreadsheet that the copy is UTF-8
     if dialect and table_decimal_mark(table.frame) == ",":
         for name in filter(lambda name: frame[name].dtype.kind == "f", added):
             frame[name] = [cell_text(number).replace(".", ",") for number in frame[name].to_numpy()]
     write_table(frame.set_axis([*table.header, *added], axis=1), out, escaped=False, dialect=dialect)
-    if examples.of_kind("image") and out.parent.resolve() != source.parent.resolve():
+    if examples.of_kind("image") and not has_image_bytes and out.parent.resolve() != source.parent.resolve():
         warn(f"Relative image paths in {out} start from {source.parent}; move the file there before training on it.")
+
+
+def _with_numbers(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    """A CSV file's numbers as numbers, for formats that tell them from text. Codes such as 007 stay text."""
+    inputs, typed = {name_key(name): name for name, kind in schema.inputs.items() if kind == "number"}, {}
+    for name, cells in frame.items():
+        if cells.dtype.kind in "biuf":
+            continue
+        texts = to_texts(cells)
+        filled = set(texts) - {""}
+        if filled and all(map(_WHOLE_NUMBER.fullmatch, filled)):
+            typed[name] = pd.Series([int(text) if text else None for text in texts], dtype=object)
+        elif (own := inputs.get(name_key(name))) and not any(text.isdigit() and len(text) > 15 for text in filled):
+            values = to_numbers(cells, Clues(schema.notation.get(own, "."))).values
+            # Words such as true or n/a stay as they are.
+            is_number = np.isfinite(values) & np.array([any(map(str.isdigit, text)) for text in texts])
+            typed[name] = pd.Series(np.where(is_number, values, np.where(texts == "", None, texts)), dtype=object)
+        elif filled and all(map(_is_plain_fraction, filled)):
+            typed[name] = pd.Series([float(text) if text else None for text in texts], dtype=object)
+    return pd.DataFrame({name: typed.get(name, cells) for name, cells in frame.items()})
+
+
+def _is_plain_fraction(text: str) -> bool:
+    """Whether a number would be written back as the same text."""
+    return len(text) <= 15 and re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text) is not None and cell_text(float(text)) == text
 
 
 def _typed(cells: np.ndarray, dtype: Any) -> pd.Series:
@@ -113,6 +162,8 @@ def _write_manifest(examples: Examples, out: Path, changes: Mapping[int, Any], e
         frame["image"] = [_path_from(folder, Path(path)) for path in images[0].values]
     else:
         frame["id"] = examples.ids
+        if examples.source and examples.source.is_dir() and (texts := examples.of_kind("text")):
+            frame["text"] = texts[0].values
     given = _given_labels(examples)
     labels = _relabelled(given, examples.rows, changes, escaped=out.suffix.lower() in DELIMITED)
     frame["label"] = pd.Series(labels, dtype=object)
@@ -126,8 +177,8 @@ def _path_from(folder: Path, image: Path) -> str:
 
 def _write_arrays(examples: Examples, out: Path, changes: Mapping[int, Any]) -> None:
     source, (column, *others) = examples.source, examples.inputs
-    is_table = source is not None and source.suffix.lower() in TABLE_SUFFIXES
-    if is_table or others or column.kind not in ("vectors", "pixels", "tensor", "text"):
+    has_columns = source is not None and (is_table(source) or examples.schema.label is not None)
+    if has_columns or others or column.kind not in ("vectors", "pixels", "tensor", "text"):
         raise InputError(f"Only arrays can be written to {out}; name a table instead, such as {out.stem}.csv.")
     x = column.values.astype(str) if column.kind == "text" else column.values
     if source and column.kind == "pixels":

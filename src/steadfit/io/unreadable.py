@@ -18,7 +18,10 @@ def without_unreadable_images(examples: Examples) -> Examples:
     }
     if not faults:
         return examples
-    named = "; ".join(f"{path or f'row {i}'} ({fault})" for i, (path, fault) in list(faults.items())[:5])
+    named = "; ".join(
+        f"{path if path and isinstance(path, str) else f'row {i}'} ({fault})"
+        for i, (path, fault) in list(faults.items())[:5]
+    )
     if len(faults) == len(examples):
         raise InputError(
             f"No image in {examples.source or 'X'} can be read: {named}. "

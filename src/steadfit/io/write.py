@@ -16,13 +16,13 @@ import pyarrow as pa
 
 from steadfit.data.cells import cell_text, is_missing
 from steadfit.errors import InputError
-from steadfit.files import replacing
+from steadfit.files import replacing, using_temporary_files
 from steadfit.io.delimited import Dialect
-from steadfit.io.table_files import DELIMITED, JSON_LINES, PARQUET, TABLE_SUFFIXES, tidy_names
+from steadfit.io.table_files import DELIMITED, JSON_LINES, PARQUET, WRITTEN_SUFFIXES, tidy_names
 
 # Text that already starts with apostrophes gets one more, which is what makes escaping reversible.
 _FORMULA = re.compile(r"'*(?:[\t\r]|\s*(?![+-](?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?\Z)[=+\-@])")
-_SHEET_ROWS, _SHEET_COLUMNS = 1_048_576, 16_384
+_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 _CHUNK_CELLS = 1_000_000
 
 
@@ -37,7 +37,7 @@ def unescape(cell: Any) -> Any:
 
 def check_table_path(path: Path) -> None:
     """Refuse a path that `write_table` would refuse, for callers with long work to do first."""
-    if path.suffix.lower() not in TABLE_SUFFIXES or path.is_dir():
+    if path.suffix.lower() not in WRITTEN_SUFFIXES or path.is_dir():
         raise InputError(f"Cannot write a table to {path}; name a .csv, .tsv, .parquet, .jsonl or .xlsx file.")
 
 
@@ -48,6 +48,8 @@ def write_table(frame: pd.DataFrame, path: str | Path, *, escaped: bool = True, 
     suffix = path.suffix.lower()
     if suffix == ".xlsx" and (len(frame) >= _SHEET_ROWS or frame.shape[1] > _SHEET_COLUMNS):
         raise InputError(f"{len(frame):,} rows of {frame.shape[1]:,} cells do not fit in {path}; use .csv or .parquet.")
+    if suffix == ".xlsx":
+        _refuse_long_cells(frame, path)
     with replacing(path) as scratch:
         if suffix in DELIMITED:
             _write_delimited(frame, scratch, dialect or Dialect("," if suffix == ".csv" else "\t"), escaped)
@@ -57,6 +59,16 @@ def write_table(frame: pd.DataFrame, path: str | Path, *, escaped: bool = True, 
             _write_parquet(frame, scratch)
         else:
             _write_workbook(frame, scratch)
+
+
+def _refuse_long_cells(frame: pd.DataFrame, path: Path) -> None:
+    for name, cells in frame.items():
+        for row, value in enumerate([] if cells.dtype.kind in "biufM" else _values(cells)):
+            if isinstance(value, str | list | dict) and len(text := _as_text(value)) > _CELL_CHARACTERS:
+                raise InputError(
+                    f"Row {row}, column {name!r}, has {len(text):,} characters, and a cell of {path} holds only "
+                    f"{_CELL_CHARACTERS:,}; use .csv or .parquet."
+                )
 
 
 def _rows(frame: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
@@ -136,6 +148,8 @@ def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
         cell.data_type = "s"  # even if it starts with =
         return cell
 
-    for row in itertools.chain([tuple(frame.columns)], _rows(frame)):
-        sheet.append([as_cell(value) for value in row])
+    with using_temporary_files():  # openpyxl gathers the rows there
+        for row in itertools.chain([tuple(frame.columns)], _rows(frame)):
+            sheet.append([as_cell(value) for value in row])
+        sheet.close()
     book.save(path)

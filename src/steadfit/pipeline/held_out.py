@@ -24,13 +24,17 @@ def audit_by_model(examples: Examples, predictor: Predictor, ranks: Ranks) -> Au
     return _audit(examples, predictor.classes, labels, predictor.scores(examples, labels[:, None], ranks))
 
 
-def audit_by_file(examples: Examples, path: Path) -> tuple[np.ndarray, Audit]:
+def audit_by_file(examples: Examples, path: Path, encoding: str | None = None) -> tuple[np.ndarray, Audit]:
     """With the classes, followed by any that only the file of probabilities names."""
     assert examples.labels is not None
     classes, labels = encode_labels(examples.labels)
-    classes, probabilities = read_probabilities(path, examples, classes)
-    logits = torch.tensor(probabilities, dtype=torch.float32).add(1e-4 / len(classes)).log()
-    return classes, _audit(examples, classes, labels, Scores.top(logits, torch.tensor(labels)[:, None]))
+    classes, chunks = read_probabilities(path, examples, classes, encoding)
+    parts, start = [], 0
+    for chunk in chunks:
+        logits = torch.tensor(chunk).add(1e-4 / len(classes)).log()
+        parts.append(Scores.top(logits, torch.tensor(labels[start : (start := start + len(chunk))])[:, None]))
+    candidates, logits = torch.cat([part.classes for part in parts]), torch.cat([part.logits for part in parts])
+    return classes, _audit(examples, classes, labels, Scores(candidates, logits, len(classes)))
 
 
 def _audit(examples: Examples, classes: np.ndarray, labels: np.ndarray, scores: Scores) -> Audit:

@@ -22,6 +22,7 @@ class General:
     """The settings that belong to neither the recipe nor the method."""
 
     merge_spellings: bool = setting(True, "read Cat, cat and 'cat ' as one class")
+    top_folders_are_classes: bool = setting(False, "even where they hold the same subfolders, as splits do")
     width: int | None = setting(None, "of mlp's hidden layers, or of convnet's first stage", low=1)
     dropout: float | None = setting(None, "in mlp", high=0.95)
     image_size: int | None = setting(None, "pixels on the longer side", low=4)

@@ -33,6 +33,9 @@ class DataFacts:
 class TestFacts:
     accuracy: float
     plain_accuracy: float | None = None
+    path: str | None = None
+    encoding: str | None = None
+    is_old: bool = False  # measured before a refit, which could not measure it again
 
 
 @dataclass(frozen=True)

@@ -5,26 +5,27 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from steadfit.data.cells import name_key
 from steadfit.data.examples import Column
 from steadfit.errors import InputError
 from steadfit.files import replacing
-from steadfit.io.answers import read_answers
+from steadfit.io.delimited import Dialect
 from steadfit.io.table_files import unused_name
 from steadfit.io.write import write_table
 from steadfit.report.pictures import picture_of
 from steadfit.report.row_views import clipped, number_text
 from steadfit.review.state import FULL, Review
-from steadfit.run.storage import protect_run
+from steadfit.run.outputs import protect
 
 MOST_COLUMNS = 500
 WIDEST_VECTOR = 32  # beyond this, the entries mean nothing to a person
 
 
 def write_queue(review: Review, count: int, out: Path) -> pd.DataFrame:
-    protect_run(out, review.run, review.examples.source)
-    _refuse_to_lose_answers(review, out)
+    protect(out, review.run, review.examples.source)
     positions, is_draw = review.upcoming(review.checks(), count)
     lines = review.table.iloc[positions]
     sheet = {"row": lines["row"], "label": [None] * len(lines), "key": review.keys[positions], "sampled": is_draw}
@@ -39,7 +40,11 @@ def write_queue(review: Review, count: int, out: Path) -> pd.DataFrame:
             taken.add(name_key(name))
             sheet[name] = cells
     frame = pd.DataFrame(sheet)
-    write_table(frame, out)
+    # Without a byte-order mark, Excel garbles all but ASCII, and saves the file in an encoding of its own.
+    is_ascii = "".join([*review.names, *frame.columns, *map(str, frame.to_numpy(object).flat)]).isascii()
+    write_table(
+        frame, out, dialect=Dialect("," if out.suffix.lower() == ".csv" else "\t", byte_order_mark=not is_ascii)
+    )
     return frame
 
 
@@ -49,7 +54,7 @@ def _readable(review: Review, column: Column, positions: np.ndarray, out: Path) 
         return {column.name: [clipped(text, FULL.characters) for text in values]}
     if column.kind == "date":
         return {column.name: [number_text(days, "date") for days in values]}
-    if column.kind in ("number", "image"):
+    if column.kind == "number" or (column.kind == "image" and not isinstance(column.values[0], bytes)):
         return {column.name: values}
     if column is review.viewer.picture:
         return {"image": [_save_picture(review, column, position, out) for position in positions]}
@@ -59,20 +64,21 @@ def _readable(review: Review, column: Column, positions: np.ndarray, out: Path) 
 
 
 def _save_picture(review: Review, column: Column, position: int, out: Path) -> str:
-    """An array's images have no files of their own to point to."""
+    """Images in an array or in a table's cells have no files of their own to point to."""
     name, image = f"{out.stem}-images/{review.examples.rows[position]}.png", picture_of(column, position, FULL.side)
     assert image is not None
+    if (out.parent / name).exists() and not _is_own_picture(out.parent / name, image):
+        raise InputError(f"{out.parent / name} is a file that steadfit did not write; give the queue another name.")
+    mark = PngInfo()
+    mark.add_text("Software", "steadfit")
     with replacing(out.parent / name) as draft:
-        image.save(draft)
+        image.save(draft, pnginfo=mark)
     return name
 
 
-def _refuse_to_lose_answers(review: Review, out: Path) -> None:
+def _is_own_picture(path: Path, replacement: Image.Image) -> bool:
     try:
-        filled = read_answers(out).dropna(subset="label")
-    except InputError:  # there is no such file, or it is no queue
-        return
-    if not filled["row"].isin(review.file.answers()["row"]).all():
-        raise InputError(
-            f"{out} holds answers that {review.file.path} lacks; add them with refit --checked, or use another file."
-        )
+        with Image.open(path) as old:
+            return old.info.get("Software") == "steadfit" or old.tobytes() == replacement.tobytes()
+    except OSError:
+        return False

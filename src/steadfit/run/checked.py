@@ -1,7 +1,7 @@
 """checked.csv. Every change reads, edits and replaces the whole file under a lock, so a kill leaves it whole."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +9,12 @@ import pandas as pd
 from filelock import FileLock
 
 from steadfit.data.cells import name_key
+from steadfit.data.checks import located
+from steadfit.data.examples import Examples
 from steadfit.errors import InputError
 from steadfit.io.answers import read_answers
 from steadfit.io.table_files import read_table
+from steadfit.io.text_files import encoding_flag
 from steadfit.io.write import unescape, write_table
 from steadfit.run.queue import mark_reached, random_order
 from steadfit.run.storage import CHECKED, stored
@@ -55,6 +58,18 @@ class CheckedFile:
             merged["sampled"] = both[both["label"].notna()].groupby("row")["sampled"].any()
             self._write(self._marked(pd.concat([lines[~is_replaced], merged.loc[new["row"]].reset_index()])))
 
+    def renumber(self, examples: Examples, keys: np.ndarray) -> None:
+        """Follow rows that have moved in the data. Answers that were given for other data stay as they are."""
+        if not self.path.exists():
+            return
+        with self.locked():
+            lines = self._lines()
+            is_answered, rows = lines["label"].notna().to_numpy(), lines["row"].to_numpy().copy()
+            with suppress(InputError):
+                rows[is_answered] = located(lines[list(COLUMNS)], examples, keys)["row"]
+            if (rows != lines["row"]).any():
+                self._write(lines.assign(row=rows))
+
     def withdraw(self, row: int) -> None:
         with self.locked():
             lines = self._lines()
@@ -74,7 +89,8 @@ class CheckedFile:
         if not contents.strip():
             return lines[list(COLUMNS)][:0]
         while contents != known:  # again if the file was replaced meanwhile
-            known, lines = contents, read_answers(self.path)
+            with encoding_flag(None):
+                known, lines = contents, read_answers(self.path)
             frame = read_table(self.path, expected=COLUMNS).frame
             first = {name_key(name): name for name in reversed(frame.columns)}
             notes = frame.drop(columns=[first[name] for name in COLUMNS if name in first]).astype(object)

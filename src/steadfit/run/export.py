@@ -16,8 +16,8 @@ from steadfit.io.rewrite import write_relabelled
 from steadfit.io.write import check_table_path
 from steadfit.run.checked import stored_answers
 from steadfit.run.folder import load_findings
+from steadfit.run.outputs import protect
 from steadfit.run.source import source_of
-from steadfit.run.storage import protect_run
 
 
 @dataclass(frozen=True)
@@ -26,18 +26,20 @@ class Changes:
     accepted: int
 
 
-def export_corrected(run: Path, out: Path, accept: float | None = None, data: Path | None = None) -> Changes:
+def export_corrected(
+    run: Path, out: Path, accept: float | None = None, data: Path | None = None, encoding: str | None = None
+) -> Changes:
     """Checked rows get their answer. With `accept`, others get a suggestion that is at least so probable."""
     if out.suffix.lower() != ".npz":
         check_table_path(out)
-    protect_run(out, run, data)
+    protect(out, run, data)
     findings, answers = load_findings(run), stored_answers(run)
     table, better_than_chance = findings.audit.table, findings.audit.noise_rate is not None
     if accept is not None and not better_than_chance:
         raise InputError(
             f"The model in {run} does no better than chance, so its suggestions are guesses; omit --accept."
         )
-    examples, columns = source_of(findings, data)
+    examples, columns = source_of(findings, data, encoding)
     checks, classes = _checks(answers, examples, findings.classes)
 
     given, suggested = (class_numbers(table[name], findings.classes) for name in ("given", "suggested"))

@@ -9,9 +9,9 @@ from steadfit.audit.label_issues import LABEL_ISSUES
 from steadfit.audit.summary import FINDINGS
 from steadfit.data.cells import object_array, to_texts
 from steadfit.data.labels import class_names, match_labels
-from steadfit.errors import InputError
 from steadfit.io.parsing import to_numbers
 from steadfit.io.table_files import read_table
+from steadfit.io.text_files import encoding_flag
 from steadfit.io.write import unescape, write_table
 
 
@@ -19,16 +19,10 @@ def write_label_list(table: pd.DataFrame, path: Path) -> None:
     write_table(table.sort_values("p_wrong", ascending=False, kind="stable"), path)
 
 
-def is_label_list(path: Path) -> bool:
-    try:
-        return {"given", "suggested", "p_wrong"} <= set(read_table(path).header)
-    except InputError:
-        return False
-
-
 def read_label_list(path: Path, classes: np.ndarray, rows: int) -> pd.DataFrame:
     """In row order. The file may have been sorted and saved in a spreadsheet."""
-    frame = read_table(path, expected=["row", "given"]).frame
+    with encoding_flag(None):
+        frame = read_table(path, expected=["row", "given"]).frame
     if len(frame) != rows:
         raise ValueError(f"{len(frame)} rows, not {rows}")
 

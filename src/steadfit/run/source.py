@@ -1,17 +1,23 @@
 """Finding a run's training data again."""
 
+import warnings
+from dataclasses import replace
 from pathlib import Path
 
-from steadfit.data.examples import Columns, Examples
+import numpy as np
+
+from steadfit.data.examples import Columns, Examples, Skipped
 from steadfit.data.keys import fingerprint, row_keys
 from steadfit.errors import InputError
+from steadfit.io.columns import warn_of_unread
 from steadfit.io.read import read_data
 from steadfit.run.folder import Findings
 
 
-def source_of(findings: Findings, data: Path | None) -> tuple[Examples, Columns]:
+def source_of(findings: Findings, data: Path | None, encoding: str | None = None) -> tuple[Examples, Columns]:
     """The training data as it was, from `data` or else from where it was read."""
-    examples, columns = reread(findings, data)
+    examples, columns = reread(findings, data, encoding)
+    examples = _without_unread_photos(findings, examples)
     if not is_unchanged(findings, examples):
         raise InputError(
             f"{examples.source} differs from the data that the run was trained on; pass the original with --data, "
@@ -20,7 +26,7 @@ def source_of(findings: Findings, data: Path | None) -> tuple[Examples, Columns]
     return examples, columns
 
 
-def reread(findings: Findings, data: Path | None) -> tuple[Examples, Columns]:
+def reread(findings: Findings, data: Path | None, encoding: str | None = None) -> tuple[Examples, Columns]:
     """The training data as it is now, understood as it was then."""
     recorded = findings.facts.data
     if data is None:
@@ -28,8 +34,30 @@ def reread(findings: Findings, data: Path | None) -> tuple[Examples, Columns]:
             raise InputError("The run was trained on data in memory; pass the same data as a file with --data.")
         if not (data := Path(recorded.path)).exists():
             raise InputError(f"The run's data is no longer at {data}; say where it is with --data.")
-    columns = Columns(encoding=recorded.encoding, group=findings.schema.group)
-    return read_data(data, columns, schema=findings.schema), columns
+    columns = Columns(encoding=encoding or recorded.encoding, group=findings.schema.group)
+    # What is known of the training data settles its doubtful cells, but not those of a file that differs from it.
+    with warnings.catch_warnings(record=True, action="always") as told:
+        examples = read_data(data, columns, schema=findings.schema, is_training_data=True)
+    if findings.schema.notation and not is_unchanged(findings, examples):
+        examples = read_data(data, columns, schema=findings.schema)
+        warn_of_unread(examples)
+    else:
+        for each in told:
+            warnings.warn(each.message, stacklevel=2)
+    return examples, columns
+
+
+def _without_unread_photos(findings: Findings, examples: Examples) -> Examples:
+    """A RUN from before HEIF photographs could be read has no rows for them."""
+    table = findings.audit.table
+    if not examples.of_kind("image") or len(examples) <= len(table):
+        return examples
+    paths = examples.of_kind("image")[0].values
+    is_photo = np.array([isinstance(path, str) and path.lower().endswith((".heic", ".heif", ".hif")) for path in paths])
+    if (~is_photo).sum() != len(table):
+        return examples
+    skipped = tuple(Skipped(**each) for each in findings.facts.data.skipped)
+    return replace(examples.taken(np.flatnonzero(~is_photo)), rows=table["row"].to_numpy(), skipped=skipped)
 
 
 def is_unchanged(findings: Findings, examples: Examples) -> bool:

@@ -2,14 +2,14 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from steadfit.errors import InputError
-from steadfit.files import DRAFT_PREFIX
+from steadfit.files import DRAFT_PREFIX, is_same_file
 
 RESULTS = ("model.safetensors", "labels.csv", "history.csv", "report.html", "run.json")
 CHECKED, CHECKPOINTS = "checked.csv", "checkpoints"
@@ -29,20 +29,37 @@ def holds_results(run: Path) -> bool:
 def protect_inputs(run: Path, *inputs: Path | None) -> None:
     """Before results are written to `run`."""
     for path in filter(None, inputs):
-        if any(_is_same(run / name, path) for name in RESULTS):
+        if any(is_same_file(run / name, path) for name in RESULTS):
             raise InputError(f"The results would replace {path}; choose another folder for --out.")
 
 
-def protect_run(out: Path, run: Path, data: Path | None) -> None:
-    """Before a file that was made from `run` and `data` is written to `out`."""
-    if data and _is_same(out, data):
-        raise InputError(f"{out} is the data itself, which is never changed; choose another file to write.")
-    if any(_is_same(out, run / name) for name in (*RESULTS, CHECKED)):
-        raise InputError(f"{out} is one of the run's own files; choose another file to write.")
+def is_run(folder: Path) -> bool:
+    """Either of two files proves it, so that a RUN in which one is damaged can still be replaced."""
+    manifest, weights = (_opening(stored(folder, name)) for name in ("run.json", "model.safetensors"))
+    has_manifest = b'"format"' in manifest[:100] and b'"classes"' in manifest[:200]
+    return has_manifest or (b'"transition"' in weights and b'"model.bias"' in weights)
 
 
-def _is_same(one: Path, other: Path) -> bool:
-    return one.resolve() == other.resolve() or (one.exists() and other.exists() and one.samefile(other))
+def protect_others_files(folder: Path, names: Iterable[str] = RESULTS) -> None:
+    """Before results with these names are written to `folder`."""
+    if is_run(folder):
+        return
+    marks = {"labels.csv": (b"given", b"suggested", b"p_wrong"), "report.html": (b"<title>Label report",)}
+    for path in (folder / name for name in names):
+        opening = _opening(path)[:2000]
+        if path.exists() and not (path.name in marks and all(mark in opening for mark in marks[path.name])):
+            raise InputError(
+                f"{folder} holds a {path.name} that steadfit did not write, which the results would replace; "
+                "choose another folder."
+            )
+
+
+def _opening(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(2**20)
+    except OSError:
+        return b""
 
 
 @contextmanager

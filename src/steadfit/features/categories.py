@@ -1,0 +1,90 @@
+"""A column's categories, and finding them again in later data."""
+
+import re
+import zlib
+from collections import Counter
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from steadfit.data.labels import spelling_key
+
+MOST_CATEGORIES = 256
+_NUMBER = re.compile(r"[+-]?[0-9]{1,30}(\.[0-9]{1,30})?")
+_TRUTH = dict.fromkeys(("yes", "y", "true", "t", "1"), "yes") | dict.fromkeys(("no", "n", "false", "f", "0"), "no")
+
+
+@dataclass
+class Categories:
+    common: list[str]  # the spelling keys of those that have a feature
+    rare: np.ndarray  # checksums of the others, which tell a rare category from an unseen one
+
+    @classmethod
+    def fit(cls, values: np.ndarray) -> Self:
+        codes, keys = _keyed(values)
+        counts: Counter[str] = Counter()
+        for key, count in zip(keys, np.bincount(codes).tolist(), strict=True):
+            counts[key] += count
+        fewest = 2 if len(counts) > 20 else 1
+        ranked = sorted(counts, key=lambda key: (-counts[key], key))
+        common = [key for key in ranked[:MOST_CATEGORIES] if counts[key] >= fewest]
+        return cls(common, np.array([_checksum(key) for key in ranked[len(common) :]], np.int64))
+
+    def one_hot(self, values: np.ndarray) -> np.ndarray:
+        """A feature for each common category, and a last one that rare and unseen categories share."""
+        codes, keys = _keyed(values)
+        features = np.zeros((len(values), len(self.common) + 1), dtype=np.float32)
+        features[np.arange(len(values)), np.array([self._position(key) for key in keys], int)[codes]] = 1
+        return features
+
+    def unseen(self, values: np.ndarray) -> np.ndarray:
+        codes, keys = _keyed(values)
+        is_unseen = [bool(key) and self._position(key) < 0 and not self.has_seen(key) for key in keys]
+        return values[np.array(is_unseen, bool)[codes]]
+
+    def has_seen(self, key: str) -> bool:
+        return key in self._positions or _checksum(key) in self._rare
+
+    def _position(self, key: str) -> int:
+        if self.has_seen(key):
+            return self._positions.get(key, -1)
+        return self._by_meaning.get(self._meaning(key), -1)
+
+    def _meaning(self, key: str) -> object:
+        """What another program's spelling of a category keeps: 1067 of 01067, and yes of Y."""
+        if self._is_yes_or_no:
+            return _TRUTH.get(key.lower())
+        return Decimal(key) if _NUMBER.fullmatch(key) else None
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {key: position for position, key in enumerate(self.common)}
+
+    @cached_property
+    def _rare(self) -> set[int]:
+        return set(self.rare.tolist())
+
+    @cached_property
+    def _is_yes_or_no(self) -> bool:
+        return {"yes", "no"} <= {_TRUTH.get(key.lower()) for key in self.common if not key.isdigit()} and (
+            len(self.common) <= 4
+        )
+
+    @cached_property
+    def _by_meaning(self) -> dict[object, int]:
+        meanings = [self._meaning(key) for key in self.common]
+        counts = Counter(meanings)
+        return {meaning: i for i, meaning in enumerate(meanings) if meaning is not None and counts[meaning] == 1}
+
+
+def _keyed(values: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    codes, distinct = pd.factorize(values)
+    return codes, [spelling_key(value) for value in distinct]
+
+
+def _checksum(key: str) -> int:
+    return zlib.crc32(key.encode(errors="surrogatepass"))

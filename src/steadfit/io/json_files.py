@@ -1,0 +1,70 @@
+"""Reading JSON and JSON Lines into columns."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from steadfit.errors import InputError
+from steadfit.io.text_files import lines_of, open_text
+
+
+def read_json_lines(path: Path, encoding: str | None) -> pd.DataFrame:
+    records = []
+    with open_text(path, encoding) as file:
+        for number, line in enumerate(lines_of(file), 1):
+            if not line.strip():
+                continue
+            try:
+                record = json.loads(line)
+            except (ValueError, RecursionError):
+                record = None
+            if not isinstance(record, dict):
+                if "\0" in line:  # UTF-16 without its mark
+                    raise UnicodeError
+                remedy = "name it .json" if line.lstrip().startswith("[") else "write one whole object on each line"
+                raise InputError(f"{path}, line {number}, is not a JSON object; {remedy}.")
+            records.append(record)
+    return pd.DataFrame(records, dtype=object)
+
+
+def read_json(path: Path, encoding: str | None) -> pd.DataFrame:
+    """An array of records, on its own or as an object's entry; pandas' other layouts; or JSON Lines."""
+    with open_text(path, encoding) as file:
+        text = file.read().removeprefix("\ufeff")
+    try:
+        document = json.loads(text)
+    except json.JSONDecodeError as error:
+        if error.msg == "Extra data":  # Hugging Face and Spark write lines under this suffix
+            return read_json_lines(path, encoding)
+        raise InputError(f"{path}, line {error.lineno}, is not valid JSON ({error.msg}); correct it.") from error
+    except RecursionError:
+        document = None
+    frame = pd.DataFrame(document, dtype=object) if _are_records(document) else _from_object(document)
+    if frame is None:
+        raise InputError(f'{path} holds no table; write an array with an object for each row: [{{"label": …}}, …].')
+    return frame
+
+
+def _are_records(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
+
+
+def _from_object(document: Any) -> pd.DataFrame | None:
+    if not isinstance(document, dict) or not document:
+        return None
+    values, names, rows = list(document.values()), document.get("columns"), document.get("data")
+    if isinstance(names, list) and isinstance(rows, list) and not _are_records(rows):
+        is_regular = all(isinstance(row, list) and len(row) == len(names) for row in rows)
+        return pd.DataFrame(rows, columns=list(map(str, names)), dtype=object) if is_regular else None
+    if len(values) > 1 and all(isinstance(value, list) and len(value) == len(values[0]) for value in values):
+        return None if all(map(_are_records, values)) else pd.DataFrame(document, dtype=object)
+    if len(tables := list(filter(_are_records, values))) == 1:
+        return pd.DataFrame(tables[0], dtype=object)
+    if _are_records(values):
+        if all(key.isdigit() for key in values[0]) and not all(key.isdigit() for key in document):
+            return pd.DataFrame(document, dtype=object).reset_index(drop=True)  # column → row → cell
+        frame = pd.DataFrame(values, dtype=object)
+        return frame if "id" in frame or all(map(str.isdigit, document)) else frame.assign(id=list(document))
+    return None if any(isinstance(value, list | dict) for value in values) else pd.DataFrame([document], dtype=object)
