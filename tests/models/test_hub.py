@@ -12,7 +12,7 @@ from huggingface_hub import constants, hf_api, hf_hub_download
 from tiny_models import save_image_model, save_text_model, save_timm_model
 
 from steadfit.errors import DataWarning, InputError
-from steadfit.models.pretrained import Backbone
+from steadfit.models.pretrained import Backbone, _tokenizer
 
 COMMIT = "c0" * 20
 
@@ -53,12 +53,14 @@ def hub(tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
     monkeypatch.setattr(hf_api.api, "endpoint", address)
     monkeypatch.setattr("transformers.utils.hub._hf_api", None, raising=False)  # a client that keeps its endpoint
+    _tokenizer.cache_clear()
     with closing(server.socket):
         yield server
         server.shutdown()
 
 
 def features(model):
+    _tokenizer.cache_clear()
     backbone = Backbone.resolve(model)
     if backbone.takes == "text":
         return backbone.load()(torch.tensor(backbone.tokens(["a red cat"])))

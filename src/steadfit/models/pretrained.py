@@ -4,7 +4,7 @@ import inspect
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -134,13 +134,7 @@ class Backbone:
         return f"hf-hub:{self.name}@{self.revision}"
 
     def tokenizer(self) -> Any:
-        from transformers import AutoTokenizer
-
-        with hub.loading(str(self)):
-            tokenizer = hub.from_pretrained(AutoTokenizer.from_pretrained, self.name, self.revision, _has_vocabulary)
-        if not _has_vocabulary(tokenizer):
-            raise InputError(f"The tokenizer of {self} is missing; download it, or save it in the model's folder.")
-        return tokenizer
+        return _tokenizer(self)
 
     def tokens(self, texts: Sequence[str] | np.ndarray) -> np.ndarray:
         """Token ids, padded with -1."""
@@ -248,6 +242,19 @@ def _image_processor(name: str, revision: str) -> dict[str, Any]:
             "or choose another --model."
         )
     return processor
+
+
+@lru_cache(maxsize=2)  # a large vocabulary takes a second to load, which each prediction would pay
+def _tokenizer(backbone: Backbone) -> Any:
+    from transformers import AutoTokenizer
+
+    with hub.loading(str(backbone)):
+        tokenizer = hub.from_pretrained(
+            AutoTokenizer.from_pretrained, backbone.name, backbone.revision, _has_vocabulary
+        )
+    if not _has_vocabulary(tokenizer):
+        raise InputError(f"The tokenizer of {backbone} is missing; download it, or save it in the model's folder.")
+    return tokenizer
 
 
 def _has_vocabulary(tokenizer: Any) -> bool:
