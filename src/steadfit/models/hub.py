@@ -54,9 +54,11 @@ def from_pretrained(
     """`load` is a `from_pretrained` of transformers. Code that comes with a model is never run."""
     if Path(name).is_absolute():
         return load(name, trust_remote_code=False)
-    with suppress(Exception):  # a missing file shows as one of many errors, and any other fault comes again below
-        if is_whole(loaded := load(name, revision=revision, trust_remote_code=False, local_files_only=True)):
-            return loaded
+    # The cache is read as a folder, since the client makes a request of its own even with local_files_only.
+    if config := cached_file(name, "config.json", revision):
+        with suppress(Exception):  # a missing file shows as one of many errors, and any other fault comes again below
+            if is_whole(loaded := load(str(config.parent), trust_remote_code=False)):
+                return loaded
     return load(name, revision=revision, trust_remote_code=False)
 
 

@@ -128,8 +128,8 @@ class Backbone:
             return f"local-dir:{self.name}"
         if self.revision is None and "/" not in self.name:
             return self.name
-        # Given the hub's name, timm would ask for safetensors each time that it finds only the older format.
-        if self.revision is None or hub.cached_file(self.name, "pytorch_model.bin", self.revision):
+        weights = ("model.safetensors", "pytorch_model.bin")
+        if self.revision is None or any(hub.cached_file(self.name, file, self.revision) for file in weights):
             return f"local-dir:{hub.model_file(self.name, 'config.json', self.revision).parent}"
         return f"hf-hub:{self.name}@{self.revision}"
 
