@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-_FEW_CELLS = 256
+FEW_CELLS = 256  # for which a loop is quicker than a call to pandas or Arrow
 
 
 def is_missing(value: Any) -> bool:
@@ -43,9 +43,11 @@ def object_array(items: Iterable[Any]) -> np.ndarray:
 def to_texts(cells: pd.Series) -> np.ndarray:
     dtype = cells.dtype
     # Not for objects, among which 1, 1.0 and True would count as one value.
-    if len(cells) > _FEW_CELLS and (isinstance(dtype, pd.StringDtype | pd.CategoricalDtype) or dtype == np.int64):
+    if len(cells) > FEW_CELLS and (isinstance(dtype, pd.StringDtype | pd.CategoricalDtype) or dtype == np.int64):
         codes, distinct = cells.array.factorize()
         return _stripped([*distinct.tolist(), ""])[codes]
+    if isinstance(dtype, pd.StringDtype):
+        return _stripped(np.asarray(cells.array, dtype=object).tolist())
     return _stripped(cells.tolist())
 
 

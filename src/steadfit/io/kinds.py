@@ -1,7 +1,8 @@
 """Telling from a column's name and cells what it holds."""
 
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -44,9 +45,9 @@ def guess_kind(cells: pd.Series) -> Kind | None:
         return "number"
     if _are_plain_numbers(sample):  # the quick way for wide tables
         return "number" if _holds_no_codes(sample) and not is_categorical else _words_kind(cells)
-    if np.mean([has_image_suffix(text) for text in sample]) >= _MOSTLY:
+    if _mostly(has_image_suffix, sample):
         return "image"
-    if np.mean([looks_like_date(text) for text in sample]) >= _MOSTLY:
+    if _mostly(looks_like_date, sample):
         return "date"
     return "number" if not is_categorical and _holds_numbers(sample) else _words_kind(cells)
 
@@ -56,6 +57,10 @@ def stored_image(cell: Any) -> Any:
     if isinstance(cell, Mapping) and "bytes" in cell:
         return cell["bytes"] or cell.get("path") or ""
     return cell
+
+
+def _mostly(holds: Callable[[str], bool], sample: list[str]) -> bool:
+    return sum(count for text, count in Counter(sample).items() if holds(text)) / len(sample) >= _MOSTLY
 
 
 def _words_kind(cells: pd.Series) -> Kind:
@@ -118,6 +123,9 @@ def is_id(column: Column) -> bool:
         return True
     if column.kind not in ("number", "category", "text"):
         return False
+    head = values[: len(values) // 8].tolist()
+    if len(head) - len(set(head)) > (1 - _MOSTLY) * len(values) + 1:  # too many repeats already
+        return False
     values = values[np.isfinite(values) if column.kind == "number" else values != ""]
     if column.kind == "number" and np.any(values % 1 != 0):
         return False
@@ -136,6 +144,9 @@ def is_id(column: Column) -> bool:
 def copies_label(column: Column, label_name: str, label_codes: np.ndarray, classes: np.ndarray) -> bool:
     """Whether a column is the label again: under other names, or as it was before some labels were changed."""
     if column.kind not in ("number", "category", "text"):
+        return False
+    head = column.values[: 8 * len(classes) + 8]
+    if len({value for value in head.tolist() if value == value}) > 2 * len(classes) + 1:  # NaN differs from itself
         return False
     codes, distinct = pd.factorize(column.values)
     if not 2 <= len(distinct) <= 2 * len(classes) + 1:

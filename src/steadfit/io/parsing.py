@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from steadfit.data.cells import to_texts
+from steadfit.data.cells import FEW_CELLS, to_texts
 from steadfit.errors import warn
 
 DecimalMark = Literal[".", ","]
@@ -39,6 +40,8 @@ _DATE = re.compile(
     r"(?:,?[ t]\d\d?:\d\d[\d:.]*(?: ?[ap]m)?(?: ?(?:z|utc|gmt|[+-]\d\d:?\d*))?)?",
     re.IGNORECASE,
 )
+_PLAIN_LINES = {mark: re.compile(rf"(?:-?[0-9]{{1,20}}(?:[{mark}][0-9]{{1,20}})?\n)+") for mark in ".,"}
+_SURE_FRACTION = re.compile(r"[.,](?:[0-9]{1,2}|[0-9]{4,})$|^-?0[.,]", re.MULTILINE)
 _EITHER_MARK = r"^-?([1-9]\d{0,2}\.\d{3}|\d+)$"
 _PLACEHOLDER_SET, _PLACEHOLDER_ARRAY = frozenset(PLACEHOLDERS), pa.array(PLACEHOLDERS)
 _SAMPLE = 200
@@ -64,10 +67,15 @@ def sample_of(cells: pd.Series) -> list[str]:
     if len(cells) <= _SAMPLE:
         texts: Iterable[str] = to_texts(cells)
     else:
-        order = np.random.default_rng(0).permutation(len(cells))
-        blocks = (to_texts(cells.iloc[order[start : start + _SAMPLE]]) for start in range(0, len(cells), _SAMPLE))
+        order = _shuffled(len(cells))
+        blocks = (to_texts(cells.take(order[start : start + _SAMPLE])) for start in range(0, len(cells), _SAMPLE))
         texts = itertools.chain.from_iterable(blocks)
     return list(itertools.islice((text for text in texts if text.lower() not in _PLACEHOLDER_SET), _SAMPLE))
+
+
+@lru_cache(maxsize=1)
+def _shuffled(count: int) -> np.ndarray:
+    return np.random.default_rng(0).permutation(count)
 
 
 def parse_number(text: str, mark: DecimalMark = ".") -> float | None:
@@ -116,10 +124,12 @@ def to_numbers(cells: pd.Series, clues: Clues = Clues()) -> Reading:
 
 
 def _written_numbers(cells: pd.Series, clues: Clues) -> Reading:
+    usual_mark = clues.settled or clues.trained
+    if len(cells) <= FEW_CELLS and (quick := _few_plain_numbers(to_texts(cells).tolist(), usual_mark)):
+        return quick
     texts = pa.array(cells.array if isinstance(cells.dtype, pd.StringDtype) else to_texts(cells), pa.large_string())
     texts = pc.utf8_trim_whitespace(texts)
     texts = pc.if_else(pc.is_in(pc.utf8_lower(texts), _PLACEHOLDER_ARRAY), None, texts)
-    usual_mark = clues.settled or clues.trained
     if _all_match(texts, r"^-?\d+(\.\d+)?([eE][+-]?\d+)?$"):
         has_points = pc.any(pc.match_substring(texts, ".")).as_py()
         suspects_commas = "," in (usual_mark, not clues.settled and clues.customary)
@@ -134,6 +144,19 @@ def _written_numbers(cells: pd.Series, clues: Clues) -> Reading:
     parsed = [parse_number(text, mark) for text in distinct]
     unread = np.array([number is None for number in parsed] + [False])[codes]
     return Reading(np.array([*parsed, None], dtype=np.float64)[codes], list(distinct[codes[unread]]), mark)
+
+
+def _few_plain_numbers(texts: list[str], mark: str | None) -> Reading | None:
+    """The quick way for the short columns of a wide table, where a cell such as 0.5 or 12.25 leaves no doubt."""
+    filled = [text for text in texts if text]
+    joined = "\n".join(filled) + "\n"
+    written = "," if "," in joined else "."
+    if joined.count("\n") != len(filled) or not _PLAIN_LINES[written].fullmatch(joined):
+        return None
+    if written in joined and not _SURE_FRACTION.search(joined):
+        return None
+    values = np.array([float(text.replace(",", ".")) if text else np.nan for text in texts])
+    return Reading(values, [], written if written in joined else mark)
 
 
 def _all_match(texts: pa.Array, pattern: str) -> bool:
