@@ -133,11 +133,12 @@ class FitRun:
     def train(self, job: Job) -> Fitted:
         fitted, test = fit(job), self.old_test and replace(self.old_test, is_old=True)
         if self.test is not None:
+            source = str(self.test.source.resolve()) if self.test.source else None
             warn_of_mismatch(self.test, fitted.predictor.representation)
             log.info("Training plainly, for comparison.")
             both = fitted, fit_plainly(job)
             test = TestFacts(*(evaluate(each.predictor, self.test, job.runtime.ranks)["accuracy"] for each in both))
-            test = replace(test, path=self.test.source and str(self.test.source.resolve()), encoding=self.test_encoding)
+            test = replace(test, path=source, encoding=self.test_encoding)
         data = replace(fitted.facts.data, encoding=self.encoding)
         return replace(fitted, facts=replace(fitted.facts, data=data, test=test))
 

@@ -312,6 +312,7 @@ def test_one_column_of_dates_settles_the_others(write):
     [
         (",kg,cm,\n", "", "row 0.*units \\('kg', 'cm'\\)"),
         ("", "Total,,,\n", "row 8 looks like a row of totals"),
+        ("", "Source: a survey\n", "row 8, the last, looks like a footnote"),
         ("", ",36,72,\n", "row 8 looks like a row of totals"),
         ("", "Subtotal,1,2,\n" + "i,1,1,a\n" * 4, "row 8 looks like a row of totals"),
     ],

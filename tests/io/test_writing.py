@@ -109,6 +109,13 @@ def test_json_lines_keep_their_types(write, tmp_path):
     assert json.loads(relabel(source, out, {}, was=np.array([1, 2])).read_text().splitlines()[1])["was"] == 2
 
 
+def test_a_label_in_a_list_stays_in_one(write, tmp_path):
+    source = write('{"a": 1.5, "label": ["x"]}\n{"a": 2.5, "label": ["y"]}\n', "data.jsonl")
+    assert relabel(source, tmp_path / "out.jsonl", {0: "y"}).read_text() == source.read_text().replace("x", "y")
+    source = write("a,label\n1.5,['x']\n2.5,['y']\n")
+    assert relabel(source, tmp_path / "out.csv", {0: "y"}).read_text() == source.read_text().replace("x", "y")
+
+
 def test_the_manifest_of_a_folder_can_be_trained_on(pets, tmp_path):
     examples = read_data(relabel(pets, tmp_path / "elsewhere/out.csv", {1: "dog"}))
     assert examples.schema.inputs == {"image": "image"}

@@ -82,7 +82,10 @@ def without_labels(labels: np.ndarray, markers: Iterable[str]) -> np.ndarray:
     keys = set(map(spelling_key, markers))
     codes, distinct = _factorized(labels)
     is_marked = np.array([*(spelling_key(label) in keys for label in distinct), False])[codes]
-    return np.where(is_marked, None, labels.astype(object)) if is_marked.any() else labels
+    if is_marked.any():
+        labels = labels.astype(object)
+        labels[is_marked] = None
+    return labels
 
 
 def encode_labels(labels: np.ndarray, *, merge_spellings: bool = True) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""Rows of a spreadsheet that are no examples: units under the header, and totals."""
+"""Rows of a spreadsheet that are no examples: units under the header, totals and footnotes."""
 
 import re
 from collections.abc import Sequence
@@ -29,6 +29,8 @@ def warn_of_odd_rows(place: str, frame: pd.DataFrame, inputs: Sequence[Column], 
     if rows := sorted({*_named_totals(frame, labels), *_sums(inputs)}):
         others = f" (and {len(rows) - 1:,} more above it)" if len(rows) > 1 else ""
         warn(f"{place}: row {rows[-1]}{others} looks like a row of totals but {remedy}")
+    elif frame.shape[1] > 2 and not any(map(cell_text, (last := frame.iloc[-1].tolist())[1:])):
+        warn(f"{place}: row {len(frame) - 1}, the last, looks like a footnote ({listed(last[:1])}) but {remedy}")
 
 
 def _is_number(text: str) -> bool:

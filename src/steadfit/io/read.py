@@ -14,7 +14,7 @@ from steadfit.io.columns import examples_from_frame
 from steadfit.io.description import describe
 from steadfit.io.folders import file_names, read_class_folders, warn_of_unread_pictures
 from steadfit.io.label_forms import resolve_labels
-from steadfit.io.shards import is_saved_dataset, read_shards, shards_of, table_names
+from steadfit.io.shards import is_hub_shard, is_saved_dataset, read_shards, shards_of, table_names
 from steadfit.io.table_files import TABLE_KINDS, Table, expected_names, is_table, read_table
 from steadfit.wording import listed
 
@@ -107,14 +107,12 @@ def _content_of(path: Path, schema: Schema | None) -> Content | None:
     texts = [name for name in names if name.lower().endswith(".txt")]
     trained_on = set(schema.inputs.values()) if schema else set()
     image_folders = {name.partition("/")[0] for name in images if "/" in name}
-    if is_saved_dataset(path):
+    if is_saved_dataset(path) or any(map(is_hub_shard, tables)):
         return "table", tables
-    # Captions and boxes lie beside images, and a banner or a README beside other data.
-    if images and (len(image_folders) > 1 or trained_on & {"image", "pixels"}) and trained_on != {"text"}:
-        is_of_images = len(image_folders) > 1 or len(images) >= len(tables)
-    else:
-        is_of_images = bool(images) and len(images) > len(tables) and 2 * len(images) >= len(texts)
-    if is_of_images:
+    # Captions and boxes lie beside images, and a logo or a README beside other data.
+    is_wanted = bool({"image", "pixels"} & trained_on) or len(image_folders) > 1
+    is_of_images = bool(images) and (is_wanted or (len(images) > len(tables) and 2 * len(images) >= len(texts)))
+    if is_of_images and not (texts and trained_on == {"text"}):
         warn_of_unread_pictures(path, names)
         return "image", images
     is_of_texts = len(texts) > len(tables) and (not tables or any("/" in name for name in texts))

@@ -130,7 +130,9 @@ def _with_numbers(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
             values = to_numbers(cells, Clues(schema.notation.get(own, "."))).values
             # Words such as true or n/a stay as they are.
             is_number = np.isfinite(values) & np.array([any(map(str.isdigit, text)) for text in texts])
-            typed[name] = pd.Series(np.where(is_number, values, np.where(texts == "", None, texts)), dtype=object)
+            typed[name] = pd.Series(
+                np.where(is_number, values, object_array(text or None for text in texts)), dtype=object
+            )
         elif filled and all(map(_is_plain_fraction, filled)):
             typed[name] = pd.Series([float(text) if text else None for text in texts], dtype=object)
     return pd.DataFrame({name: typed.get(name, cells) for name, cells in frame.items()})

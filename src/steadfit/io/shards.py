@@ -27,6 +27,10 @@ def is_saved_dataset(folder: Path) -> bool:
     return is_split or (folder / "dataset_dict.json").is_file()
 
 
+def is_hub_shard(name: str) -> bool:
+    return re.search(r"\d{5}-of-\d{5}[^/]*\.parquet$", name) is not None
+
+
 def table_names(names: Iterable[str]) -> list[str]:
     """Among a folder's files, the Parquet or Arrow ones or, failing those, other tables."""
     tables = [name for name in names if is_table(Path(name)) and not Path(name).name.startswith("_")]

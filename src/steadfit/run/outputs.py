@@ -24,7 +24,7 @@ def protect(out: Path, run: Path | None, *inputs: Path | None) -> None:
     for data in filter(None, inputs):
         if _holds(data, out):
             raise InputError(f"{out} is the data itself, which is never changed; choose another file to write.")
-    for folder in filter(None, [run, is_run(out.parent) and out.parent]):
+    for folder in filter(None, [run, out.parent if is_run(out.parent) else None]):
         if any(is_same_file(out, folder / name) for name in (*RESULTS, CHECKED)):
             raise InputError(f"{out} is one of the run's own files; choose another file to write.")
     if run is None or not out.is_file():

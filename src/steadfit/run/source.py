@@ -38,7 +38,7 @@ def reread(findings: Findings, data: Path | None, encoding: str | None = None) -
     # What is known of the training data settles its doubtful cells, but not those of a file that differs from it.
     with warnings.catch_warnings(record=True, action="always") as told:
         examples = read_data(data, columns, schema=findings.schema, is_training_data=True)
-    if findings.schema.notation and not is_unchanged(findings, examples):
+    if examples.of_kind("number", "date") and not is_unchanged(findings, examples):
         examples = read_data(data, columns, schema=findings.schema)
         warn_of_unread(examples)
     else:
