@@ -31,6 +31,8 @@ PIXELS[np.arange(120), :, :, TRUTH] += 150
 FRAME = pd.DataFrame(X, columns=list("abcd")).assign(
     shop=pd.Categorical(np.resize(["north", "south", None], 120)), day=pd.date_range("2024-01-01", periods=120)
 )
+# Repeated rows and weighted ones fall into other folds, as under any cross-validation.
+NOT_AS_REPEATS = {f"check_sample_weight_equivalence_on_{kind}_data": "folds" for kind in ("dense", "sparse")}
 
 
 def quick(**parameters):
@@ -63,7 +65,7 @@ def own_cache(tmp_path, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore::steadfit.errors.DataWarning")
-@parametrize_with_checks([Classifier(effort="quick")])
+@parametrize_with_checks([Classifier(effort="quick")], expected_failed_checks=lambda _: NOT_AS_REPEATS)
 def test_scikit_learns_contract(estimator, check):
     check(estimator)
 

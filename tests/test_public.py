@@ -22,8 +22,8 @@ NAMES = {
 }
 COLUMNS = "label text image id group ignore encoding"
 FLAGS = {
-    "fit": f"out {COLUMNS} keep method model optimizer effort no-pretrained noise-rate epochs seed device set checked "
-    "test dry-run resume overwrite unlabelled test-encoding checked-encoding",
+    "fit": f"out {COLUMNS} keep weight method model optimizer effort no-pretrained noise-rate epochs seed device "
+    "set checked test dry-run resume overwrite unlabelled test-encoding checked-encoding",
     "predict": "out probabilities encoding device",
     "evaluate": "json label encoding device unlabelled",
     "audit": f"out run probabilities {COLUMNS} device unlabelled probabilities-encoding",
@@ -37,8 +37,9 @@ FLAGS = {
     "demo": "",
 }
 SIGNATURES = {
-    "Classifier": "method model * optimizer effort pretrained noise_rate epochs settings device random_state verbose",
-    "Classifier.fit": "self X y * groups checked keep",
+    "Classifier": "method model * optimizer effort pretrained noise_rate epochs class_weight "
+    "settings device random_state verbose",
+    "Classifier.fit": "self X y * sample_weight groups checked keep",
     "Classifier.save": "self path * overwrite",
     "load": "path model",
     "optim.CDR": "params lr * noise_rate momentum weight_decay rule",

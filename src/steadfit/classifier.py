@@ -3,25 +3,30 @@
 import numbers
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
-from steadfit.data.examples import Examples
+from steadfit.data.examples import Examples, Schema
 from steadfit.data.labels import match_labels
+from steadfit.data.weights import row_weights
 from steadfit.errors import InputError
 from steadfit.io.answers import as_answers
 from steadfit.io.arrow_tables import is_foreign_frame, to_pandas
 from steadfit.io.description import describe_classes
 from steadfit.io.objects import as_examples
 from steadfit.io.table_files import tidy_names
-from steadfit.models.own import OwnModule
+from steadfit.learners.estimator import OwnEstimator, in_class_order
+from steadfit.models.own import Kept, OwnModule
 from steadfit.pipeline.cost import check_memory
 from steadfit.pipeline.fit import fit, method_reason
 from steadfit.pipeline.job import prepare
@@ -44,12 +49,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     method : "auto", or a name that `steadfit methods` lists.
-    model : "auto", a model's name, "timm:NAME", "hf:NAME", or a torch module, of which a copy is trained.
+    model : "auto", a model's name, "timm:NAME", "hf:NAME", a torch module or a scikit-learn classifier.
+        A copy of your own model is trained.
     optimizer : "sgd", "adamw" or "cdr"; by default, the model's usual one.
     effort : "quick", "standard" or "best".
     pretrained : whether a pretrained encoder may be downloaded for texts and images.
     noise_rate : the share of wrong labels, if it is known.
     epochs : by default, the model's usual number.
+    class_weight : "balanced", or a dict from class to weight. It weighs the true classes, not the given labels.
     settings : a dict of any other settings, as `--set` takes them.
     device : by default, a GPU if there is one.
     random_state : the seed. None is 0, so that a fit repeats unless you ask otherwise.
@@ -60,21 +67,24 @@ class Classifier(ClassifierMixin, BaseEstimator):
     classes_ : the classes, in the order of `predict_proba`'s columns.
     audit_ : a DataFrame of row, id, given, suggested, p_suggested, p_wrong and flagged, in row order.
     noise_rate_ : given or estimated; NaN if the inputs say nothing about the labels.
+    noise_range_ : (low, high), which holds it. Mistakes that were made consistently may lie above.
     transition_ : entry [i, j] is the probability that a row of class i was labelled j.
     history_ : a DataFrame with a line for each epoch.
     module_ : the trained copy of your own module.
+    estimator_ : a copy of your own scikit-learn classifier, fitted to the corrected labels. It makes the predictions.
     """
 
     def __init__(
         self,
         method: str = "auto",
-        model: str | nn.Module = "auto",
+        model: Any = "auto",
         *,
         optimizer: str | None = None,
         effort: str = "standard",
         pretrained: bool = True,
         noise_rate: float | None = None,
         epochs: int | None = None,
+        class_weight: str | Mapping[Any, float] | None = None,
         settings: Mapping[str, Any] | None = None,
         device: str | None = None,
         random_state: int | np.random.RandomState | None = None,
@@ -87,23 +97,36 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.pretrained = pretrained
         self.noise_rate = noise_rate
         self.epochs = epochs
+        self.class_weight = class_weight
         self.settings = settings
         self.device = device
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None, *, groups: Any = None, checked: Any = None, keep: Iterable[str] = ()) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        groups: Any = None,
+        checked: Any = None,
+        keep: Iterable[str] = (),
+    ) -> Self:
         """Train, and audit the labels.
 
         `X` is an array, a sparse matrix, a DataFrame of any library, texts, image paths, or a Dataset of torch or
         Hugging Face. Rows of one of `groups` stay in one fold.
         `checked` holds labels that a person has checked: a dict from row number to label, or a DataFrame or file with
         the columns row (or id) and label. `keep` names columns that are features even though they look like
-        ids or copies of the label.
+        ids or copies of the label. A row of `sample_weight` 0 is audited, but teaches nothing.
         """
         options = self._options()
         with narrated(self.verbose):
             examples = as_examples(X, y, groups=groups, keep=keep, own_module=isinstance(self.model, nn.Module))
+            if sample_weight is not None:
+                weights = row_weights(sample_weight, len(examples) + len(examples.skipped), "sample_weight")
+                examples = replace(examples, weights=weights[examples.rows])
             answers = None if checked is None else as_answers(checked, examples.schema)
             job = prepare(examples, options, Runtime(Ranks.alone(self.device), options.seed), answers)
             check_memory(job)
@@ -113,7 +136,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 method_reason(job),
             ] * self.verbose:
                 log.info(line)
-            fitted = fit(job)
+            own = None
+            if options.has_estimator:
+                own = OwnEstimator(
+                    self.model, _inputs_alone(X, examples.schema), examples.rows, job.classes, options.seed
+                )
+            fitted = fit(job, own=own)
         answers = None if answers is None else job.keyed(answers)
         self._adopt(fitted, excerpts_of(examples, fitted.audit, job.keys), answers)
         if isinstance(X, pd.DataFrame) or is_foreign_frame(X):
@@ -128,11 +156,22 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        examples = self._examples(X)
-        with narrated(self.verbose):
-            return self.classes_[self._fitted.predictor.best_classes(examples, Ranks.alone(self.device))[0]]
+        check_is_fitted(self)
+        return self.classes_[self._predicted(X)]
 
+    def _predicted(self, X: Any, examples: Examples | None = None) -> np.ndarray:
+        if hasattr(self, "estimator_"):
+            predicted = self.estimator_.predict(_inputs_alone(X, self._fitted.predictor.schema))
+            return match_labels(np.asarray(predicted), self.classes_)[0]
+        examples = examples or self._examples(X)
+        with narrated(self.verbose):
+            return self._fitted.predictor.best_classes(examples, Ranks.alone(self.device))[0]
+
+    @available_if(lambda self: hasattr(self.model, "predict_proba") or not hasattr(self.model, "get_params"))
     def predict_proba(self, X: Any) -> np.ndarray:
+        if hasattr(self, "estimator_"):
+            probabilities = self.estimator_.predict_proba(_inputs_alone(X, self._fitted.predictor.schema))
+            return in_class_order(self.estimator_, probabilities, self.classes_, 0)
         examples = self._examples(X)
         with narrated(self.verbose):
             return self._fitted.predictor.probabilities(examples, Ranks.alone(self.device))
@@ -146,9 +185,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         weights = np.ones(len(labels)) if sample_weight is None else np.asarray(sample_weight, dtype=np.float64)
         if weights.shape != labels.shape or not weights[labels >= 0].any():
             raise InputError("score needs a row with a label, and one sample_weight for each row if any.")
-        with narrated(self.verbose):
-            predicted = self._fitted.predictor.best_classes(examples, Ranks.alone(self.device))[0]
-        return float(np.average(predicted == labels, weights=weights * (labels >= 0)))
+        return float(np.average(self._predicted(X, examples) == labels, weights=weights * (labels >= 0)))
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write a RUN folder. One that holds results is replaced only with `overwrite`, and keeps its checked.csv."""
@@ -168,17 +205,20 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if not isinstance(seed, numbers.Integral):
             seed = check_random_state(seed).randint(2**31)
         shared = {name: getattr(self, name) for name in _SHARED_WITH_OPTIONS}
-        return Options(**shared, seed=int(seed), settings=self.settings or {})
+        return Options(**shared, class_weight=self.class_weight, seed=int(seed), settings=self.settings or {})
 
     def _adopt(self, fitted: Fitted, report: Excerpts | str, answers: pd.DataFrame | None) -> None:
-        for name in ("feature_names_in_", "n_features_in_", "module_"):
+        for name in ("feature_names_in_", "n_features_in_", "module_", "estimator_"):
             self.__dict__.pop(name, None)
         self._fitted, self._report, self._answers = fitted, report, answers
         self.classes_, self.history_ = fitted.predictor.classes, fitted.history
         self.audit_, self.transition_ = fitted.audit.table.copy(), fitted.audit.transition
         self.noise_rate_ = np.nan if fitted.facts.noise_rate is None else fitted.facts.noise_rate
+        self.noise_range_ = fitted.facts.noise_range
         if isinstance(first := fitted.predictor.model.members[0], OwnModule):
             self.module_ = first.module
+        elif isinstance(first, Kept):
+            self.estimator_ = first.estimator
         if (width := fitted.predictor.width) is not None:
             self.n_features_in_ = width
 
@@ -198,15 +238,28 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return tags
 
 
+def _inputs_alone(X: Any, schema: Schema) -> Any:
+    """Without the columns that were named as the labels or the groups."""
+    if sparse.issparse(X):
+        return X.tocsr()
+    if not isinstance(X, pd.DataFrame) or not (schema.label or schema.group):
+        return X
+    return X.loc[:, [name not in (schema.label, schema.group) for name in tidy_names(X.columns)]]
+
+
 _SHARED_WITH_OPTIONS = ("method", "model", "optimizer", "effort", "pretrained", "noise_rate", "epochs")
 
 
-def load(path: str | os.PathLike[str], model: nn.Module | None = None) -> Classifier:
-    """Open a RUN folder. For one that was trained with a module of your own, pass a module built like it."""
+def load(path: str | os.PathLike[str], model: Any = None) -> Classifier:
+    """Open a RUN folder. It holds no code, so a model of your own must be passed.
+
+    That is a module built like the original, or the fitted `estimator_` that you kept.
+    """
     run = Path(path)
     fitted, report = load_run(run, model), storage.stored(run, "report.html")
     options = fitted.facts.options
     parameters = {name: options[name] for name in _SHARED_WITH_OPTIONS}
+    parameters["class_weight"] = options.get("class_weight")
     if model is not None:
         parameters["model"] = model
     classifier = Classifier(**parameters, settings=options["settings"] or None, random_state=options["seed"])

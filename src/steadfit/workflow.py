@@ -97,7 +97,9 @@ class FitRun:
 
     def identity(self) -> dict[str, Any]:
         checks, options = self.job.annotations.checks, self.job.options.as_json()
+        weights = np.asarray(self.job.annotations.weights)
         return options | {
+            "weights": hashlib.sha256(weights.tobytes()).hexdigest()[:16],
             "data": self.job.fingerprint,
             "groups": hashlib.sha256(self.job.groups.tobytes()).hexdigest()[:16],
             "checks": hashlib.sha256(checks.positions.tobytes() + checks.labels.tobytes()).hexdigest()[:16],

@@ -35,9 +35,10 @@ def test_clean_labels_are_left_alone(shape):
 
 
 def test_the_transition_matrix_shows_which_way_labels_went():
-    labels = noise.asymmetric(TRUTH, 0.3, {3: 8})
-    transition = Classifier(effort="quick").fit(X, labels).transition_
-    assert transition[3, 8] == pytest.approx(np.mean(labels[TRUTH == 3] == 8), abs=0.07)
+    x, truth = load_digits(return_X_y=True)
+    labels = noise.asymmetric(truth, 0.3, {3: 8})
+    transition = Classifier(effort="quick").fit(x, labels).transition_
+    assert transition[3, 8] == pytest.approx(np.mean(labels[truth == 3] == 8), abs=0.07)
     assert transition[8, 3] < 0.05
 
 

@@ -11,28 +11,46 @@ from steadfit.label_model.model import transition_of
 from steadfit.label_model.verified import sampled_noise_rate
 
 FINDINGS = [LABEL_ISSUES]
+WIDE_RANGE = 0.12
+AMBIGUOUS = "From these labels alone, classes that overlap cannot be told apart from mistakes"
 
 
 @dataclass(frozen=True)
 class Audit:
     table: pd.DataFrame  # labels.csv, in row order
     transition: np.ndarray
-    # None when the inputs say nothing about the labels. Without an interval, it is a lower bound: mistakes that a
-    # model can learn look like the truth.
-    noise_rate: float | None
+    noise_rate: float | None  # None when the inputs say nothing about the labels
     interval: tuple[float, float] | None = None  # 95%, from rows that were drawn at random and checked
     checked: int = 0
     sampled: int = 0
+    model_range: tuple[float, float] | None = None  # what the given labels allow; the first release stored none
+
+    @property
+    def noise_range(self) -> tuple[float, float]:
+        """It holds the rate. Until random rows are checked, mistakes that a model can learn may lie above it."""
+        if self.noise_rate is None:
+            return 0.0, 1.0
+        low, high = self.interval or self.model_range or (0.0, 0.0)
+        return min(low, self.noise_rate), max(high, self.noise_rate)
+
+    @property
+    def is_ambiguous(self) -> bool:
+        """Whether the labels alone leave it open how much is overlap and how much is mistakes."""
+        low, high = self.noise_range
+        return self.noise_rate is not None and not self.interval and high - low > WIDE_RANGE
 
     def verdict(self) -> str:
         flagged, rows = int(self.table["flagged"].sum()), int(self.table["given"].notna().sum())
         if self.noise_rate is None:
             return "Cannot tell which labels are wrong: the inputs predict the labels no better than chance."
+        span = "{:.1%} to {:.1%}".format(*self.noise_range)
+        text = (
+            f"{flagged:,} of {rows:,} labels are flagged as probably wrong. Estimated noise rate: {self.noise_rate:.1%}"
+        )
         if self.interval:
-            rate = f"{self.noise_rate:.1%} (95% interval {self.interval[0]:.1%} to {self.interval[1]:.1%})"
-        else:
-            rate = f"{self.noise_rate:.1%}, a lower bound: systematic mistakes cannot be seen from the labels alone"
-        return f"{flagged:,} of {rows:,} labels are flagged as probably wrong. Estimated noise rate: {rate}."
+            return f"{text} (95% interval {span})."
+        text += f" (range {span}; mistakes made consistently may lie above it)."
+        return f"{text} {AMBIGUOUS}; checking random rows will settle it." if self.is_ambiguous else text
 
 
 def audit(evidence: Evidence) -> Audit:
@@ -46,4 +64,4 @@ def audit(evidence: Evidence) -> Audit:
         interval = sample[1:]
         noise_rate = sample[0] if noise_rate is None else float(np.clip(noise_rate, *interval))
     transition = transition_of(inference.posterior, given)
-    return Audit(table, transition, noise_rate, interval, len(checks), int(checks.sampled.sum()))
+    return Audit(table, transition, noise_rate, interval, len(checks), int(checks.sampled.sum()), inference.noise_range)

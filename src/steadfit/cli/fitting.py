@@ -29,6 +29,7 @@ def fit(
     group: flags.Group = None,
     ignore: flags.Ignore = None,
     keep: flags.Keep = None,
+    weight: Annotated[str | None, Option(metavar="COL", help="A column that says how much each row counts.")] = None,
     unlabelled: flags.Unlabelled = None,
     encoding: flags.Encoding = None,
     method: Annotated[str, Option(metavar="NAME", help="One of those that `steadfit methods` lists.")] = "auto",
@@ -77,7 +78,9 @@ def fit(
     with joined(device) as ranks:
         columns = flags.columns_of(label, text, image, id_, group, ignore, encoding, keep)
         top_folders = options.general.top_folders_are_classes
-        examples = read_data(data, replace(columns, unlabelled=tuple(unlabelled or ()), top_folders=top_folders))
+        examples = read_data(
+            data, replace(columns, unlabelled=tuple(unlabelled or ()), top_folders=top_folders, weight=weight)
+        )
         answers = as_answers(checked, examples.schema, checked_encoding, "--checked-encoding") if checked else None
         job = prepare(examples, options, Runtime(ranks, seed), answers)
         test_encoding = test_encoding or encoding
@@ -124,7 +127,7 @@ def refit(
 
     findings, answers = load_findings(run), stored_answers(run)
     if findings.facts.options["model"] == "own":
-        raise InputError(f"{run} was trained with a module of your own; use Classifier.fit(..., checked=...).")
+        raise InputError(f"{run} was trained with a model of your own; use Classifier.fit(..., checked=...).")
     options = Options(**findings.facts.options)
     checked_flag = "--checked-encoding" if data or checked_encoding else "--encoding"
     if checked and checked_flag == "--encoding":

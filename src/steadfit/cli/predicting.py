@@ -50,7 +50,7 @@ def evaluate(
     encoding: flags.Encoding = None,
     device: flags.Device = None,
 ) -> None:
-    """Measure accuracy against DATA's labels."""
+    """Measure accuracy, ranking and calibration against DATA's labels."""
     from steadfit.data.cells import cell_text
     from steadfit.data.examples import Columns
     from steadfit.io.read import read_data
@@ -68,6 +68,10 @@ def evaluate(
         print(json.dumps(scores, indent=2))
         return
     print(f"Accuracy {scores['accuracy']:.2%}, balanced {scores['balanced_accuracy']:.2%}, on {scores['rows']:,} rows.")
+    if scores["auc"] is not None:
+        about = f" for {cell_text(predictor.classes[1])!r}" if len(predictor.classes) == 2 else ""
+        print(f"AUC {scores['auc']:.4f}, average precision{about} {scores['average_precision']:.4f}.")
+    print(f"Log loss {scores['log_loss']:.4f}, calibration error {scores['calibration_error']:.2%}.")
     names = [cell_text(line["class"]) for line in scores["per_class"]]
     width = max(len("class"), *map(len, names))
     print(f"\n{'class':{width}}      rows  precision  recall      F1")

@@ -29,6 +29,7 @@ class Annotations:
     annotators: np.ndarray
     labels: np.ndarray
     checks: Checks = field(default_factory=Checks)
+    weights: np.ndarray | float = 1.0  # of the rows, as the user gave them
 
     @classmethod
     def single(cls, labels: np.ndarray, num_classes: int, checks: Checks | None = None) -> Self:

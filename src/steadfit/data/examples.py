@@ -42,6 +42,7 @@ class Columns:
     unlabelled: tuple[str, ...] = ()  # labels that stand for "no label"
     # Whether the top folders are the classes even where they look like splits. None asks for a warning, not a refusal.
     top_folders: bool | None = None
+    weight: str | None = None
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class Schema:
     # Hugging Face stores labels as numbers beside a list of names. Later data gets whichever form training had.
     has_named_labels: bool = False
     label_names: list[str] = field(default_factory=list)
+    weight: str | None = None
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,7 @@ class Examples:
     skipped: tuple[Skipped, ...] = ()
     source: Path | None = None
     unread: dict[str, list[str]] = field(default_factory=dict)  # of later data: column → cells that did not parse
+    weights: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -97,4 +100,5 @@ class Examples:
             rows=self.rows[positions],
             ids=self.ids[positions],
             groups=None if self.groups is None else self.groups[positions],
+            weights=None if self.weights is None else self.weights[positions],
         )

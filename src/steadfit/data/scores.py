@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-TOP_K = 24
+TOP_K = 32
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,6 @@ class Scores:
         places = other.classes.argsort(1).gather(1, self.classes.argsort(1).argsort(1))
         return replace(self, logits=torch.cat([self.logits, other.logits.take_along_dim(places[:, :, None], 1)], 2))
 
-    def per_class(self, values: Tensor) -> Tensor:
-        """The sum of N×k values over the rows, for each class."""
-        return values.new_zeros(self.num_classes).index_add(0, self.classes.flatten(), values.flatten())
-
     def at(self, values: Tensor, labels: Tensor) -> Tensor:
         """Of N×k values, each row's at its label, or 0."""
         return values.where(self.classes == labels[:, None], 0).sum(1)
@@ -59,14 +55,21 @@ class Targets:
     weights: np.ndarray  # of the rows in training; 0 where nothing is known of the class
 
     @classmethod
-    def hard(cls, labels: np.ndarray, num_classes: int) -> Self:
-        return cls(torch.tensor(labels).clamp(min=0)[:, None], torch.ones(len(labels), 1), num_classes, labels >= 0)
+    def hard(cls, labels: np.ndarray, num_classes: int, weights: np.ndarray | float = 1.0) -> Self:
+        classes, ones = torch.tensor(labels).clamp(min=0)[:, None], torch.ones(len(labels), 1)
+        return cls(classes, ones, num_classes, weights * (labels >= 0))
 
     @property
     def likeliest(self) -> np.ndarray:
         """-1 where a row has no weight."""
         best = self.classes.gather(1, self.probabilities.argmax(1, keepdim=True))[:, 0].numpy()
         return np.where(self.weights > 0, best, -1)
+
+    @property
+    def counts(self) -> np.ndarray:
+        """Of each class, weighted."""
+        weighted = self.probabilities.numpy() * self.weights[:, None]
+        return np.bincount(self.classes.numpy().ravel(), weighted.ravel(), self.num_classes)
 
     def dense(self, rows: np.ndarray) -> Tensor:
         return torch.zeros(len(rows), self.num_classes).scatter_add_(1, self.classes[rows], self.probabilities[rows])

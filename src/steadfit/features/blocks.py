@@ -92,10 +92,14 @@ def backbone_format(column: Column, backbone: Backbone) -> PixelFormat:
 @dataclass
 class Features:
     blocks: list[Block]
+    table_width: int = 0  # how many of the features, from the first, are a table's columns; known once fitted
 
     def fit_transform(self, examples: Examples, ranks: Ranks) -> Inputs:
         raw = [block.raw(examples, ranks) for block in self.blocks]
         matrices = [block.fit(columns).transform(columns) for block, columns in zip(self.blocks, raw, strict=True)]
+        first = self.blocks[0]
+        is_table = isinstance(first.scaler, TableFeatures) and not (first.backbone or first.pixel_format)
+        self.table_width = matrices[0].shape[1] if is_table else 0
         if not _stands_alone(matrices):
             # Equal variance, so that a few table columns are not drowned by hundreds of encoder features.
             for block, matrix in zip(self.blocks, map(_whole, matrices), strict=True):

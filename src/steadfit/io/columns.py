@@ -13,6 +13,7 @@ from steadfit.data import limits
 from steadfit.data.cells import cell_text, is_missing, name_key, object_array, row_names, to_texts
 from steadfit.data.examples import Column, Columns, Examples, Kind, Schema
 from steadfit.data.labels import label_array
+from steadfit.data.weights import row_weights
 from steadfit.errors import InputError, warn
 from steadfit.io import kinds
 from steadfit.io.label_forms import resolve_labels
@@ -57,7 +58,7 @@ def examples_from_frame(
     label = table.require(columns.label, "--label") or table.find(known.label)
     if label is None and labels is None and source is not None:
         inputs_by_name: list[str | None] = [*known.inputs, *columns.text, *columns.ignore, *columns.keep]
-        inputs_by_name += [columns.image, columns.id, columns.group]
+        inputs_by_name += [columns.image, columns.id, columns.group, columns.weight]
         label = table.plain_label({table.find(name) for name in inputs_by_name})
         if label is None and schema is None and len(class_names) == 1:
             [label] = class_names
@@ -73,6 +74,7 @@ def examples_from_frame(
         label=label,
         id=table.require(columns.id, "--id") or table.find(known.id),
         group=table.require(columns.group, "--group") or table.find(known.group),
+        weight=table.require(columns.weight, "--weight"),
         left_out={name: reason for name, reason in known.left_out.items() if table.find(name)},
     )
     inputs, roles = table.known_inputs(schema, columns, roles) if schema else table.new_inputs(columns, roles, labels)
@@ -93,6 +95,11 @@ def examples_from_frame(
     notation = {name: each for name, each in table.notation.items() if kind_of.get(name) in ("number", "date")}
     understood = replace(roles, inputs=kind_of, notation=notation)
     examples = Examples(tuple(inputs), labels, rows, ids, understood, groups, source=source, unread=table.unread)
+    if roles.weight:
+        weights = table.convert(roles.weight, "number").values
+        examples = replace(
+            examples, weights=row_weights(weights, len(frame), f"{table.place}, column {roles.weight!r},")
+        )
     names_of_labels = class_names.get(label or "", ())
     return without_unreadable_images(resolve_labels(examples, schema, names_of_labels, columns.unlabelled))
 
@@ -233,7 +240,7 @@ class _Reader:
         for name in self.frame.columns.tolist():
             if name in declared:
                 inputs.append(self.convert(name, declared[name]))
-            elif name in (roles.label, roles.id, roles.group) and name not in kept:
+            elif name in (roles.label, roles.id, roles.group, roles.weight) and name not in kept:
                 continue
             elif name in ignored:
                 left_out[name] = _IGNORED

@@ -145,6 +145,6 @@ def _read_arrays(path: Path, schema: Schema | None, split: str, labelled: bool) 
 
 
 def _refuse_column_options(path: Path, columns: Columns) -> None:
-    for option in ("label", "text", "image", "id", "group", "ignore", "keep"):
+    for option in ("label", "text", "image", "id", "group", "ignore", "keep", "weight"):
         if getattr(columns, option) and (option, columns.label) != ("label", "y"):
             raise InputError(f"--{option} names a column, but {path} is not a table; leave the option out.")

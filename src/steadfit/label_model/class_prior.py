@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.distributions import Dirichlet
 
 from steadfit.data.scores import Scores
-from steadfit.label_model.transition import FIT_ROWS, NoiseModel
+from steadfit.label_model.likelihood import FIT_ROWS, Hypothesis, Rows
 
 # Dirichlet concentrations of the label shares: equal classes seen through leaning labellers, and classes as they come.
 DESIGNED, NATURAL = 15.0, 1.5
@@ -44,28 +44,23 @@ def chance_of_equal_classes(rows: Scores, labels: Tensor) -> float:
     return float(log_odds.sigmoid())
 
 
-def rebalanced(model: NoiseModel, rows: Scores, labels: Tensor, equal_classes: float) -> NoiseModel:
+def rebalanced(hypothesis: Hypothesis, rows: Rows, equal_classes: float) -> Hypothesis:
     """Move the true classes' shares towards equal, as far as the chance that they are."""
     if equal_classes < 0.01:
-        return model
+        return hypothesis
+    counts = torch.bincount(rows.labels, minlength=rows.num_classes)
     if rows.is_partial:  # the candidates do not show a class's share
-        log_counts = (torch.bincount(labels, minlength=rows.num_classes) + 1).log()
-        return replace(model, bias=model.bias - equal_classes * (log_counts - log_counts.mean()))
-
-    def shares() -> Tensor:
-        return rows.per_class(model.log_prior(rows).exp()).clamp(min=1e-6) / len(rows)
-
-    unexplained, given = shares(), torch.bincount(labels, minlength=rows.num_classes) / len(rows)
-    target = torch.lerp(unexplained, torch.full_like(unexplained, 1 / rows.num_classes), equal_classes)
+        log_counts = (counts + 1).log()
+        return replace(hypothesis, bias=hypothesis.bias - equal_classes * (log_counts - log_counts.mean()))
+    log_f = rows.per_class(rows.log_prior(hypothesis)).T
+    unexplained = log_f.exp().mean(0)
+    bias = bias_towards(unexplained.lerp(torch.full_like(unexplained, 1 / rows.num_classes), equal_classes), log_f)
     # Only skew that T has not already accounted for counts as evidence.
-    hidden = MISTAKES_PER_SKEW * equal_classes * min(_skew(unexplained, len(rows)), _skew(given, len(rows)))
-    start = model.bias
-    for _ in range(30):
-        model = replace(
-            model, bias=start + (model.bias - start + (target / shares()).log()).clamp(-MOST_BIAS, MOST_BIAS)
-        )
-    doubt = float(1 - model.log_prior(rows).exp().square().sum(1).mean())
-    return replace(model, guessed=min(MOST_GUESSED, hidden / max(doubt, 1e-6)))
+    hidden = (
+        MISTAKES_PER_SKEW * equal_classes * min(_skew(each, len(rows)) for each in (unexplained, counts / len(rows)))
+    )
+    doubt = float(1 - (log_f + bias).softmax(1).square().sum(1).mean())
+    return replace(hypothesis, bias=hypothesis.bias + bias, guessed=min(MOST_GUESSED, hidden / max(doubt, 1e-6)))
 
 
 def bias_towards(shares: Tensor, logits: Tensor) -> Tensor:

@@ -1,27 +1,37 @@
 """The one way from scores and annotations to a posterior, for auto, named methods, `audit` and checked rows alike."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from steadfit.data.annotations import Annotations
 from steadfit.data.batches import Inputs
 from steadfit.data.scores import Scores, Targets
 from steadfit.label_model.class_prior import chance_of_equal_classes, rebalanced
-from steadfit.label_model.transition import fit_noise_model, is_better_than_chance
-from steadfit.label_model.verified import calibration_to, corrected_posterior
+from steadfit.label_model.hypotheses import Weighed, weighed
+from steadfit.label_model.likelihood import FIT_ROWS, Fit, Hypothesis, Rows, calibrated
+from steadfit.label_model.minimise import minimise
+from steadfit.label_model.pairs import MOST_CLASSES_WITH_PAIRS, SHARPNESS, fit_pairs
+from steadfit.label_model.verified import corrected_posterior
+from steadfit.models.calibration import Calibration
 
-FEWEST_TO_JUDGE = 100
+FEWEST_TO_JUDGE, CHANCE_THRESHOLD = 100, 3.0  # rows; standard errors
+MOST_KEPT = 6  # hypotheses with noise, that stand for all of them
+TAIL = 0.05  # of the belief, on either side of the range
+MARGIN = 0.005  # for right labels on rows so unusual that they look like mistakes
+CHUNK = 65_536
 
 
 @dataclass(frozen=True)
 class Inference:
     posterior: Targets  # of the true class, given the inputs and the annotations
-    # weights·scores + bias are the logits of the true class, given the inputs alone.
-    weights: Tensor
-    bias: Tensor
+    prior: Tensor  # the same, given the inputs alone
+    calibration: Calibration  # which gives that for any scores
+    noise_range: tuple[float, float]
+    kinds: dict[str, float]  # the belief in each kind of noise
     better_than_chance: bool  # whether the scores say anything about the labels
     equal_classes: float  # the chance that the true classes are equally common
 
@@ -31,8 +41,11 @@ class LabelModel:
     """The fields are what is known or assumed beforehand."""
 
     noise_rate: float | None = None
-    equal_classes: float | None = None  # the chance; None infers it, from scores that were never rebalanced
-    instance_dependent: bool = False  # needs scores that are wholly out of sample
+    equal_classes: bool | None = None
+    perceptual: bool = False  # whether the inputs are what the labellers looked at
+    # What scores of models that saw nothing but the given labels have shown. Models that were trained on a posterior
+    # would confirm it whether it is right or not.
+    earlier: Inference | None = None
 
     def infer(
         self,
@@ -41,19 +54,143 @@ class LabelModel:
         features: Inputs | None = None,
         held_out: np.ndarray | None = None,
     ) -> Inference:
-        """`features` carry checks over to similar rows. `held_out` names the rows whose scores are out of sample."""
-        labels, checks = torch.tensor(annotations.given), annotations.checks
-        labelled = scores[labels >= 0], labels[labels >= 0]
-        equal_classes = chance_of_equal_classes(*labelled) if self.equal_classes is None else float(self.equal_classes)
-        model = fit_noise_model(*labelled, self.noise_rate, self.instance_dependent)
-        if self.noise_rate is None:
-            model = rebalanced(model, *labelled, equal_classes)
-        posterior = corrected_posterior(scores, labels, model, checks, features)
-        weights, bias = calibration_to(posterior, scores, model) if len(checks) else (model.weights, model.bias)
-        if held_out is not None and len(held_out) >= FEWEST_TO_JUDGE:
-            labelled = scores[torch.tensor(held_out)], labels[held_out]
-        targets = Targets(scores.classes, posterior, scores.num_classes, annotations.best_known >= 0)
-        return Inference(targets, weights, bias, is_better_than_chance(*labelled, model), equal_classes)
+        """`features` carry checks over to similar rows. If only some rows are out of sample, `held_out` names them."""
+        labels, weights = torch.tensor(annotations.given), annotations.weights * (annotations.best_known >= 0)
+        sample = _sample((annotations.given >= 0) & (weights > 0))
+        rows, zeros = Rows.of(scores[sample], labels[sample]), torch.zeros(scores.num_classes)
+        plain = calibrated(rows, Hypothesis(zeros, rows.usual_weights, zeros, zeros)).hypothesis
+        label_weights = plain.weights[:-1]
+
+        def rows_at(at: Tensor) -> Rows:
+            return Rows.of(scores[at], labels[at]).with_given(label_weights, plain.bias)
+
+        rows = rows.with_given(label_weights, plain.bias)
+        start = replace(plain, weights=torch.cat([0.7 * label_weights, torch.tensor([0.3])]), bias=0.7 * plain.bias)
+        clean = calibrated(rows, start)
+        judged = rows if held_out is None or len(held_out) < FEWEST_TO_JUDGE else rows_at(torch.tensor(held_out))
+        knows = self.earlier.better_than_chance if self.earlier else _is_better_than_chance(judged)
+        beliefs = self._beliefs(rows, clean, held_out is None) if knows else [Weighed("none", clean, 1.0)]
+
+        kept = _representatives(beliefs)
+        equal_classes = self._equal_classes(scores[sample], labels[sample], beliefs)
+        kept = [(share, rebalanced(hypothesis, rows, equal_classes)) for share, hypothesis in kept]
+        parts = [_mixture(rows_at(at), kept) for at in torch.arange(len(scores)).split(CHUNK)]
+        prior, posterior = (
+            F.normalize(torch.cat(each)[:, : scores.classes.shape[1]], p=1) for each in zip(*parts, strict=True)
+        )
+        if len(annotations.checks):
+            posterior = corrected_posterior(scores, labels, prior, posterior, annotations.checks, features)
+        if len(annotations.checks) or np.ptp(weights[weights > 0]):
+            at = _sample(weights > 0)
+            likeliest = max(kept, key=lambda each: each[0])[1]
+            kept = [(1.0, _fitted_to(posterior[at].T, torch.tensor(weights)[at], rows_at(at), likeliest))]
+
+        tensors = {
+            name: torch.stack([getattr(each, name) for _, each in kept])
+            for name in ("weights", "bias", "slopes", "floor")
+        }
+        shares = torch.tensor([share for share, _ in kept])
+        return Inference(
+            Targets(scores.classes, posterior, scores.num_classes, weights),
+            prior,
+            Calibration.of(label_weights=label_weights, label_bias=plain.bias, shares=shares, **tensors),
+            self._range(beliefs, rows) if knows else (0.0, 1.0),
+            {
+                kind: sum(each.share for each in beliefs if each.kind == kind)
+                for kind in {each.kind: 0 for each in beliefs}
+            },
+            knows,
+            equal_classes,
+        )
+
+    def _equal_classes(self, scores: Scores, labels: Tensor, beliefs: list[Weighed]) -> float:
+        """Skewed counts are suspected only of labellers whose confusions are evident. Else they are as they seem."""
+        if self.noise_rate is not None or self.equal_classes is not None:
+            return float(self.noise_rate is None and bool(self.equal_classes))
+        if self.earlier:
+            return self.earlier.equal_classes
+        confuses = sum(each.share for each in beliefs if each.kind == "pairs")
+        return chance_of_equal_classes(scores, labels) if self.perceptual and confuses > 0.5 else 0.0
+
+    def _beliefs(self, rows: Rows, clean: Fit, out_of_sample: bool) -> list[Weighed]:
+        if (rate := self.noise_rate) is None:
+            return weighed(rows, clean, self.earlier.kinds if self.earlier else None, self.perceptual, out_of_sample)
+        if rate == 0:
+            return [Weighed("none", clean, 1.0)]
+        classes = rows.num_classes
+        floor = torch.full((classes,), min(rate / (classes - 1), 0.95 / classes))
+        fit = calibrated(rows, replace(clean.hypothesis, floor=floor))
+        if classes <= MOST_CLASSES_WITH_PAIRS:
+            fit = fit_pairs(rows, fit.hypothesis, SHARPNESS, rates=(rate, rate))[0]
+        return [Weighed("pairs", fit, 1.0)]
+
+    def _range(self, beliefs: list[Weighed], rows: Rows) -> tuple[float, float]:
+        if self.noise_rate is not None:
+            return self.noise_rate, self.noise_rate
+        shares, rates, reaches = np.array([(each.share, each.fit.rate, each.reach) for each in beliefs]).T
+        reaches = np.hypot(reaches, np.sqrt(rates * (1 - rates) / len(rows)))
+        low = np.quantile(rates - reaches, TAIL, weights=shares, method="inverted_cdf") - MARGIN
+        # However unlikely noise is, the range says how much of it the labels leave room for.
+        noisy = shares * (rates > MARGIN / 5) + 1e-12 * (rates <= MARGIN / 5)
+        high = np.quantile(rates + reaches, 1 - TAIL, weights=noisy, method="inverted_cdf") + MARGIN
+        if self.perceptual:  # any label that the models disagree with may be a mistake
+            high = max(high, 1 - rows.is_given.gather(0, rows.given.argmax(0, keepdim=True)).mean().item())
+        low = min(low, self.earlier.noise_range[0]) if self.earlier else low
+        return max(float(low), 0.0), min(float(high), 1.0)
+
+
+def _sample(is_among: np.ndarray) -> Tensor:
+    rows = torch.tensor(np.flatnonzero(is_among))
+    return rows[torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))[:FIT_ROWS]]
+
+
+def _representatives(beliefs: list[Weighed]) -> list[tuple[float, Hypothesis]]:
+    """That without noise, and others at even steps through the rest of the belief, with their shares."""
+    clean, *noisy = beliefs
+    total = sum(each.share for each in noisy)
+    if total < 0.01:
+        return [(1.0, clean.fit.hypothesis)]
+    steps = (np.arange(MOST_KEPT) + 0.5) / MOST_KEPT * total
+    places, counts = np.unique(np.cumsum([each.share for each in noisy]).searchsorted(steps), return_counts=True)
+    kept = [
+        (float(total * count / MOST_KEPT), noisy[place].fit.hypothesis)
+        for place, count in zip(places, counts, strict=True)
+    ]
+    return [(float(clean.share), clean.fit.hypothesis), *kept]
+
+
+def _mixture(rows: Rows, kept: list[tuple[float, Hypothesis]]) -> Tensor:
+    """2×N×k: the prior and the posterior."""
+    each = [share * torch.stack(rows.posterior(hypothesis)) for share, hypothesis in kept]
+    return torch.stack(each).sum(0).transpose(1, 2)
+
+
+def _fitted_to(posterior: Tensor, weights: Tensor, rows: Rows, start: Hypothesis) -> Hypothesis:
+    """The calibration that best predicts the posterior of rows with these weights."""
+    log_weights, bias, signals = start.weights.log(), start.bias.clone(), rows.signals(start.floor)
+    targets = (posterior * weights / weights.mean()).float()
+
+    def hypothesis() -> Hypothesis:
+        return replace(start, weights=log_weights.clamp(max=12).exp(), bias=bias)
+
+    def objective() -> Tensor:
+        log_f = rows.log_prior(hypothesis(), signals)[: len(targets)]
+        return (rows.penalty(hypothesis()) - (targets * log_f).sum()) / len(rows)
+
+    minimise(objective, [log_weights] if rows.is_partial else [log_weights, bias])
+    return hypothesis()
+
+
+def _is_better_than_chance(rows: Rows) -> bool:
+    """Whether the models agree with the given labels more often than they would with shuffled ones."""
+    given = F.one_hot(rows.given.argmax(0), len(rows.given)).T.float() if rows.is_partial else rows.given
+    shares = rows.of_classes(torch.bincount(rows.labels, minlength=rows.num_classes) / len(rows))
+    centred = given - rows.of_classes(rows.class_means(given))
+    expected = (centred * shares).sum(0)
+    variance = (centred.square() * shares).sum(0) - expected.square()
+    return bool(
+        ((centred * rows.is_given).sum(0) - expected).sum() > CHANCE_THRESHOLD * variance.sum().clamp(min=1e-12).sqrt()
+    )
 
 
 def transition_of(posterior: Targets, given: np.ndarray) -> np.ndarray:

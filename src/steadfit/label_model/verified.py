@@ -14,7 +14,7 @@ from steadfit.data.batches import Inputs
 from steadfit.data.scores import Scores
 from steadfit.label_model.minimise import minimise
 from steadfit.label_model.neighbours import nearby_surprise
-from steadfit.label_model.transition import FIT_ROWS, MOST_CLASSES_WITH_PAIRS, NoiseModel
+from steadfit.label_model.pairs import MOST_CLASSES_WITH_PAIRS
 
 # Prior deviations.
 SHARED_SPREAD, CLASS_SPREAD, PAIR_SPREAD = 1.0, 0.5, 0.7
@@ -22,12 +22,9 @@ CHUNK = 65_536
 
 
 def corrected_posterior(
-    scores: Scores, labels: Tensor, model: NoiseModel, checks: Checks, features: Inputs | None
+    scores: Scores, labels: Tensor, prior: Tensor, unchecked: Tensor, checks: Checks, features: Inputs | None
 ) -> Tensor:
-    """Checked rows are certain. Their checked class must be among their candidates."""
-    unchecked = model.posterior(scores, labels)
-    if not len(checks):
-        return unchecked
+    """`prior` is from the inputs alone. Checked rows are certain; their class must be among their candidates."""
     classes, positions = scores.num_classes, torch.tensor(checks.positions)
     checked = scores[positions]
     is_true = checked.classes == torch.tensor(checks.labels)[:, None]
@@ -38,7 +35,7 @@ def corrected_posterior(
         """The start, and the signals, each scaled so that a weight of about 1 is plausible."""
         rows, start = scores[at], (unchecked[at] + 0.02 / classes).log()
         is_given = (rows.classes == labels[at, None]).float()
-        signals = [start / 3, (model.log_prior(rows).exp() + 0.01).log() / 2, 2 * is_given, 3 * nearby[at]]
+        signals = [start / 3, (prior[at] + 0.01).log() / 2, 2 * is_given, 3 * nearby[at]]
         return start, torch.cat([torch.stack(signals, 2), rows.logits / spread / 2], 2)
 
     def logits(at: Tensor, start: Tensor, signals: Tensor) -> Tensor:
@@ -61,22 +58,6 @@ def corrected_posterior(
     posterior = torch.cat([logits(at, *evidence(at)).softmax(1) for at in chunks])
     posterior[positions] = is_true.float()
     return posterior
-
-
-def calibration_to(posterior: Tensor, scores: Scores, start: NoiseModel) -> tuple[Tensor, Tensor]:
-    """The models' weights and the classes' biases that best predict the posterior."""
-    chosen = torch.randperm(len(scores), generator=torch.Generator().manual_seed(0))[:FIT_ROWS]
-    rows, targets = scores[chosen], posterior[chosen]
-    log_factors, bias = torch.zeros_like(start.weights), start.bias.clone()
-
-    def objective() -> Tensor:
-        logits = rows.logits @ (start.weights * log_factors.exp()) + bias[rows.classes]
-        prior = log_factors.square().sum() + bias.square().sum()
-        return (prior / 2 - (targets * logits.log_softmax(1)).sum()) / len(rows)
-
-    # A class that is seldom a candidate could take any bias here, and would then win rows where it is none.
-    minimise(objective, [log_factors] if rows.is_partial else [log_factors, bias])
-    return start.weights * log_factors.exp(), bias
 
 
 def sampled_noise_rate(checks: Checks, labels: np.ndarray) -> tuple[float, float, float] | None:

@@ -7,5 +7,5 @@ from steadfit.learners.learner import Setup, Stacked
 from steadfit.learners.networks import Networks
 from steadfit.learners.sparse_ridge import SparseRidge
 
-# Those that join the ridge regression on frozen features.
+# Those that follow the ridge regression and the boosted trees on frozen features.
 STACKED: list[Callable[[Setup], Stacked]] = [Networks, ExtraTrees, SparseRidge]

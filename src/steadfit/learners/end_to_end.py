@@ -43,7 +43,9 @@ class EndToEnd:
             recipe = replace(recipe, augment="shift-flip" if mirroring_keeps_classes(features, labels) else "shift")
         train_rows, held_out = (np.flatnonzero((folds == fold) & (labels >= 0)) for fold in (0, 1))
         architecture, new_network = self.maker(features.shape, recipe.augment == "shift-flip")
-        task = Task(features, labels, classes, train_rows, held_out, self.noise_rate, self.equal_classes)
+        task = Task(
+            features, labels, classes, train_rows, held_out, self.noise_rate, self.equal_classes, targets.weights
+        )
         trained = train(task, self.method, recipe, new_network, self.runtime, self.title, self.observer)
         model, floor = Ensemble(trained.networks), 1e-3 / classes
 

@@ -19,7 +19,8 @@ class ExtraTrees:
 
     def is_useful(self) -> bool:
         features = self.setup.features
-        return not features.is_sparse and features.shape[0] <= MOST_COLUMNS and self.setup.num_classes <= FEW_CLASSES
+        is_narrow = not features.is_sparse and features.shape[0] <= MOST_COLUMNS
+        return self.setup.is_promising and is_narrow and self.setup.num_classes <= FEW_CLASSES
 
     def cross_fit(self, features: Inputs, targets: Targets, folds: np.ndarray, include: np.ndarray) -> CrossFit:
         from sklearn.ensemble import ExtraTreesRegressor
@@ -32,9 +33,9 @@ class ExtraTrees:
                 TREES, max_features=0.4, min_samples_leaf=max(2, len(rows) // MOST_LEAVES // 2)
             )
             grower.set_params(n_jobs=torch.get_num_threads(), random_state=(seed + fold) % 2**32)
-            grower.fit(features.take(torch.tensor(rows)).numpy(), targets.dense(rows).numpy())
+            grower.fit(features.take(torch.tensor(rows)).numpy(), targets.dense(rows).numpy(), targets.weights[rows])
             return Forest.from_scikit_learn(grower)
 
         forests = ranks.once(lambda: [grown(*each) for each in enumerate(training_rows(targets, folds))])
         scores = out_of_fold(forests, features, folds, include, targets.num_classes, ranks)
-        return CrossFit("trees", forests, [forest.architecture for forest in forests], scores)
+        return CrossFit("extra trees", forests, [forest.architecture for forest in forests], scores)

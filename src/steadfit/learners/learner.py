@@ -47,13 +47,16 @@ class Setup:
     """What a learner on frozen features may decide by, such as whether to join the stack at all."""
 
     features: Inputs
+    table_width: int  # how many of them, from the first, are a table's columns
     num_classes: int
     effort: Effort
     runtime: Runtime
     network: tuple[Architecture, Callable[[], Network]]
     recipe: Recipe
-    wants_networks: bool
-    ridge_penalty: float
+    asks_for_networks: bool
+    # Known once the first learners are fitted
+    ridge_penalty: float = 1.0
+    is_promising: bool = False  # whether dear learners may pay
 
 
 def training_rows(targets: Targets, folds: np.ndarray) -> list[np.ndarray]:

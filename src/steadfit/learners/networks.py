@@ -18,14 +18,17 @@ class Networks:
     setup: Setup
 
     def is_useful(self) -> bool:
-        return self.setup.wants_networks
+        """Sparse rows are too wide for them to pay."""
+        return self.setup.asks_for_networks or (self.setup.is_promising and not self.setup.features.is_sparse)
 
     def cross_fit(self, features: Inputs, targets: Targets, folds: np.ndarray, include: np.ndarray) -> CrossFit:
         (architecture, new_network), recipe, runtime = self.setup.network, self.setup.recipe, self.setup.runtime
         noise_rate = float(1 - targets.probabilities.max(1).values.mean())  # should the optimizer be CDR
         parts, lines = [], []
         for fold, rows in enumerate(training_rows(targets, folds), 1):
-            task = Task(features, targets.likeliest, targets.num_classes, rows, rows[:0], noise_rate)
+            task = Task(
+                features, targets.likeliest, targets.num_classes, rows, rows[:0], noise_rate, weights=targets.weights
+            )
             method = FixedTargets().set_targets(targets.classes, targets.probabilities)
             trained = train(task, method, recipe, new_network, runtime, f"fold {fold}")
             parts.append(trained.networks[0])

@@ -35,6 +35,7 @@ class KernelRidge:
 
     landmarks: int  # the most rows that the kernel is expanded around (Nyström)
     seed: int
+    bandwidths: tuple[float, ...] = BANDWIDTHS
     solver: "_Solver | None" = None
 
     def cross_fit(self, features: Inputs, targets: Targets, folds: np.ndarray, include: np.ndarray) -> CrossFit:
@@ -60,10 +61,10 @@ class KernelRidge:
         def solver(bandwidth: float, rows: np.ndarray, count: int) -> _Solver:
             return _Solver(_basis(matrix[np.sort(rows[:count])], bandwidth), matrix, targets, folds, np.sort(rows))
 
-        if sparse.issparse(matrix) or matrix.shape[1] > 2048:
+        if sparse.issparse(matrix) or matrix.shape[1] > 2048 or not any(self.bandwidths):
             return solver(0.0, shuffled, landmarks)
         trial = shuffled[: min(TUNING_ROWS, 6 * landmarks)], min(landmarks // 2, TUNING_LANDMARKS)
-        bandwidth = min(BANDWIDTHS, key=lambda bandwidth: solver(bandwidth, *trial).error)
+        bandwidth = min(self.bandwidths, key=lambda bandwidth: solver(bandwidth, *trial).error)
         if len(shuffled) > len(trial[0]):
             # The rows beyond the trial can support more than a straight line, unless each class gets few landmarks.
             bandwidth = (bandwidth or 1.0) if targets.num_classes < landmarks else 0.0
@@ -118,8 +119,10 @@ class _Solver:
     def __init__(self, basis: _Basis, matrix: Any, targets: Targets, folds: np.ndarray, rows: np.ndarray) -> None:
         self.basis, self.matrix, self.classes, self.folds = basis, matrix, targets.num_classes, folds
         self.rows, self.rows_by_fold = rows, [rows[folds[rows] == fold] for fold in range(folds.max() + 1)]
+        self.weights = torch.tensor(targets.weights / targets.weights[rows].mean()).float()[:, None]
         # Centred columns keep float32 products accurate.
-        self.mean = basis.expand(matrix[rows[:: math.ceil(len(rows) / CHUNK)]]).mean(0)
+        sample = rows[:: math.ceil(len(rows) / CHUNK)]
+        self.mean = (basis.expand(matrix[sample]) * self.weights[sample]).sum(0) / self.weights[sample].sum()
         self.grams = [self._gram(own) for own in self.rows_by_fold]
         self.gram = sum((gram.double() for gram in self.grams), torch.zeros(1))
         # Penalties are counted from the variance of a row in the kernel's space.
@@ -128,9 +131,10 @@ class _Solver:
         self.set_targets(targets)
 
     def set_targets(self, targets: Targets) -> None:
-        classes, probabilities = targets.classes[self.rows].flatten(), targets.probabilities[self.rows].flatten()
-        self.shares = torch.zeros(self.classes).index_add_(0, classes, probabilities) / len(self.rows)
-        self.variance = float(probabilities.square().sum() / len(self.rows) - self.shares.square().sum())
+        classes, probabilities = targets.classes[self.rows].flatten(), targets.probabilities[self.rows]
+        weighted = probabilities * self.weights[self.rows] / len(self.rows)
+        self.shares = torch.zeros(self.classes).index_add_(0, classes, weighted.flatten())
+        self.variance = float((probabilities * weighted).sum() - self.shares.square().sum())
         self.moments = [self._moment(own, targets) for own in self.rows_by_fold]
         self.moment = sum((moment.double() for moment in self.moments), torch.zeros(1))
 
@@ -163,14 +167,14 @@ class _Solver:
 
     def _gram(self, rows: np.ndarray) -> Tensor:
         gram = torch.zeros(len(self.mean), len(self.mean))
-        for _, columns in self._columns(rows):
-            gram.addmm_(columns.T, columns)
+        for chunk, columns in self._columns(rows):
+            gram.addmm_(columns.T, columns * self.weights[chunk])
         return gram
 
     def _moment(self, rows: np.ndarray, targets: Targets) -> Tensor:
         moment = torch.zeros(self.classes, len(self.mean))
         for chunk, columns in self._columns(rows):
-            moment.addmm_(targets.dense(chunk).sub_(self.shares).T, columns)
+            moment.addmm_(targets.dense(chunk).sub_(self.shares).mul_(self.weights[chunk]).T, columns)
         return moment.T
 
     def _weights(self, power: int, without: int | None = None) -> Tensor:

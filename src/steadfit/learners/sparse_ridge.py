@@ -19,7 +19,8 @@ class SparseRidge:
     def is_useful(self) -> bool:
         """Where the landmarks do not span all the rows."""
         features, landmarks = self.setup.features, self.setup.effort.landmarks
-        return features.is_sparse and len(features) > landmarks and self.setup.num_classes <= FEW_CLASSES
+        is_beyond = features.is_sparse and len(features) > landmarks
+        return self.setup.is_promising and is_beyond and self.setup.num_classes <= FEW_CLASSES
 
     def cross_fit(self, features: Inputs, targets: Targets, folds: np.ndarray, include: np.ndarray) -> CrossFit:
         from sklearn.linear_model import Ridge
@@ -31,7 +32,7 @@ class SparseRidge:
                 Ridge(self.setup.ridge_penalty, solver="sparse_cg", tol=1e-2, max_iter=30),
                 build(architecture),
             )
-            solver.fit(matrix[rows], targets.dense(rows).numpy())
+            solver.fit(matrix[rows], targets.dense(rows).numpy(), targets.weights[rows] / targets.weights[rows].mean())
             part.load_state_dict(
                 {"head.weight": torch.tensor(solver.coef_), "head.bias": torch.tensor(solver.intercept_)}
             )

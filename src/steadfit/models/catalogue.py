@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from steadfit.errors import InputError
+from steadfit.models.boosted import BoostedTrees
 from steadfit.models.convnet import ConvNet
 from steadfit.models.forest import Forest
 from steadfit.models.kernel import KernelMachine
@@ -31,6 +32,7 @@ FAMILIES: dict[str, Callable[..., Any]] = {
     "resnet": ResNet,
     "kernel": KernelMachine,
     "forest": Forest,
+    "boosted trees": BoostedTrees,
     "fine-tuned": FineTuned,
 }
 

@@ -1,7 +1,7 @@
 """What every model offers a method: features, a head, and the parts in between."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -62,6 +62,14 @@ class Ensemble(nn.Module):
         self.members = nn.ModuleList(members)
         self.weights = list(weights) or [1 / len(members)] * len(members)
         self.register_buffer("bias", torch.zeros(()) if bias is None else bias)
+
+    @property
+    def combination(self) -> dict[str, Any]:
+        return {"weights": self.weights}
+
+    def favour(self, log_weights: Tensor) -> None:
+        """Multiply each class's probability by a weight."""
+        self.bias = self.bias + log_weights.to(self.bias.device)
 
     def forward(self, inputs: Tensor) -> Tensor:
         return sum(

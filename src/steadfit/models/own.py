@@ -1,6 +1,6 @@
 """The user's own module, dressed as a Network."""
 
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -54,3 +54,11 @@ class OwnModule(Network):
         head = self._last_linear()
         parts = [part for part in self.module.children() if any(True for _ in part.parameters())] or [self.module]
         return parts if head is None else [*(part for part in parts if head not in part.modules()), head]
+
+
+class Kept(nn.Module):
+    """Holds the place of the user's own fitted estimator, which they keep: it has no tensors to store."""
+
+    def __init__(self, estimator: Any) -> None:
+        super().__init__()
+        self.estimator = estimator

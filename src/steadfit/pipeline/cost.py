@@ -56,7 +56,7 @@ def estimated_seconds(job: Job) -> float:
         seconds += sum(_encoding_seconds(encoding) for encoding in encodings if encoding)
     if job.is_cross_validated:
         seconds += _ridge_seconds(job)
-        recipe, passes = job.network.head_recipe, (job.options.general.folds - 1) * job.network.joins_stack
+        recipe, passes = job.network.head_recipe, (job.options.general.folds - 1) * _may_stack(job)
     else:
         recipe, passes = (
             job.network.recipe,
@@ -69,6 +69,12 @@ def estimated_seconds(job: Job) -> float:
     # A third more for the optimizer, validation and the audit.
     seconds += 4 / 3 * step * passes * recipe.epochs * math.ceil(rows / recipe.batch_size)
     return START_SECONDS + seconds / ranks.size
+
+
+def _may_stack(job: Job) -> bool:
+    """On a table, networks seldom promise to pay."""
+    is_table = bool(job.examples.of_kind("number", "category", "date")) and job.options.preset.stacks != "always"
+    return job.network.is_asked_for or not (job.options.preset.stacks == "never" or job.plan.is_sparse or is_table)
 
 
 def _width(job: Job) -> int:

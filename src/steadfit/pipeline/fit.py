@@ -4,16 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import torch
 
 from steadfit.audit.finding import Evidence
 from steadfit.audit.summary import audit
 from steadfit.data.annotations import Checks
 from steadfit.data.folds import validation_split
 from steadfit.data.scores import Targets
+from steadfit.data.weights import class_weights
+from steadfit.features.representations import AsGiven
 from steadfit.label_model.model import LabelModel
 from steadfit.learners.end_to_end import EndToEnd
+from steadfit.learners.estimator import OwnEstimator
 from steadfit.models.catalogue import HEADS
 from steadfit.models.network import Ensemble
+from steadfit.models.own import Kept
 from steadfit.pipeline.job import Job
 from steadfit.pipeline.options import Options
 from steadfit.pipeline.outcome import DataFacts, Facts, Fitted, Outcome
@@ -26,17 +31,18 @@ from steadfit.training.seeds import own_randomness
 HIGHEST_RATE = 0.9  # that a method is told
 
 
-def fit(job: Job, observer: Observer | None = None) -> Fitted:
+def fit(job: Job, observer: Observer | None = None, own: OwnEstimator | None = None) -> Fitted:
     options, examples = job.options, job.examples
     with own_randomness(job.runtime.ranks.device):
-        model, members, inference = train_stack(job) if job.is_cross_validated else _train_named(job, observer)
+        model, members, inference = train_stack(job, own) if job.is_cross_validated else _train_named(job, observer)
     found = audit(Evidence(examples, job.classes, job.annotations, inference, job.features))
     path, skipped = str(examples.source.resolve()) if examples.source else None, list(map(vars, examples.skipped))
     facts = Facts(
         DataFacts(path, len(examples), job.fingerprint, skipped),
         options.method,
-        " + ".join(member.name for member in members),
+        " + ".join(dict.fromkeys(member.name for member in members)),
         options.noise_rate if options.noise_rate is not None else found.noise_rate,
+        found.noise_range if options.noise_rate is None else (options.noise_rate, options.noise_rate),
         [*job.plan.reasons, method_reason(job)],
         vars(options.general) | {name: value for member in members for name, value in member.settings.items()},
         options.as_json(),
@@ -45,14 +51,24 @@ def fit(job: Job, observer: Observer | None = None) -> Fitted:
     lines = (line for member in members for line in member.history)
     history = pd.DataFrame({"epoch": number} | line for number, line in enumerate(lines, 1))
     predictor = Predictor(job.classes, examples.schema, job.plan.representation, architectures, model)
+    weights = class_weights(options.class_weight, job.classes, inference.posterior.counts)
+    if own:
+        is_corrected = found.table["flagged"].to_numpy() | (job.annotations.best_known != job.labels)
+        is_corrected[job.annotations.checks.positions] = True
+        kept = Kept(own.fitted_to(inference.posterior, job.labels, is_corrected, weights))
+        architecture = {"family": "estimator", "estimator": type(own.estimator).__name__}
+        predictor = Predictor(job.classes, examples.schema, AsGiven(), [architecture], Ensemble([kept]))
+    elif options.class_weight:
+        # Weighing the given labels would weigh their mistakes too. This is what weighing the true ones converges to.
+        model.favour(torch.tensor(weights).clamp(min=1e-12).log().float())
     return Fitted(predictor, found, history.drop(columns="stage_index", errors="ignore"), facts)
 
 
 def method_reason(job: Job) -> str:
     if job.is_cross_validated:
         return (
-            "Method: cross-validated heads, since the features are fixed; each is trained on the probable true "
-            "labels, and weighted by how well it explains the given ones."
+            "Method: cross-validated models, weighted by how well they explain the given labels; "
+            "where those show noise, the models are trained again on the probable true ones."
         )
     recipe = job.network.recipe
     length = f"{recipe.epochs} epochs of {recipe.optimizer}"
@@ -87,7 +103,7 @@ def fit_plainly(job: Job) -> Fitted:
 
 
 def _train_named(job: Job, observer: Observer | None) -> Outcome:
-    noise_rate, given = _noise_rate_for_method(job), Targets.hard(job.labels, len(job.classes))
+    noise_rate, given = _noise_rate_for_method(job), job.given_targets
     if not len(job.annotations.checks):
         outcome = _train_one(job, noise_rate, given, "training", observer)
     else:
@@ -109,7 +125,7 @@ def _train_one(job: Job, noise_rate: float, targets: Targets, title: str, observ
     folds = validation_split(targets.likeliest, job.groups, network.recipe.validation, job.runtime.seed)
     fitted = learner.cross_fit(job.inputs, targets, folds, job.annotations.named_classes)
     held_out = np.flatnonzero((folds == 1) & (job.labels >= 0))
-    inference = LabelModel(job.options.noise_rate, equal_classes).infer(
+    inference = LabelModel(job.options.noise_rate, equal_classes, job.is_perceptual).infer(
         fitted.scores, job.annotations, job.features, held_out
     )
     return Outcome(Ensemble(fitted.parts), [fitted], inference)
@@ -128,7 +144,7 @@ def _noise_rate_for_method(job: Job) -> float:
     pilot = job.variant(
         options=options, plan=replace(job.plan, model="convnet") if "resnet" in job.plan.model else job.plan
     )
-    given = Targets.hard(job.labels, len(job.classes))
+    given = job.given_targets
     outcome = train_stack(pilot) if job.plan.has_features else _train_one(pilot, 0.0, given, "estimating")
     rate = audit(Evidence(job.examples, job.classes, job.annotations, outcome.inference)).noise_rate or 0.0
     log.info(f"No noise rate was given; the method uses the estimate {rate:.1%}.")

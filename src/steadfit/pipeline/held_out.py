@@ -21,7 +21,7 @@ from steadfit.wording import listed
 
 def audit_by_model(examples: Examples, predictor: Predictor, ranks: Ranks) -> Audit:
     labels = _known_labels(examples, predictor.classes)
-    return _audit(examples, predictor.classes, labels, predictor.scores(examples, labels[:, None], ranks))
+    return _audit(examples, predictor.classes, labels, predictor.log_probabilities(examples, labels, ranks))
 
 
 def audit_by_file(examples: Examples, path: Path, encoding: str | None = None) -> tuple[np.ndarray, Audit]:
@@ -39,7 +39,7 @@ def audit_by_file(examples: Examples, path: Path, encoding: str | None = None) -
 
 def _audit(examples: Examples, classes: np.ndarray, labels: np.ndarray, scores: Scores) -> Audit:
     annotations = Annotations.single(labels, len(classes))
-    inference = LabelModel(equal_classes=0, instance_dependent=True).infer(scores, annotations)
+    inference = LabelModel().infer(scores, annotations)
     found = audit(Evidence(examples, classes, annotations, inference))
     found.table["given"] = found.table["given"].where(labels >= 0, examples.labels)
     return found

@@ -1,5 +1,6 @@
 """A fit, once the data is understood and before anything is trained."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -14,11 +15,15 @@ from steadfit.data.examples import Examples
 from steadfit.data.folds import linked_groups
 from steadfit.data.keys import fingerprint, row_keys
 from steadfit.data.labels import encode_labels
+from steadfit.data.scores import Targets
+from steadfit.data.weights import class_weights
 from steadfit.errors import InputError
 from steadfit.pipeline.network_plan import NetworkPlan
 from steadfit.pipeline.options import Options
 from steadfit.pipeline.plan import Plan, make_plan
 from steadfit.training.engine import Runtime
+
+FEWEST_PERCEPTUAL = 100
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,19 @@ class Job:
     @property
     def labels(self) -> np.ndarray:
         return self.annotations.given
+
+    @property
+    def is_perceptual(self) -> bool:
+        """Whether the inputs are pictures or texts, or so many measurements that they are probably made from such."""
+        is_table = bool(self.examples.of_kind("category", "date"))
+        return not is_table and (
+            bool(self.examples.of_kind("text", "image", "pixels", "tokens"))
+            or math.prod(self.inputs.shape) >= FEWEST_PERCEPTUAL
+        )
+
+    @property
+    def given_targets(self) -> Targets:
+        return Targets.hard(self.labels, len(self.classes), self.annotations.weights)
 
     @property
     def network(self) -> NetworkPlan:
@@ -90,4 +108,9 @@ def prepare(examples: Examples, options: Options, runtime: Runtime, answers: pd.
     if examples.groups is not None and len(np.unique(groups[labels >= 0])) < 2:
         raise InputError("All labelled rows fall in one group, so none can be held out; leave --group out.")
     annotations = Annotations.single(labels, len(classes), checks)
+    if (weights := examples.weights) is not None:
+        if len(np.unique(labels[(labels >= 0) & (weights > 0)])) < 2:
+            raise InputError("The rows with a weight above zero hold only one class; a classifier needs at least two.")
+        annotations = replace(annotations, weights=weights)
+    class_weights(options.class_weight, classes, np.ones(len(classes)))
     return Job(examples, options, make_plan(examples, options), runtime, classes, annotations, keys, groups)

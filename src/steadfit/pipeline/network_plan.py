@@ -40,9 +40,10 @@ class NetworkPlan:
         return self.name == "convnet" and isinstance(images, Images) and images.format.channels > 1
 
     @property
-    def joins_stack(self) -> bool:
-        """Sparse rows are too wide for networks to pay, unless the user asks for them by setting their recipe."""
-        return bool(self.options.recipe_changes()) or (self.options.preset.stacks and not self.plan.is_sparse)
+    def is_asked_for(self) -> bool:
+        """Whether the user set anything about the network."""
+        general = self.options.general
+        return bool(self.options.recipe_changes() or general.width or general.dropout is not None)
 
     def maker(self, shape: tuple[int, ...], mirrored: bool = False) -> tuple[Architecture, Callable[[], Network]]:
         general, classes, module = self.options.general, self.classes, self.options.model

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from torch import nn
 
+from steadfit.data.cells import cell_text
 from steadfit.effort import EFFORTS, Effort
 from steadfit.errors import InputError
 from steadfit.methods.posterior import OnlinePosterior
@@ -27,20 +28,21 @@ class General:
     dropout: float | None = setting(None, "in mlp", high=0.95)
     image_size: int | None = setting(None, "pixels on the longer side", low=4)
     finetune: bool = setting(False, "train a pretrained encoder too, not only a head on its features")
-    folds: int = setting(5, "of the networks that auto cross-validates", low=2, high=10)
-    equal_classes: bool | None = setting(None, "whether the true classes are equally common; by default, inferred")
+    folds: int = setting(5, "of the trees and networks that auto cross-validates", low=2, high=10)
+    equal_classes: bool | None = setting(None, "whether the true classes are equally common, if you know")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
     method: str = "auto"
-    model: str | nn.Module = "auto"
+    model: Any = "auto"  # a name, a torch module or a scikit-learn classifier
     optimizer: Literal["sgd", "adamw", "cdr"] | None = None
     effort: Literal["quick", "standard", "best"] = "standard"
     pretrained: bool = True
     noise_rate: float | None = setting(None, high=0.99)
     epochs: int | None = setting(None, low=1)
     seed: int = setting(0, high=2**53)
+    class_weight: str | Mapping[Any, float] | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -48,8 +50,11 @@ class Options:
             name: getattr(self, name) for name in ("optimizer", "effort", "pretrained", "noise_rate", "epochs", "seed")
         }
         vars(self).update(settings_for(Options, checked))
-        if not isinstance(self.model, str | nn.Module):
-            raise InputError(f"model must be a name or a torch.nn.Module, not {type(self.model).__name__}.")
+        if not isinstance(self.model, str | nn.Module) and not self.has_estimator:
+            kind = type(self.model).__name__
+            raise InputError(f"model must be a name, a torch.nn.Module or a scikit-learn classifier, not {kind}.")
+        if self.has_estimator and (self.method != "auto" or self.optimizer or self.epochs):
+            raise InputError("method, optimizer and epochs are for networks; leave them out with a scikit-learn model.")
         owners: tuple[type, ...] = (General, Recipe, self.method_class)
         known = [each.name for owner in owners for each in dataclasses.fields(owner)]
         for name in self.settings.keys() - known:
@@ -66,6 +71,14 @@ class Options:
         return self.method_class(**defaults | settings_for(self.method_class, self.settings))
 
     @property
+    def has_estimator(self) -> bool:
+        if isinstance(self.model, str | nn.Module | type) or not hasattr(self.model, "get_params"):
+            return False
+        from sklearn.base import is_classifier
+
+        return not hasattr(self.model, "__sklearn_tags__") or is_classifier(self.model)
+
+    @property
     def preset(self) -> Effort:
         return EFFORTS[self.effort]
 
@@ -79,4 +92,7 @@ class Options:
         return dict(self.method_class.recipe) | flags | settings_for(Recipe, self.settings)
 
     def as_json(self) -> dict[str, Any]:
-        return vars(self) | {"model": self.model if isinstance(self.model, str) else "own"}
+        entries = vars(self) | {"model": self.model if isinstance(self.model, str) else "own"}
+        if isinstance(weights := entries.pop("class_weight"), Mapping):
+            weights = {cell_text(name): float(weight) for name, weight in weights.items()}
+        return entries | ({"class_weight": weights} if weights else {})

@@ -8,14 +8,14 @@ import pandas as pd
 from steadfit.audit.summary import Audit
 from steadfit.label_model.model import Inference
 from steadfit.learners.learner import CrossFit
-from steadfit.models.network import Ensemble
+from steadfit.models.calibration import Model
 from steadfit.pipeline.predictor import Predictor
 
 
 class Outcome(NamedTuple):
     """Of either way of training."""
 
-    model: Ensemble
+    model: Model
     members: list[CrossFit]
     inference: Inference
 
@@ -46,6 +46,7 @@ class Facts:
     method: str | None = None
     model: str | None = None
     noise_rate: float | None = None  # given or estimated
+    noise_range: tuple[float, float] = (0.0, 1.0)
     reasons: list[str] = field(default_factory=list)
     settings: dict[str, Any] = field(default_factory=dict)  # as resolved
     options: dict[str, Any] = field(default_factory=dict)  # as asked for

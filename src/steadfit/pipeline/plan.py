@@ -43,6 +43,8 @@ def make_plan(examples: Examples, options: Options) -> Plan:
         return _for_own_module(examples, options, model)
     if examples.of_kind("tensor", "tokens"):
         raise InputError("Token ids and other raw tensors need a module of your own; pass one as model, or pass texts.")
+    if options.has_estimator:  # the features are only for a second opinion, which is not worth a download
+        return _on_features(examples, replace(options, pretrained=False), "auto", chosen=None)
     if is_backbone(model):
         return _for_backbone(examples, options, model)
     if model not in ("auto", *HEADS, *IMAGE_MODELS):

@@ -11,8 +11,9 @@ from steadfit.data.examples import Examples, Schema
 from steadfit.data.scores import Scores
 from steadfit.features.blocks import Features
 from steadfit.features.representations import Representation
+from steadfit.models.calibration import Model
 from steadfit.models.catalogue import Architecture
-from steadfit.models.network import Ensemble, Network
+from steadfit.models.network import Network
 from steadfit.ranks import Ranks
 from steadfit.training.scoring import evaluating, scan, top_scores
 
@@ -23,7 +24,7 @@ class Predictor:
     schema: Schema
     representation: Representation
     architectures: list[Architecture]  # one for each member
-    model: Ensemble
+    model: Model
 
     @property
     def width(self) -> int | None:
@@ -33,7 +34,7 @@ class Predictor:
             return None
         return self.representation.blocks[0].scaler.parts[0]["width"]  # type: ignore[union-attr]
 
-    def _model_on(self, device: torch.device) -> Ensemble:
+    def _model_on(self, device: torch.device) -> Model:
         """In one precision and layout, so that it predicts the same whether it was just trained or loaded."""
         for member in self.model.members:
             if isinstance(member, Network):
@@ -48,14 +49,22 @@ class Predictor:
             ).cpu()
 
     def probabilities(self, examples: Examples, ranks: Ranks) -> np.ndarray:
-        return self._scan(examples, ranks, lambda logits: logits.double().softmax(1)).numpy()
+        return self._scan(examples, ranks, lambda logits: logits).double().softmax(1).numpy()
 
     def best_classes(self, examples: Examples, ranks: Ranks) -> tuple[np.ndarray, np.ndarray]:
         """Each row's likeliest class, by number, and its probability."""
-        best = self._scan(examples, ranks, lambda logits: torch.stack(tuple(logits.double().softmax(1).max(1)), 1))
-        return best[:, 1].long().numpy(), best[:, 0].numpy()
+        best = self._scan(examples, ranks, lambda logits: torch.stack(tuple(logits.softmax(1).max(1)), 1))
+        return best[:, 1].long().numpy(), best[:, 0].double().numpy()
 
-    def scores(self, examples: Examples, include: np.ndarray, ranks: Ranks) -> Scores:
+    def log_probabilities(self, examples: Examples, labels: np.ndarray, ranks: Ranks) -> Scores:
+        """Of each row's label, if it has one, and of its likeliest classes."""
         inputs, model = self.representation.transform(examples, ranks), self._model_on(ranks.device)
         with evaluating(model):
-            return top_scores(inputs, np.arange(len(inputs)), include, len(self.classes), lambda x, _: model(x), ranks)
+            return top_scores(
+                inputs,
+                np.arange(len(inputs)),
+                labels[:, None],
+                len(self.classes),
+                lambda x, _: model(x).log_softmax(1),
+                ranks,
+            )

@@ -1,94 +1,118 @@
 """`auto` on frozen features: expectation-maximisation over cross-validated learners.
 
-A ridge regression on the given labels scores each row out of fold. The label model turns those scores into the
-probability of each true class, and these are the targets of the next regression, then of the other learners. Last, the
-label model weighs all their scores, for the audit and for the classifier alike.
+A ridge regression, and boosted trees on a table, score each row out of fold from the given labels. The label model
+weighs from those scores whether there is noise. If there is, the probabilities of the true classes are the targets of
+further rounds. Last, the label model weighs all scores, for the audit and for the classifier alike.
 """
 
+import math
 import time
 from dataclasses import replace
 from functools import reduce
 
 import numpy as np
 
-from steadfit.data.annotations import Annotations
-from steadfit.data.batches import Inputs
 from steadfit.data.folds import assign_folds
 from steadfit.data.scores import Scores, Targets
+from steadfit.features.blocks import Features
 from steadfit.label_model.model import Inference, LabelModel
 from steadfit.learners import STACKED
+from steadfit.learners.boosted_trees import Boosting
 from steadfit.learners.learner import CrossFit, Learner, Setup
-from steadfit.learners.ridge import KernelRidge
-from steadfit.models.network import Ensemble
+from steadfit.learners.ridge import BANDWIDTHS, KernelRidge
+from steadfit.models.calibration import Stack
 from steadfit.pipeline.job import Job
 from steadfit.pipeline.outcome import Outcome
 from steadfit.progress import progress_bar
 
 RIDGE_FOLDS = 10
 FEWEST_ROWS_TO_STACK = 60
+CLEAR_LEAD = 2.0  # standard errors
 
 
-def train_stack(job: Job) -> Outcome:
-    features, annotations, effort, runtime, network = (
-        job.inputs,
-        job.annotations,
-        job.options.preset,
-        job.runtime,
-        job.network,
+def train_stack(job: Job, own: Learner | None = None) -> Outcome:
+    """`own` is the user's estimator. Our learners judge beside it, or its blind spots would pass for wrong labels."""
+    setup, annotations, ranks = _setup(job), job.annotations, job.runtime.ranks
+    features, effort, given = setup.features, setup.effort, job.given_targets
+    groups = len(np.unique(job.groups[given.weights > 0]))
+    ridge_folds, folds = (
+        assign_folds(given.likeliest, job.groups, max(1, min(count, groups)), job.runtime.seed)
+        for count in (RIDGE_FOLDS, job.options.general.folds)
     )
-    groups = len(np.unique(job.groups[job.labels >= 0]))
-
-    def folds(count: int) -> np.ndarray:
-        return assign_folds(job.labels, job.groups, max(1, min(count, groups)), runtime.seed)
-
-    label_model = LabelModel(job.options.noise_rate, job.options.general.equal_classes)
-    ridge = KernelRidge(effort.landmarks, runtime.seed)
-    first, inference = runtime.ranks.once(
-        lambda: _self_trained(ridge, label_model, features, annotations, folds(RIDGE_FOLDS), effort.rounds)
+    can_stack = groups >= 2 and job.network.rows >= FEWEST_ROWS_TO_STACK
+    boosting = Boosting(setup)
+    boosts = can_stack and boosting.is_useful()
+    landmarks = (
+        min(effort.landmarks, effort.landmarks_per_class * (setup.num_classes - 1)) if boosts else effort.landmarks
     )
-    members, knows = [first], inference.better_than_chance
-    if knows and groups >= 2 and network.rows >= FEWEST_ROWS_TO_STACK and (effort.stacks or network.joins_stack):
-        heads = network.maker(features.shape), network.head_recipe, network.joins_stack
-        setup = Setup(features, len(job.classes), effort, runtime, *heads, first.settings["ridge_penalty"])
-        task = features, inference.posterior, folds(job.options.general.folds), first.scores.classes.numpy()
-        members += [learner.cross_fit(*task) for kind in STACKED if (learner := kind(setup)).is_useful()]
+    ridge, history = KernelRidge(landmarks, job.runtime.seed, BANDWIDTHS[boosts:]), []
 
-    label_model = replace(label_model, equal_classes=inference.equal_classes, instance_dependent=knows)
-    scores = reduce(Scores.joined, (member.scores for member in members))
-    inference = runtime.ranks.once(lambda: label_model.infer(scores, annotations, features))
-    weights = [
-        float(w) / len(each.parts) for w, each in zip(inference.weights, members, strict=True) for _ in each.parts
-    ]
-    model = Ensemble([part for member in members for part in member.parts], weights, inference.bias)
-    return Outcome(model, members, replace(inference, better_than_chance=knows))
+    def regressed(targets: Targets) -> CrossFit:
+        started = time.perf_counter()
+        fitted = ranks.once(lambda: ridge.cross_fit(features, targets, ridge_folds, annotations.named_classes))
+        accuracy = float(_agrees(fitted.scores, given).mean())
+        history.append(fitted.history[0] | {"validation_accuracy": accuracy, "seconds": time.perf_counter() - started})
+        return replace(fitted, history=history, settings=fitted.settings | {"rounds": len(history)})
+
+    def others(learners: list[Learner], targets: Targets) -> list[CrossFit]:
+        return [learner.cross_fit(features, targets, folds, regression.scores.classes.numpy()) for learner in learners]
+
+    def inferred(members: list[CrossFit], earlier: Inference | None) -> Inference:
+        label_model = LabelModel(
+            job.options.noise_rate, job.options.general.equal_classes, job.is_perceptual and is_smooth, earlier
+        )
+        scores = reduce(Scores.joined, (member.scores for member in members))
+        return ranks.once(lambda: label_model.infer(scores, annotations, features))
+
+    regression = regressed(given)
+    # On a weak table a straight line is hard to beat, and its scores do not level off where the labels do.
+    line = KernelRidge(landmarks, job.runtime.seed, BANDWIDTHS[:1])
+    learners: list[Learner] = [boosting, line][: 1 + (regression.name != "ridge")] * boosts
+    members = [regression, *others([*learners, own] if own and groups >= 2 else learners, given)]
+    # Where a kernel beats trees, or matches them on many measurements, the classes are smooth in the features.
+    lead = _lead(regression.scores, members[1].scores, given) if boosts else math.inf
+    is_smooth = lead > (-CLEAR_LEAD if job.is_perceptual else CLEAR_LEAD)
+    inference = first = inferred(members, None)
+    if first.better_than_chance:
+        is_told = len(annotations.checks) > 0 or bool(job.options.general.equal_classes)
+        # Trees would only learn the first round's scores back from the posterior, and with them the held-out labels.
+        retrains = is_told or (is_smooth and first.kinds.get("none", 0) < 0.5)
+        rounds = (effort.rounds - 1) * retrains
+        if rounds and setup.num_classes > regression.scores.classes.shape[1]:
+            members = members[:1]  # their candidates would not be the next round's
+        with progress_bar("Cross-validating", rounds) as show:
+            for number in range(rounds):
+                if number:
+                    inference = inferred(members, first)
+                members[0] = regression = regressed(replace(inference.posterior, weights=given.weights))
+                show(number + 1)
+
+        is_promising = effort.stacks == "always" or (effort.stacks == "promising" and is_smooth and not own)
+        setup = replace(setup, ridge_penalty=regression.settings["ridge_penalty"], is_promising=is_promising)
+        later: list[Learner] = [learner for kind in STACKED if can_stack and (learner := kind(setup)).is_useful()]
+        if later and rounds:
+            inference = inferred(members, first)
+        later += [boosting] * (boosts and is_told)
+        members += others(later, inference.posterior if retrains else given)
+        if later or rounds:
+            inference = inferred(members, first)
+    parts = [part for member in members for part in member.parts]
+    return Outcome(Stack(parts, [len(member.parts) for member in members], inference.calibration), members, inference)
 
 
-def _self_trained(
-    learner: Learner,
-    label_model: LabelModel,
-    features: Inputs,
-    annotations: Annotations,
-    folds: np.ndarray,
-    rounds: int,
-) -> tuple[CrossFit, Inference]:
-    """Only the first round has seen nothing but the given labels, so it alone judges them and the classes' shares."""
-    given, history = annotations.given, []
-    targets = Targets.hard(given, annotations.num_classes)
-    with progress_bar("Cross-validating", rounds) as show:
-        for number in range(rounds):
-            started = time.perf_counter()
-            fitted = learner.cross_fit(features, targets, folds, annotations.named_classes)
-            inference, scores = label_model.infer(fitted.scores, annotations, features), fitted.scores
-            if number == 0:
-                first, label_model = inference, replace(label_model, equal_classes=inference.equal_classes)
-            best = (scores.logits @ inference.weights + inference.bias[scores.classes]).argmax(1, keepdim=True)
-            accuracy = float((scores.classes.gather(1, best)[:, 0].numpy() == given)[given >= 0].mean())
-            history.append(
-                fitted.history[0] | {"validation_accuracy": accuracy, "seconds": time.perf_counter() - started}
-            )
-            show(number + 1)
-            if not first.better_than_chance:
-                break
-            targets = replace(inference.posterior, weights=given >= 0)
-    fitted = replace(fitted, history=history, settings=fitted.settings | {"rounds": len(history)})
-    return fitted, replace(inference, better_than_chance=first.better_than_chance)
+def _setup(job: Job) -> Setup:
+    features, network, representation = job.inputs, job.network, job.plan.representation
+    width = representation.table_width if isinstance(representation, Features) else 0
+    heads = network.maker(features.shape), network.head_recipe, network.is_asked_for
+    return Setup(features, width, len(job.classes), job.options.preset, job.runtime, *heads)
+
+
+def _agrees(scores: Scores, given: Targets) -> np.ndarray:
+    best = scores.classes.gather(1, scores.logits[:, :, 0].argmax(1, keepdim=True))[:, 0].numpy()
+    return (best == given.likeliest)[given.weights > 0].astype(float)
+
+
+def _lead(scores: Scores, rival: Scores, given: Targets) -> float:
+    """In accuracy, in standard errors."""
+    lead = _agrees(scores, given) - _agrees(rival, given)
+    return float(lead.mean() / (lead.std() + 1e-9) * math.sqrt(len(lead)))

@@ -58,12 +58,14 @@ def render(findings: "Findings", excerpts: Excerpts) -> str:
     return text.encode(errors="replace").decode()  # a file's name may not be valid Unicode
 
 
-def _verdict(audit: Audit) -> Literal["unknown", "clean", "unlocated", "noisy"]:
+def _verdict(audit: Audit) -> Literal["unknown", "clean", "ambiguous", "unlocated", "noisy"]:
     flagged, labelled = audit.table["flagged"].sum(), audit.table["given"].notna().sum()
     if audit.noise_rate is None:
         return "unknown"
+    if audit.is_ambiguous:
+        return "ambiguous"
     if flagged <= MOST_FLAGS_WHEN_CLEAN * labelled and audit.noise_rate <= HIGHEST_RATE_WHEN_CLEAN:
-        return "clean"
+        return "clean" if audit.interval or audit.noise_range[1] <= 2 * HIGHEST_RATE_WHEN_CLEAN else "ambiguous"
     return "noisy" if flagged else "unlocated"
 
 

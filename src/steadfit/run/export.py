@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from steadfit.audit.summary import AMBIGUOUS
 from steadfit.data.annotations import Checks
 from steadfit.data.checks import match_checks
 from steadfit.data.examples import Examples
 from steadfit.data.keys import row_keys
 from steadfit.data.labels import match_labels
-from steadfit.errors import InputError
+from steadfit.errors import InputError, warn
 from steadfit.io.rewrite import write_relabelled
 from steadfit.io.write import check_table_path
 from steadfit.run.checked import stored_answers
@@ -38,6 +39,12 @@ def export_corrected(
     if accept is not None and not better_than_chance:
         raise InputError(
             f"The model in {run} does no better than chance, so its suggestions are guesses; omit --accept."
+        )
+    if accept is not None and findings.audit.is_ambiguous:
+        span = "{:.1%} to {:.1%}".format(*findings.audit.noise_range)
+        warn(
+            f"{AMBIGUOUS} (the noise rate may be {span}), so --accept may change right labels. "
+            "Check random rows first, with steadfit review."
         )
     examples, columns = source_of(findings, data, encoding)
     checks, classes = _checks(answers, examples, findings.classes)

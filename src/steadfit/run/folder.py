@@ -3,6 +3,7 @@
 import copy
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,9 +17,10 @@ from steadfit.data.examples import Schema
 from steadfit.errors import InputError
 from steadfit.features.representations import REPRESENTATIONS
 from steadfit.io.write import write_table
+from steadfit.models.calibration import Calibration, Model, Stack
 from steadfit.models.catalogue import Architecture, build
 from steadfit.models.network import Ensemble
-from steadfit.models.own import OwnModule
+from steadfit.models.own import Kept, OwnModule
 from steadfit.pipeline.outcome import Facts, Fitted
 from steadfit.pipeline.predictor import Predictor
 from steadfit.run.label_list import read_label_list, write_label_list
@@ -48,7 +50,7 @@ def save_run(run: Path, fitted: Fitted, report: str) -> None:
     config, arrays = predictor.representation.state()
     kind = next(name for name, cls in REPRESENTATIONS.items() if isinstance(predictor.representation, cls))
     summary = {name: value for name, value in vars(audit).items() if name not in ("table", "transition")}
-    model = predictor.architectures, predictor.model.weights
+    model = predictor.architectures, predictor.model.combination
     manifest = Manifest(predictor.classes, fitted.facts, summary, *model, predictor.schema, kind, config)
     tensors = {f"model.{name}": tensor for name, tensor in predictor.model.state_dict().items()}
     tensors |= {f"inputs.{name}": torch.tensor(array) for name, array in arrays.items()}
@@ -61,7 +63,7 @@ def save_run(run: Path, fitted: Fitted, report: str) -> None:
         (folder / "run.json").write_text(manifest.text(), encoding="utf-8")
 
 
-def load_run(run: Path, module: nn.Module | None = None) -> Fitted:
+def load_run(run: Path, module: Any = None) -> Fitted:
     findings = load_findings(run)
     return Fitted(load_predictor(run, module), findings.audit, findings.history, findings.facts)
 
@@ -79,7 +81,7 @@ def load_findings(run: Path) -> Findings:
     )
 
 
-def load_predictor(run: Path, module: nn.Module | None = None) -> Predictor:
+def load_predictor(run: Path, module: Any = None) -> Predictor:
     """`module` is the user's own, for a run that was trained with one. It is copied, not changed."""
     manifest = Manifest.read(run)
     with undamaged(run, "model.safetensors") as path, safe_open(path, "pt") as file:
@@ -92,7 +94,7 @@ def load_predictor(run: Path, module: nn.Module | None = None) -> Predictor:
         arrays = {name: tensor.numpy() for name, tensor in group("inputs.").items()}
         representation = REPRESENTATIONS[manifest.input_kind].from_state(manifest.input_config, arrays)
         members = [_member(run, architecture, module) for architecture in manifest.members]
-        model = Ensemble(members, manifest.weights, tensors["model.bias"].clone())
+        model = _combined(members, manifest.combination, tensors)
     try:
         model.load_state_dict(group("model."))
     except RuntimeError as error:
@@ -102,10 +104,24 @@ def load_predictor(run: Path, module: nn.Module | None = None) -> Predictor:
     return Predictor(manifest.classes, manifest.schema, representation, manifest.members, model.eval())
 
 
-def _member(run: Path, architecture: Architecture, module: nn.Module | None) -> nn.Module:
+def _combined(members: list[nn.Module], combination: dict[str, Any], tensors: dict[str, torch.Tensor]) -> Model:
+    if "calibration" in combination:
+        return Stack(members, combination["sizes"], Calibration(**combination["calibration"]))
+    return Ensemble(members, combination["weights"], tensors["model.bias"].clone())
+
+
+def _member(run: Path, architecture: Architecture, module: Any) -> nn.Module:
+    if architecture["family"] == "estimator":
+        if not hasattr(module, "classes_"):
+            raise InputError(
+                f"{run} was trained with an estimator of your own ({architecture['estimator']}), and "
+                "does not hold it; "
+                "open it in Python with steadfit.load(run, model=the fitted estimator_ that you kept)."
+            )
+        return Kept(module)
     if architecture["family"] != "own":
         return build(architecture)
-    if module is None:
+    if not isinstance(module, nn.Module):
         raise InputError(
             f"{run} was trained with a module of your own ({architecture['module']}); "
             "open it in Python with steadfit.load(run, model=module)."

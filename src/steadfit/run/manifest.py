@@ -17,7 +17,7 @@ from steadfit.models.catalogue import Architecture
 from steadfit.pipeline.outcome import DataFacts, Facts, TestFacts
 from steadfit.run.storage import stored
 
-FORMAT = 1
+FORMAT = 2
 _LIBRARIES = ("steadfit", "torch", "numpy", "scikit-learn", "transformers", "timm")
 
 
@@ -27,7 +27,7 @@ class Manifest:
     facts: Facts
     audit: dict[str, Any]  # the fields of Audit that are no arrays
     members: list[Architecture]
-    weights: list[float]  # of the members
+    combination: dict[str, Any]  # of the members: their `weights`, or the `sizes` and `calibration` of a stack
     schema: Schema
     input_kind: str
     input_config: dict[str, Any]
@@ -39,7 +39,7 @@ class Manifest:
             "classes_dtype": self.classes.dtype.str,
             **{name: value for name, value in asdict(self.facts).items() if value or name != "test"},
             "audit": self.audit,
-            "architecture": {"members": self.members, "weights": self.weights},
+            "architecture": {"members": self.members, **self.combination},
             "schema": asdict(self.schema),
             "inputs": {"kind": self.input_kind, "config": self.input_config},
             "versions": {name: version(name) for name in _LIBRARIES},
@@ -60,14 +60,21 @@ class Manifest:
             test = TestFacts(**entries["test"]) if "test" in entries else None
             return cls(
                 np.array(entries["classes"], dtype=entries["classes_dtype"]),
-                Facts(DataFacts(**entries["data"]), **plain, test=test),
+                Facts(DataFacts(**entries["data"]), **plain, noise_range=_noise_range(entries), test=test),
                 {name: tuple(value) if isinstance(value, list) else value for name, value in entries["audit"].items()},
-                entries["architecture"]["members"],
-                entries["architecture"]["weights"],
+                entries["architecture"].pop("members"),
+                entries["architecture"],
                 Schema(**entries["schema"]),
                 entries["inputs"]["kind"],
                 entries["inputs"]["config"],
             )
+
+
+def _noise_range(entries: dict[str, Any]) -> tuple[float, float]:
+    """Format 1 had none, and took all overlap for noise."""
+    rate = entries["noise_rate"]
+    low, high = entries.get("noise_range") or entries["audit"]["interval"] or (0.0, 1.0 if rate is None else rate)
+    return (low, high) if rate is None else (min(low, rate), max(high, rate))
 
 
 @contextmanager

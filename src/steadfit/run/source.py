@@ -34,7 +34,9 @@ def reread(findings: Findings, data: Path | None, encoding: str | None = None) -
             raise InputError("The run was trained on data in memory; pass the same data as a file with --data.")
         if not (data := Path(recorded.path)).exists():
             raise InputError(f"The run's data is no longer at {data}; say where it is with --data.")
-    columns = Columns(encoding=encoding or recorded.encoding, group=findings.schema.group)
+    columns = Columns(
+        encoding=encoding or recorded.encoding, group=findings.schema.group, weight=findings.schema.weight
+    )
     # What is known of the training data settles its doubtful cells, but not those of a file that differs from it.
     with warnings.catch_warnings(record=True, action="always") as told:
         examples = read_data(data, columns, schema=findings.schema, is_training_data=True)

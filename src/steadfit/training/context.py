@@ -34,6 +34,7 @@ class Task:
     validation_rows: np.ndarray
     noise_rate: float = 0.0
     equal_classes: bool | None = None  # whether the true classes are equally common, if that is known
+    weights: np.ndarray | None = None  # how often each row is visited, relative to the others
 
 
 class Context:

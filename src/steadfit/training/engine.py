@@ -222,7 +222,16 @@ class _Engine:
         for state in run.row_states.values():
             state.forget_writes()
         visits = max(len(streams[0]), 2 * self.ranks.size) if len(streams[0]) else 0
-        self.state.orders = [_cycled(stream, visits) for stream in streams]
+        self.state.orders = [_cycled(self.resampled(stream), visits) for stream in streams]
+
+    def resampled(self, stream: Tensor) -> Tensor:
+        """As many rows, each about as often as its weight says. That weighs any method's loss, whatever its form."""
+        weights = self.task.weights
+        if weights is None or not len(stream) or (weights[self.task.train_rows] == 1).all():
+            return stream
+        ends = torch.tensor(weights[self.task.train_rows[stream.cpu().numpy()]]).cumsum(0)
+        points = (torch.arange(len(stream)) + torch.rand(1, dtype=torch.float64)) / len(stream) * ends[-1]
+        return stream[torch.searchsorted(ends, points).clamp(max=len(stream) - 1).to(stream.device)]
 
     def train_step(self, indices: Sequence[Tensor], stored: Iterator[Tensor], steps: int, signal_number: int) -> int:
         """`stored` yields the inputs of each stream in turn. Returns the signal that any rank has received, or 0."""

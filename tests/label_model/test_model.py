@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -7,8 +5,8 @@ import torch
 from steadfit.data.annotations import Annotations
 from steadfit.data.scores import Scores
 from steadfit.label_model.class_prior import chance_of_equal_classes
+from steadfit.label_model.likelihood import Hypothesis, Rows
 from steadfit.label_model.model import LabelModel, transition_of
-from steadfit.label_model.transition import NoiseModel
 
 TRANSITION = np.array([[0.7, 0.3, 0.0], [0.0, 0.9, 0.1], [0.1, 0.1, 0.8]])
 
@@ -19,7 +17,7 @@ def labelled(logits, labels):
 
 def inferred(rows, **assumed):
     scores, labels = rows
-    return LabelModel(equal_classes=0, **assumed).infer(scores, Annotations.single(labels.numpy(), scores.num_classes))
+    return LabelModel(**assumed).infer(scores, Annotations.single(labels.numpy(), scores.num_classes))
 
 
 def p_wrong_of(rows, **assumed):
@@ -35,10 +33,52 @@ def scored(transition, separation=4.0, rows=6000):
     return labelled(torch.tensor(scores).float(), torch.tensor(given)), given != truth
 
 
-def test_posterior_is_bayes_rule():
-    model = NoiseModel(torch.ones(1), torch.zeros(2), torch.tensor([[0.8, 0.2], [0.4, 0.6]]))
-    rows = labelled(torch.tensor([[0.9, 0.1], [0.9, 0.1]]).log(), torch.tensor([1, -1]))
-    torch.testing.assert_close(model.posterior(*rows), torch.tensor([[0.25, 0.75], [0.9, 0.1]]))
+def posterior(labels, floor=(0.0, 0.0), **noise):
+    """Of the two classes in order, where the inputs alone say 0.9 and 0.1."""
+    scores = Scores(torch.arange(2).expand(len(labels), -1), torch.tensor([[[0.9], [0.1]]] * len(labels)).log(), 2)
+    hypothesis = Hypothesis(torch.tensor(floor), torch.tensor([1.0, 0.0]), torch.zeros(2), torch.zeros(2), **noise)
+    return Rows.of(scores, torch.tensor(labels)).posterior(hypothesis)[1].T
+
+
+@pytest.mark.parametrize("noise", [{"floor": (0.4, 0.2)}, {"pairs": torch.tensor([[0.8, 0.2], [0.4, 0.6]])}])
+def test_posterior_is_bayes_rule(noise):
+    torch.testing.assert_close(posterior([1, -1], **noise), torch.tensor([[0.75, 0.25], [0.9, 0.1]]))
+
+
+def two_gaussians(distance, rate, rows=4000):
+    """Scored as a model of the given labels would, with a little error of its own."""
+    random = np.random.default_rng(0)
+    truth = random.integers(2, size=rows)
+    log_odds = distance * random.normal(distance * (truth - 0.5))
+    given = np.where(random.random(rows) < rate, 1 - truth, truth)
+    chance = rate + (1 - 2 * rate) / (1 + np.exp(-log_odds))
+    scores = np.log(chance / (1 - chance)) + random.normal(0, 0.15, rows)
+    return labelled(torch.tensor(np.column_stack([-scores, scores]) / 2).float(), torch.tensor(given))
+
+
+@pytest.mark.parametrize("distance", [0.7, 1.5, 3.0])
+def test_classes_that_overlap_are_not_taken_for_noise(distance):
+    rows = two_gaussians(distance, rate=0)
+    assert inferred(rows).noise_range[0] == 0 and (p_wrong_of(rows) > 1 / 3).mean() < 0.01
+
+
+def test_the_range_is_narrow_where_classes_separate_and_wide_where_they_do_not():
+    low, high = inferred(two_gaussians(4.0, rate=0.2)).noise_range
+    assert 0.1 < low < 0.2 < high < 0.25
+    low, high = inferred(two_gaussians(0.7, rate=0.2)).noise_range
+    assert low == 0 and high > 0.25
+
+
+def test_the_calibration_gives_the_prior_for_any_scores():
+    scores, labels = two_gaussians(2.0, rate=0.2)
+    inference = inferred((scores, labels))
+    in_order = scores.logits.take_along_dim(scores.classes.argsort(1)[:, :, None], 1)
+    torch.testing.assert_close(inference.calibration(in_order).exp().gather(1, scores.classes), inference.prior)
+
+
+def test_a_later_round_cannot_talk_itself_into_noise():
+    earlier = inferred(two_gaussians(3.0, rate=0))
+    assert p_wrong_of(two_gaussians(4.0, rate=0.2), earlier=earlier).mean() < 0.01
 
 
 @pytest.mark.parametrize("transition", [TRANSITION, np.eye(3)], ids=["noisy", "clean"])
@@ -50,7 +90,7 @@ def test_recovers_the_transition_matrix(transition):
 
 def test_p_wrong_is_calibrated():
     rows, is_wrong = scored(TRANSITION, separation=2.0, rows=20_000)
-    p_wrong = p_wrong_of(rows, instance_dependent=True)
+    p_wrong = p_wrong_of(rows)
     for low, high in ((0, 0.2), (0.2, 0.5), (0.5, 0.8), (0.8, 1)):
         among = (low <= p_wrong) & (p_wrong <= high)
         assert is_wrong[among].mean() == pytest.approx(p_wrong[among].mean(), abs=0.1)
@@ -68,12 +108,11 @@ def test_skill(separation, expected):
 
 
 def test_instance_dependence_moves_mistakes_towards_the_likelier_class():
-    model = NoiseModel(torch.ones(1), torch.zeros(2), torch.tensor([[0.5, 0.5], [0.5, 0.5]]), dependence=1.0)
-    rows = labelled(torch.tensor([[0.9, 0.1]]).log(), torch.tensor([1]))
-    torch.testing.assert_close(model.posterior(*rows), torch.tensor([[0.1, 0.9]]))  # the label says nothing
-    model = replace(model, transition=torch.tensor([[0.8, 0.2], [0.2, 0.8]]))
-    joint = torch.tensor([[0.1 * 0.08 / 0.26, 0.9 * 0.02 / 0.74]])
-    torch.testing.assert_close(model.posterior(*rows), joint / joint.sum())
+    says_nothing = posterior([1], pairs=torch.full((2, 2), 0.5), dependence=1.0)
+    torch.testing.assert_close(says_nothing, torch.tensor([[0.9, 0.1]]))
+    joint = torch.tensor([[0.9 * 0.02 / 0.74, 0.1 * 0.08 / 0.26]])
+    found = posterior([1], pairs=torch.tensor([[0.8, 0.2], [0.2, 0.8]]), dependence=1.0)
+    torch.testing.assert_close(found, joint / joint.sum())
 
 
 def chance(counts, lean=0.0):

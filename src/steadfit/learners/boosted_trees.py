@@ -1,0 +1,119 @@
+"""Gradient-boosted trees on a table's columns: what most people would use, and so what we must never lose to."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.special import expit, softmax
+
+from steadfit.data.batches import Inputs
+from steadfit.data.scores import Scores, Targets
+from steadfit.learners.learner import FEW_CLASSES, CrossFit, Setup
+from steadfit.models.boosted import BoostedTrees
+from steadfit.progress import progress_bar
+
+# Beyond both, the features are an embedding, on which trees are dear and weak.
+MOST_COLUMNS, MOST_CELLS = 300, 10_000_000
+MOST_LOGITS = 20_000_000
+PATIENCE = 1.5  # rounds without a gain, times the learning rate
+# One thread, since the folds share the cores among them and then never wait for each other's.
+PARAMETERS = {"objective": "none", "num_leaves": 15, "lambda_l2": 0.5, "num_threads": 1, "verbose": -1}
+PARAMETERS |= {"force_col_wise": True, "feature_pre_filter": False, "metric": "none", "max_delta_step": 8}
+
+
+@dataclass
+class Boosting:
+    setup: Setup
+    # Posterior targets are smooth in the inputs, and would never stop the boosting. So the first fit bounds later ones.
+    most_rounds: int | None = None
+
+    def is_useful(self) -> bool:
+        rows, columns, outputs = len(self.setup.features), self.setup.table_width, self.setup.num_classes - 1
+        is_affordable = columns <= MOST_COLUMNS or rows * columns * outputs <= MOST_CELLS
+        return columns > 0 and outputs < FEW_CLASSES and is_affordable and rows * outputs <= MOST_LOGITS
+
+    def cross_fit(self, features: Inputs, targets: Targets, folds: np.ndarray, include: np.ndarray) -> CrossFit:
+        return self.setup.runtime.ranks.once(lambda: self._cross_fit(features, targets, folds, include))
+
+    def _cross_fit(self, features: Inputs, targets: Targets, folds: np.ndarray, include: np.ndarray) -> CrossFit:
+        """All folds stop at one round, the best on all held-out rows together, so that none is fitted to its own."""
+        import lightgbm
+
+        started, effort, columns = time.perf_counter(), self.setup.effort, self.setup.table_width
+        every = np.arange(len(features))
+        table = (features.store if features.is_sparse else features.take(torch.tensor(every)).numpy())[:, :columns]
+        shares, weights = targets.dense(every).numpy().T, targets.weights / targets.weights[targets.weights > 0].mean()
+        bias = np.log((shares @ weights + 0.5) / weights.sum())
+        parameters = PARAMETERS | {
+            "learning_rate": effort.boosting_rate,
+            "num_class": 1 if len(bias) == 2 else len(bias),
+            "min_data_in_leaf": int(np.clip(len(every) // 40, 2, 20)),
+            "max_bin": int(np.clip(len(every) // 16, 63, 255)),
+            "feature_fraction": 0.7 if columns > 12 else 1.0,
+        }
+        data = lightgbm.Dataset(table, np.zeros(len(every)), params=parameters).construct()
+        growers = [
+            _Grower(
+                lightgbm.Booster(parameters | {"seed": (self.setup.runtime.seed + fold) % 2**31}, data),
+                shares,
+                bias,
+                weights,
+                folds == fold,
+            )
+            for fold in range(folds.max() + 1)
+        ]
+
+        least, best_round, held_out = np.inf, 0, np.zeros(shares.shape, np.float32)
+        threads = min(torch.get_num_threads(), len(growers))
+        with ThreadPoolExecutor(threads) as pool, progress_bar("Boosting", effort.boosting_rounds) as show:
+            for number in range(1 + (self.most_rounds or effort.boosting_rounds)):
+                # A round first sees the trees before it.
+                loss = sum((pool.map if threads > 1 else map)(_Grower.grow, growers)) / weights.sum()
+                if loss < least - 1e-5:
+                    least, best_round = loss, number
+                    for grower in growers:
+                        held_out[:, grower.held] = grower.held_logits
+                elif number - best_round > PATIENCE / effort.boosting_rate:
+                    break
+                show(number)
+        self.most_rounds = self.most_rounds or best_round + 20
+        texts = [grower.booster.model_to_string(num_iteration=max(best_round, 1)) for grower in growers]
+        parts = [BoostedTrees.of(text, columns, torch.tensor(bias).float()) for text in texts]
+        scores = Scores.top(torch.tensor(held_out.T), torch.tensor(include))
+        history = [{"stage": "boosting", "loss": float(least), "seconds": time.perf_counter() - started}]
+        return CrossFit(
+            "boosted trees",
+            parts,
+            [part.architecture for part in parts],
+            scores,
+            history,
+            {"boosting_rounds": best_round},
+        )
+
+
+class _Grower:
+    """One fold's booster. Held-out rows are in its data without a gradient, so LightGBM keeps their scores for us."""
+
+    def __init__(
+        self, booster: Any, shares: np.ndarray, bias: np.ndarray, weights: np.ndarray, is_held: np.ndarray
+    ) -> None:
+        self.booster, self.shares, self.bias = booster, shares, bias[:, None].astype(np.float32)
+        self.weights, self.held = (weights * ~is_held).astype(np.float32), np.flatnonzero(is_held)
+        self.held_shares = shares[:, self.held] * weights[self.held]
+
+    def grow(self) -> float:
+        """Returns the held-out cross-entropy before the new trees."""
+        self.booster.update(fobj=self._derivatives)
+        return -float((self.held_shares * np.log(softmax(self.held_logits, 0) + 1e-12)).sum())
+
+    def _derivatives(self, raw: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
+        raw, classes = raw.T.astype(np.float32), len(self.bias)
+        if classes == 2:
+            self.held_logits = np.array([[-0.5], [0.5]], np.float32) * raw[self.held] + self.bias
+            p = expit(raw + (self.bias[1] - self.bias[0]))
+            return self.weights * (p - self.shares[1]), self.weights * p * (1 - p)
+        self.held_logits, p = raw[:, self.held] + self.bias, softmax(raw + self.bias, 0)
+        return (self.weights * (p - self.shares)).T, (classes / (classes - 1) * self.weights * p * (1 - p)).T
