@@ -1,9 +1,8 @@
 """Choosing the representation and the model. Only the inputs are looked at, and nothing is encoded yet."""
 
-import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-import numpy as np
 from scipy import sparse
 from torch import nn
 
@@ -15,11 +14,9 @@ from steadfit.features.representations import AsGiven, Images, Representation, T
 from steadfit.models.catalogue import HEADS, IMAGE_MODELS
 from steadfit.models.pretrained import Backbone, is_backbone
 from steadfit.pipeline.options import Options
+from steadfit.pipeline.text_encoders import TEXT_ENCODER, choose_by_vocabulary, choose_for
 
-TEXT_ENCODER = "hf:intfloat/e5-small-v2"
 IMAGE_ENCODER = "hf:facebook/dinov2-small"
-MOST_PIECES_PER_WORD = 1.7  # English prose has about 1.2
-MOST_UNKNOWN_PIECES = 0.05
 LONGEST_SIDE = {"linear": 32, "mlp": 32, "lenet": 32, "convnet": 96}  # for files; other models take 224
 
 
@@ -115,42 +112,27 @@ def _on_features(examples: Examples, options: Options, model: str, chosen: Backb
         blocks.append(Block([column.name for column in tabular]))
     for column in examples.of_kind("text", "image", "pixels"):
         if chosen and (chosen.takes == "text") == (column.kind == "text"):
-            backbone: Backbone | None = chosen
+            backbones: Sequence[Backbone | None] = [chosen]
             reason = f"frozen features of {chosen}, as asked"
         else:
-            backbone, reason = _default_encoder(column, options)
-        blocks.append(Block.of(column, backbone))
+            backbones, reason = _default_encoders(column, options)
+        blocks += [Block.of(column, backbone) for backbone in backbones]
         reasons.append(f"Inputs: {column.name} as {reason}.")
-    encoded = {name for block in blocks if block.backbone for name in block.columns}
-    is_sparse = any(sparse.issparse(c.values) or (c.kind == "text" and c.name not in encoded) for c in examples.inputs)
+    plain = {name for block in blocks if not block.backbone for name in block.columns}
+    is_sparse = any(sparse.issparse(c.values) or (c.kind == "text" and c.name in plain) for c in examples.inputs)
     return Plan(Features(blocks), model, reasons=reasons, is_sparse=is_sparse)
 
 
-def _default_encoder(column: Column, options: Options) -> tuple[Backbone | None, str]:
+def _default_encoders(column: Column, options: Options) -> tuple[Sequence[Backbone | None], str]:
     if not options.pretrained:
-        return None, "character n-grams" if column.kind == "text" else "a thumbnail's pixels"
+        return [None], "character n-grams" if column.kind == "text" else "a thumbnail's pixels"
     if column.kind != "text":
         backbone = Backbone.resolve(IMAGE_ENCODER)
         size = options.general.image_size or options.preset.image_size or backbone.size
-        return replace(backbone, size=size), f"frozen features of the pretrained {backbone}, at {size} pixels"
-    backbone = Backbone.resolve(TEXT_ENCODER)
-    if not _knows_the_language(backbone, column.values):
-        return None, f"character n-grams, since {backbone} does not know most of its words"
-    return backbone, f"frozen features of the pretrained {backbone}, which knows its words"
-
-
-def _knows_the_language(backbone: Backbone, texts: np.ndarray) -> bool:
-    """An encoder's vocabulary breaks the words of a language that it was not trained on into many pieces."""
-    sample = texts[np.random.default_rng(0).permutation(len(texts))[:500]]
-    words = [word for text in sample for word in re.findall(r"[^\W\d_]+", text[:1000])]
-    if not words:
-        return False
-    tokenizer = backbone.tokenizer()
-    pieces = np.concatenate(tokenizer(words, add_special_tokens=False)["input_ids"])
-    return bool(
-        len(pieces) <= MOST_PIECES_PER_WORD * len(words)
-        and np.mean(pieces == tokenizer.unk_token_id) <= MOST_UNKNOWN_PIECES
-    )
+        return [replace(backbone, size=size)], f"frozen features of the pretrained {backbone}, at {size} pixels"
+    # A module of the user's own was built for a certain number of features.
+    choice = (choose_by_vocabulary if isinstance(options.model, nn.Module) else choose_for)(column.values)
+    return choice.backbones, choice.reason
 
 
 def _for_own_module(examples: Examples, options: Options, module: nn.Module) -> Plan:

@@ -1,0 +1,72 @@
+"""Which features a text's language gets. Tiny models stand in for both encoders."""
+
+import numpy as np
+import pytest
+from tiny_models import save_text_model
+
+from steadfit import Classifier, load
+from steadfit.errors import DataWarning
+from steadfit.models.pretrained import Backbone
+from steadfit.pipeline import text_encoders
+from steadfit.pipeline.text_encoders import choose_for
+
+ENGLISH = "the dog the cat a red dog the green cat"  # within the tiny vocabulary
+GERMAN = "Die Lieferung kam viel zu spät, und die Verpackung war beschädigt."
+SPANISH = "El paquete llegó muy tarde y la caja estaba rota, así que lo devolví."
+CHINESE = "这家酒店的房间很干净，服务也很好，我们下次还会再来。"
+WELSH = "Roedd y parsel yn hwyr iawn ac roedd y bocs wedi torri."
+HAUSA = "Shugaban kasa ya ce za a gina sabbin makarantu a jihar Kano."
+CODES = "POS 448121 KHGBNA*XZQ 99/3 QWKZX"
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    folders = {name: tmp_path_factory.mktemp(name) for name in ("TEXT_ENCODER", "MULTILINGUAL_ENCODER")}
+    for folder in folders.values():
+        save_text_model(folder)
+    return folders
+
+
+@pytest.fixture(autouse=True)
+def encoders(folders, monkeypatch):
+    for name, folder in folders.items():
+        monkeypatch.setattr(text_encoders, name, f"hf:{folder}")
+    return dict(zip(("english", "multilingual"), (Backbone.resolve(str(f)) for f in folders.values()), strict=True))
+
+
+@pytest.mark.parametrize(
+    ("texts", "expected"),
+    [
+        ([ENGLISH], ["english"]),
+        ([GERMAN], ["multilingual", None]),
+        ([CHINESE, ""], ["multilingual", None]),
+        ([GERMAN, SPANISH, CHINESE, ENGLISH], ["multilingual", None]),
+        ([ENGLISH] * 60 + [GERMAN], ["english"]),
+        ([WELSH], [None]),
+        ([HAUSA, HAUSA, GERMAN], [None]),
+        ([CODES], [None]),
+        (["", " "], [None]),
+    ],
+)
+def test_the_choice_follows_the_language_and_loads_no_weights(encoders, monkeypatch, texts, expected):
+    monkeypatch.delattr(Backbone, "load")
+    assert choose_for(np.array(texts, object)).backbones == tuple(map(encoders.get, expected))
+
+
+def test_a_language_that_no_encoder_knows_needs_no_download(monkeypatch):
+    monkeypatch.delattr(Backbone, "resolve")
+    assert choose_for(np.array([HAUSA], object)).reason.endswith("no default encoder knows its language (ha)")
+
+
+def test_without_the_multilingual_encoder_n_grams_serve_with_a_warning(monkeypatch, tmp_path):
+    monkeypatch.setattr(text_encoders, "MULTILINGUAL_ENCODER", f"hf:{tmp_path}")
+    with pytest.warns(DataWarning, match="cannot be downloaded; going on without it"):
+        assert choose_for(np.array([GERMAN], object)).backbones == (None,)
+
+
+def test_keywords_that_the_encoder_misses_are_learned_and_stored(tmp_path):
+    texts = [f"{GERMAN} {('Rechnung', 'Versand')[row % 2]} {row}" for row in range(30)]
+    model, new = Classifier(effort="quick").fit(texts, np.arange(30) % 2), [f"{GERMAN} Versand", f"{GERMAN} Rechnung"]
+    model.save(tmp_path)
+    assert model.predict(new).tolist() == [1, 0]
+    assert np.array_equal(load(tmp_path).predict_proba(new), model.predict_proba(new))
