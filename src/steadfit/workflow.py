@@ -22,6 +22,7 @@ from steadfit.pipeline.fit import fit, fit_plainly, method_reason
 from steadfit.pipeline.job import Job
 from steadfit.pipeline.mismatch import warn_of_mismatch
 from steadfit.pipeline.outcome import Fitted, TestFacts
+from steadfit.pipeline.plan import make_plan
 from steadfit.progress import log
 from steadfit.report.excerpts import excerpts_of
 from steadfit.report.page import render
@@ -85,6 +86,10 @@ class FitRun:
         ranks, checkpoints = self.job.runtime.ranks, Checkpoints(self.run / storage.CHECKPOINTS, self.identity())
         if len(set(ranks.each(json.dumps(checkpoints.identity)))) > 1:
             raise InputError("The ranks were given different data or settings; start all with the same.")
+        begun = ranks.once(checkpoints.stored_identity) if resume else None
+        if begun and (version := begun.get("plan", 1)) < self.job.plan.version:
+            self.job = replace(self.job, plan=make_plan(self.job.examples, self.job.options, version))
+        checkpoints.identity["plan"] = self.job.plan.version
         check_memory(self.job)
         with ExitStack() as held:
             if not ranks.once(lambda: self.claim(held, checkpoints, resume, overwrite)):

@@ -1,14 +1,25 @@
 """Which features a text's language gets. Tiny models stand in for both encoders."""
 
+import json
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 import pytest
+from commands import steadfit
 from tiny_models import save_text_model
 
 from steadfit import Classifier, load
+from steadfit.cli import main
 from steadfit.errors import DataWarning
 from steadfit.models.pretrained import Backbone
 from steadfit.pipeline import text_encoders
+from steadfit.pipeline.plan import make_plan
 from steadfit.pipeline.text_encoders import choose_for
+from steadfit.training.checkpoints import Checkpoints
 
 ENGLISH = "the dog the cat a red dog the green cat"  # within the tiny vocabulary
 GERMAN = "Die Lieferung kam viel zu spät, und die Verpackung war beschädigt."
@@ -70,3 +81,31 @@ def test_keywords_that_the_encoder_misses_are_learned_and_stored(tmp_path):
     model.save(tmp_path)
     assert model.predict(new).tolist() == [1, 0]
     assert np.array_equal(load(tmp_path).predict_proba(new), model.predict_proba(new))
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("chosen", [False, True], ids=["default", "chosen"])
+def test_a_fit_resumes_on_the_features_that_it_began_with(tmp_path, monkeypatch, chosen, version):
+    def save_and_stop(self, name, snapshot):
+        identity = {key: value for key, value in self.identity.items() if (key, value) != ("plan", 1)}
+        save(replace(self, identity=identity), name, snapshot)  # the first release names no version
+        raise KeyboardInterrupt
+
+    monkeypatch.chdir(tmp_path)
+    save_text_model(tmp_path / "cls", {"pooling_mode": "cls"})
+    pd.DataFrame({"text": [f"{GERMAN} {row}" for row in range(30)], "label": np.arange(30) % 2}).to_csv(
+        "a.csv", index=False
+    )
+    command = ["fit", "a.csv", "--out", "run", "--method", "ce", "--epochs", "2", *["--model", "cls"] * chosen]
+    save = Checkpoints.save
+    with monkeypatch.context() as patch, suppress(SystemExit, KeyboardInterrupt):
+        patch.setattr("steadfit.pipeline.job.make_plan", partial(make_plan, version=version))
+        patch.setattr(Checkpoints, "save", save_and_stop)
+        main(command)
+    assert any(Path("run/checkpoints").glob("*.checkpoint"))
+    steadfit(*command, "--resume")
+    blocks = json.loads(Path("run/run.json").read_text())["inputs"]["config"]["blocks"]
+    if chosen:
+        assert blocks[0]["backbone"]["pooling"] == {1: None, 2: "cls"}[version]
+    else:
+        assert [bool(block["backbone"]) for block in blocks] == {1: [False], 2: [True, False]}[version]

@@ -17,6 +17,8 @@ from steadfit.pipeline.options import Options
 from steadfit.pipeline.text_encoders import TEXT_ENCODER, choose_by_vocabulary, choose_for
 
 IMAGE_ENCODER = "hf:facebook/dinov2-small"
+# A checkpoint fits only the features that it was made on. Version 1 pools plainly, and knows English alone.
+PLAN_VERSION = 2
 LONGEST_SIDE = {"linear": 32, "mlp": 32, "lenet": 32, "convnet": 96}  # for files; other models take 224
 
 
@@ -28,13 +30,18 @@ class Plan:
     backbone: Backbone | None = None
     reasons: list[str] = field(default_factory=list)
     is_sparse: bool = False
+    version: int = PLAN_VERSION
 
     @property
     def has_features(self) -> bool:
         return isinstance(self.representation, Features)
 
 
-def make_plan(examples: Examples, options: Options) -> Plan:
+def make_plan(examples: Examples, options: Options, version: int = PLAN_VERSION) -> Plan:
+    return replace(_plan(examples, options, version), version=version)
+
+
+def _plan(examples: Examples, options: Options, version: int) -> Plan:
     model = options.model
     if isinstance(model, nn.Module):
         return _for_own_module(examples, options, model)
@@ -43,7 +50,7 @@ def make_plan(examples: Examples, options: Options) -> Plan:
     if options.has_estimator:  # the features are only for a second opinion, which is not worth a download
         return _on_features(examples, replace(options, pretrained=False), "auto", chosen=None)
     if is_backbone(model):
-        return _for_backbone(examples, options, model)
+        return _for_backbone(examples, options, model, version)
     if model not in ("auto", *HEADS, *IMAGE_MODELS):
         names = ", ".join(("auto", *HEADS, *IMAGE_MODELS, "timm:NAME", "hf:NAME"))
         raise InputError(f"There is no model called {model!r}; choose from {names}, or give a model's folder.")
@@ -62,8 +69,8 @@ def make_plan(examples: Examples, options: Options) -> Plan:
     elif model in IMAGE_MODELS:
         raise InputError(f"{model} takes images and nothing else; use --model auto, or --ignore the other columns.")
     if options.general.finetune and options.pretrained and model == "auto":
-        return _for_backbone(examples, options, IMAGE_ENCODER if _is_one_image(examples) else TEXT_ENCODER)
-    return _on_features(examples, options, model, chosen=None)
+        return _for_backbone(examples, options, IMAGE_ENCODER if _is_one_image(examples) else TEXT_ENCODER, version)
+    return _on_features(examples, options, model, chosen=None, by_language=version > 1)
 
 
 def _is_one_image(examples: Examples) -> bool:
@@ -85,18 +92,19 @@ def _from_scratch(examples: Examples, options: Options, model: str, *reasons: st
     return Plan(Images(PixelFormat.fit(column, shape)), model, reasons=[described, *reasons])
 
 
-def _for_backbone(examples: Examples, options: Options, model: str) -> Plan:
+def _for_backbone(examples: Examples, options: Options, model: str, version: int) -> Plan:
     if not options.pretrained and not model.startswith("timm:"):
         raise InputError(f"{model} is a pretrained model, which --no-pretrained rules out; leave one of them out.")
     backbone = Backbone.resolve(model, options.pretrained)
-    backbone = replace(backbone, size=options.general.image_size or backbone.size)
+    pooling = backbone.pooling if version > 1 else None
+    backbone = replace(backbone, size=options.general.image_size or backbone.size, pooling=pooling)
     taken = examples.of_kind("text") if backbone.takes == "text" else examples.of_kind("image", "pixels")
     if not taken:
         raise InputError(
             f"{model} takes {backbone.takes}, and the data has none; name a column with --{backbone.takes}."
         )
     if options.pretrained and not options.general.finetune:
-        return _on_features(examples, options, "auto", backbone)
+        return _on_features(examples, options, "auto", backbone, by_language=version > 1)
     if len(taken) < len(examples.inputs):
         raise InputError(
             f"Training {model} end to end takes {backbone.takes} and nothing else; --ignore the other columns."
@@ -106,7 +114,7 @@ def _for_backbone(examples: Examples, options: Options, model: str) -> Plan:
     return Plan(representation, "pretrained", backbone, [reason])
 
 
-def _on_features(examples: Examples, options: Options, model: str, chosen: Backbone | None) -> Plan:
+def _on_features(examples: Examples, options: Options, model: str, chosen: Backbone | None, by_language: bool) -> Plan:
     blocks, reasons = [], []
     if tabular := examples.of_kind(*TABULAR):
         blocks.append(Block([column.name for column in tabular]))
@@ -115,7 +123,7 @@ def _on_features(examples: Examples, options: Options, model: str, chosen: Backb
             backbones: Sequence[Backbone | None] = [chosen]
             reason = f"frozen features of {chosen}, as asked"
         else:
-            backbones, reason = _default_encoders(column, options)
+            backbones, reason = _default_encoders(column, options, by_language)
         blocks += [Block.of(column, backbone) for backbone in backbones]
         reasons.append(f"Inputs: {column.name} as {reason}.")
     plain = {name for block in blocks if not block.backbone for name in block.columns}
@@ -123,15 +131,14 @@ def _on_features(examples: Examples, options: Options, model: str, chosen: Backb
     return Plan(Features(blocks), model, reasons=reasons, is_sparse=is_sparse)
 
 
-def _default_encoders(column: Column, options: Options) -> tuple[Sequence[Backbone | None], str]:
+def _default_encoders(column: Column, options: Options, by_language: bool) -> tuple[Sequence[Backbone | None], str]:
     if not options.pretrained:
         return [None], "character n-grams" if column.kind == "text" else "a thumbnail's pixels"
     if column.kind != "text":
         backbone = Backbone.resolve(IMAGE_ENCODER)
         size = options.general.image_size or options.preset.image_size or backbone.size
         return [replace(backbone, size=size)], f"frozen features of the pretrained {backbone}, at {size} pixels"
-    # A module of the user's own was built for a certain number of features.
-    choice = (choose_by_vocabulary if isinstance(options.model, nn.Module) else choose_for)(column.values)
+    choice = (choose_for if by_language else choose_by_vocabulary)(column.values)
     return choice.backbones, choice.reason
 
 
@@ -148,4 +155,5 @@ def _for_own_module(examples: Examples, options: Options, module: nn.Module) -> 
         return Plan(Images(PixelFormat.fit(first, shape, [0.0] * channels, [1.0] * channels)), "own")
     if len(examples.of_kind("text")) == len(examples.inputs) and (name := getattr(module, "name_or_path", "")):
         return Plan(Tokens(replace(Backbone.resolve(f"hf:{name}", pretrained=False), prefix="")), "own")
-    return _on_features(examples, options, "own", chosen=None)
+    # The module was built for a certain number of features, which a second block would change.
+    return _on_features(examples, options, "own", chosen=None, by_language=False)

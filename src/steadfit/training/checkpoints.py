@@ -70,6 +70,14 @@ class Checkpoints:
             return False
         return True
 
+    def stored_identity(self) -> dict[str, Any] | None:
+        """That of the checkpoints in the folder, if there are any and they are this fit's."""
+        path = next(self.folder.glob("[!.]*.checkpoint"), None)
+        if path is None or not self.are_own():
+            return None
+        with self._opened(path) as (file, _):
+            return json.loads(file.metadata()["steadfit"])["identity"]
+
     def verify(self) -> None:
         """Refuse foreign checkpoints now, rather than when training reaches them."""
         for path in self.folder.glob("[!.]*.checkpoint"):
