@@ -27,7 +27,7 @@ FLAGS = {
     "predict": "out probabilities encoding device",
     "evaluate": "json label encoding device unlabelled",
     "audit": f"out run probabilities {COLUMNS} device unlabelled probabilities-encoding",
-    "review": "queue out data port",
+    "review": "queue out data port encoding",
     "refit": "data checked device encoding checked-encoding test test-encoding resume",
     "export": "corrected accept data encoding",
     "corrupt": f"noise rate out map inclusive truth seed {COLUMNS}",

@@ -26,7 +26,7 @@ from steadfit.io.description import describe_classes
 from steadfit.io.objects import as_examples
 from steadfit.io.table_files import tidy_names
 from steadfit.learners.estimator import OwnEstimator, in_class_order
-from steadfit.models.own import Kept, OwnModule
+from steadfit.models.own import Kept, OwnModule, takes_mask
 from steadfit.pipeline.cost import check_memory
 from steadfit.pipeline.fit import fit, method_reason
 from steadfit.pipeline.job import prepare
@@ -123,7 +123,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """
         options = self._options()
         with narrated(self.verbose):
-            examples = as_examples(X, y, groups=groups, keep=keep, own_module=isinstance(self.model, nn.Module))
+            masked = not isinstance(self.model, nn.Module) or takes_mask(self.model)
+            own_module = isinstance(self.model, nn.Module)
+            examples = as_examples(X, y, groups=groups, keep=keep, own_module=own_module, takes_mask=masked)
             if sample_weight is not None:
                 weights = row_weights(sample_weight, len(examples) + len(examples.skipped), "sample_weight")
                 examples = replace(examples, weights=weights[examples.rows])

@@ -16,6 +16,7 @@ def review(
     out: Annotated[Path | None, Option("--out", metavar="FILE", help="The table for --queue.")] = None,
     data: flags.MovedData = None,
     port: Annotated[int | None, Option(metavar="N", min=0, max=65535, help="Of the page; 0 is any free one.")] = None,
+    encoding: flags.Encoding = None,
 ) -> None:
     """Check labels on a local page, or in a spreadsheet."""
     if (queue is None) != (out is None):
@@ -28,12 +29,12 @@ def review(
 
     if queue and out:
         check_table_path(out)
-        sheet = write_queue(Review(run, data), queue, out)
+        sheet = write_queue(Review(run, data, encoding), queue, out)
         print(f"Wrote {counted(len(sheet), 'row')} to {out}, {sheet['sampled'].sum():,} of them drawn at random.")
         print("From the top, write each row's true class under label, even where the given one is right.")
         print(f"Then learn from them with: steadfit refit {shlex.quote(str(run))} --checked {shlex.quote(str(out))}")
     else:
-        serve(Review(run, data), port)
+        serve(Review(run, data, encoding), port)
         print(f"The answers are in {run / 'checked.csv'}. Learn from them with: steadfit refit {shlex.quote(str(run))}")
 
 

@@ -1,5 +1,6 @@
 """The user's own module, dressed as a Network."""
 
+import inspect
 from typing import Any, Self
 
 import torch
@@ -7,6 +8,25 @@ from torch import Tensor, nn
 
 from steadfit.errors import InputError
 from steadfit.models.network import Network
+
+
+def takes_mask(module: nn.Module) -> bool:
+    """Whether it takes an attention mask with token ids: by name, as transformers do, or as its second argument."""
+    second = _second_argument(module)
+    return _names_its_inputs(module) or (
+        second is not None and (second.default is second.empty or "mask" in second.name)
+    )
+
+
+def _second_argument(module: nn.Module) -> inspect.Parameter | None:
+    if not inspect.ismethod(module.forward):  # TorchScript's has no signature
+        return None
+    others = list(inspect.signature(module.forward).parameters.values())[1:2]
+    return next((each for each in others if each.kind == each.POSITIONAL_OR_KEYWORD), None)
+
+
+def _names_its_inputs(module: nn.Module) -> bool:
+    return getattr(module, "main_input_name", None) == "input_ids"
 
 
 class OwnModule(Network):
@@ -20,9 +40,18 @@ class OwnModule(Network):
         layers = [layer for layer in self.module.modules() if isinstance(layer, nn.Linear)]
         return layers[-1] if layers and layers[-1].out_features == self.classes else None
 
+    def _wants_mask(self, inputs: Tensor) -> bool:
+        """An optional mask is passed only with padded tokens, since other integers have none."""
+        if inputs.dtype != torch.int64 or not takes_mask(self.module):
+            return False
+        second = _second_argument(self.module)
+        return second is not None and (second.default is second.empty or bool((inputs < 0).any()))
+
     def _logits(self, inputs: Tensor) -> Tensor:
-        if getattr(self.module, "main_input_name", None) == "input_ids":
+        if _names_its_inputs(self.module):
             output = self.module(input_ids=inputs.clamp(min=0), attention_mask=(inputs >= 0).long())
+        elif self._wants_mask(inputs):
+            output = self.module(inputs.clamp(min=0), (inputs >= 0).long())
         else:
             output = self.module(inputs.contiguous())
         logits = getattr(output, "logits", output)

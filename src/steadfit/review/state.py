@@ -34,10 +34,10 @@ class Answer:
 
 
 class Review:
-    def __init__(self, run: Path, data: Path | None = None) -> None:
+    def __init__(self, run: Path, data: Path | None = None, encoding: str | None = None) -> None:
         findings = load_findings(run)
         self.run, self.table, self.classes = run, findings.audit.table, findings.classes
-        self.examples, _ = source_of(findings, data)
+        self.examples, _ = source_of(findings, data, encoding)
         self.keys = row_keys(self.examples)
         self.names = [cell_text(name) for name in self.classes.tolist()]
         self.given, self.suggested = (class_numbers(self.table[name], self.classes) for name in ("given", "suggested"))
