@@ -52,13 +52,19 @@ def words(page):
 @pytest.mark.parametrize(
     ("flags", "noise_rate", "interval", "said", "unsaid"),
     [
-        (40, 0.21, None, ["40 of 200 labels look wrong", "About 21.0%", "lower bound", "expects 89%"], "clean"),
+        (
+            40,
+            0.21,
+            None,
+            ["40 of 200 labels look wrong", "About 21.0%", "15.0% to 21.0%", "above", "expects 89%"],
+            "clean",
+        ),
         (
             40,
             0.3,
             (0.25, 0.36),
             ["30.0% of the labels are wrong (95% interval 25.0% to 36.0%)", "refit RUN"],
-            "lower bound",
+            "above the range",
         ),
         (2, 0.012, None, ["The labels look clean", "2 flagged"], "look wrong"),
         (0, 0.3, (0.2, 0.4), ["About 30.0% of the labels look wrong"], "clean"),
@@ -66,7 +72,13 @@ def words(page):
     ],
 )
 def test_the_verdict(flags, noise_rate, interval, said, unsaid):
-    audit = audit_of([0, 1] * 100, [2] * flags + [0, 1] * (100 - flags // 2), noise_rate, interval=interval)
+    audit = audit_of(
+        [0, 1] * 100,
+        [2] * flags + [0, 1] * (100 - flags // 2),
+        noise_rate,
+        interval=interval,
+        model_range=(0.15, 0.2) if flags > 2 else None,
+    )
     text = words(page_of(audit, method="ce", model="mlp"))
     assert [phrase for phrase in said if phrase not in text] == []
     assert unsaid not in text

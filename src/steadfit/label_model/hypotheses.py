@@ -20,11 +20,13 @@ from steadfit.label_model.pairs import MOST_CLASSES_WITH_PAIRS, fit_pairs, on_ha
 # the default class (the likeliest to be one, or the next), or depends on the true class.
 PRIORS = {"none": 0.55, "even": 0.28, "proportional": 0.04, "default": 0.04, "second default": 0.01, "pairs": 0.08}
 # Of the share of labels that is drawn anew. The grid is refined wherever the likelihood changes fast.
-GRID, MOST_DEFAULTED = (0.02, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9), 0.5
-NEGLIGIBLE, FINEST = 6.0, 0.005  # nats below the best; the grid's smallest step
+GRID, MOST_UNEVEN = (0.02, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9), 0.6
+FINEST, COARSEST_AT_PEAK = 0.005, 0.06  # steps of the grid
+NEGLIGIBLE = 6.0  # nats below the best
 # Data sets are collected because their inputs say something about the classes. So the prior rises with a power of the
 # share of the classes' entropy that they explain.
 POWER, LEAST_EXPLAINED = 1.25, 0.008
+FLOOR_POWER = 2.0
 OVERLAP_SCALE, MOST_GAP_EVIDENCE = 0.06, 8.0
 SEPARATED = 0.6  # that share, where classes count as separate
 LEAST_PLATEAU = 0.2  # the noise among the most confident rows, as a share of all
@@ -56,6 +58,7 @@ def weighed(
             evidence[kind], groups[kind] = _along(rows, clean, kind, direction, rival)
     log_odds = {kind: value + math.log(PRIORS[kind]) for kind, value in evidence.items()}
     shares = kinds or dict(zip(log_odds, softmax(list(log_odds.values())), strict=True))
+    groups = {kind: _towards_the_floor(group, 1 - shares["none"]) for kind, group in groups.items()}
     start = max(groups[max(log_odds, key=log_odds.__getitem__)], key=lambda each: each.share).fit
     has_pairs = rows.num_classes <= MOST_CLASSES_WITH_PAIRS
 
@@ -80,12 +83,23 @@ def weighed(
     return [replace(each, share=each.share * shares[kind] / total) for kind, group in groups.items() for each in group]
 
 
+def _towards_the_floor(group: list[Weighed], chance_of_noise: float) -> list[Weighed]:
+    """The likelihood bounds the noise sharply from above, and hardly from below.
+
+    Once there are mistakes, a floor under the labels is more likely to be all theirs than partly overlap as well.
+    """
+    power = FLOOR_POWER * chance_of_noise**2
+    shares = np.array([each.share * max(each.fit.explained, LEAST_EXPLAINED) ** power for each in group])
+    return [replace(each, share=share) for each, share in zip(group, shares / shares.sum(), strict=True)]
+
+
 def _chance_of_real_pairs(rows: Rows, fit: Fit) -> float:
     """Classes that overlap with their neighbours, such as grades, mimic confusions between pairs at any number of rows.
 
     So those are believed only where the true classes would separate, and where the most confident rows show them too.
     """
-    separation, level = fit.explained / SEPARATED, plateau(rows, fit)[0] / max(fit.rate, 1e-9) / LEAST_PLATEAU
+    share, error = plateau(rows, fit)
+    separation, level = fit.explained / SEPARATED, (share - error) / max(fit.rate, 1e-9) / LEAST_PLATEAU
     return float(expit(24 * (separation - 1)) * expit(10 * (level - 1)))
 
 
@@ -120,7 +134,7 @@ def _directions(rows: Rows) -> dict[str, Tensor]:
 
 def _along(rows: Rows, clean: Fit, kind: str, direction: Tensor, rival: float) -> tuple[float, list[Weighed]]:
     """The log evidence for a kind, by quadrature over the share drawn anew, whose prior falls evenly to zero."""
-    most = MOST_DEFAULTED + 0.1 if "default" in kind else 1.0
+    most = 1.0 if kind == "even" else MOST_UNEVEN
     fits, values = {0.0: clean}, {0.0: _plausibility(rows, clean)}
 
     def add(share: float, near: float) -> None:
@@ -135,6 +149,8 @@ def _along(rows: Rows, clean: Fit, kind: str, direction: Tensor, rival: float) -
     def is_steep(low: float, high: float) -> bool:
         top, peak = max(values[low], values[high]), max(values.values())
         matters = top > peak - 2 and peak > rival - 3 * NEGLIGIBLE and (low > 0 or values[high] > top - 3 * NEGLIGIBLE)
+        if top == peak and low > 0 and high - low > COARSEST_AT_PEAK and peak > values[0.0] + 1:
+            return matters
         return matters and high - low > 2 * FINEST and abs(values[low] - values[high]) > 4
 
     while steep := [pair for pair in pairwise(sorted(values)) if is_steep(*pair)]:

@@ -59,9 +59,10 @@ class Rows:
     num_classes: int
     offsets: Tensor  # k×1
     given: Tensor  # k×N: g
+    least_weight: float = 0.0  # of all signals together, where the scores come calibrated
 
     @classmethod
-    def of(cls, scores: Scores, labels: Tensor) -> Self:
+    def of(cls, scores: Scores, labels: Tensor, least_weight: float = 0.0) -> Self:
         classes, logits, count = scores.classes, scores.logits, scores.num_classes
         offsets = torch.zeros(classes.shape[1] + scores.is_partial, 1)
         if scores.is_partial:
@@ -70,7 +71,7 @@ class Rows:
             classes = torch.cat([classes, classes.gather(1, weakest)], 1)
             logits = torch.cat([logits, logits.take_along_dim(weakest[:, :, None], 1)], 1)
         classes, logits = classes.T.contiguous(), logits.permute(2, 1, 0).contiguous()
-        return cls(classes, logits, labels, count, offsets, torch.ones(classes.shape))
+        return cls(classes, logits, labels, count, offsets, torch.ones(classes.shape), least_weight)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -85,7 +86,7 @@ class Rows:
 
     @property
     def slope_spread(self) -> float:
-        return SLOPE_SPREADS[self.num_classes > 2]
+        return SLOPE_SPREADS[self.num_classes > 2] * (1 - self.least_weight)
 
     @cached_property
     def is_given(self) -> Tensor:
@@ -139,7 +140,8 @@ class Rows:
     def log_prior(self, hypothesis: Hypothesis, signals: Tensor | None = None) -> Tensor:
         """log f: what the inputs alone say about each candidate."""
         signals = self.signals(hypothesis.floor) if signals is None else signals
-        logits = torch.tensordot(hypothesis.weights, signals, 1) + self.of_classes(hypothesis.bias)
+        weights = hypothesis.weights * (self.least_weight / hypothesis.weights.sum()).clamp(min=1)
+        logits = torch.tensordot(weights, signals, 1) + self.of_classes(hypothesis.bias)
         return (logits + self.of_classes(hypothesis.slopes) * self.log_given + self.offsets).log_softmax(0)
 
     def likelihood(self, hypothesis: Hypothesis, log_f: Tensor | None = None) -> Tensor:

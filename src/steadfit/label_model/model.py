@@ -1,5 +1,6 @@
 """The one way from scores and annotations to a posterior, for auto, named methods, `audit` and checked rows alike."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,6 +23,7 @@ FEWEST_TO_JUDGE, CHANCE_THRESHOLD = 100, 3.0  # rows; standard errors
 MOST_KEPT = 6  # hypotheses with noise, that stand for all of them
 TAIL = 0.05  # of the belief, on either side of the range
 MARGIN = 0.005  # for right labels on rows so unusual that they look like mistakes
+OVERRULING_ROWS = 4000
 CHUNK = 65_536
 
 
@@ -43,6 +45,7 @@ class LabelModel:
     noise_rate: float | None = None
     equal_classes: bool | None = None
     perceptual: bool = False  # whether the inputs are what the labellers looked at
+    calibrated: bool = False  # whether the scores are one model's log-probabilities, which few rows cannot overrule
     # What scores of models that saw nothing but the given labels have shown. Models that were trained on a posterior
     # would confirm it whether it is right or not.
     earlier: Inference | None = None
@@ -57,12 +60,13 @@ class LabelModel:
         """`features` carry checks over to similar rows. If only some rows are out of sample, `held_out` names them."""
         labels, weights = torch.tensor(annotations.given), annotations.weights * (annotations.best_known >= 0)
         sample = _sample((annotations.given >= 0) & (weights > 0))
-        rows, zeros = Rows.of(scores[sample], labels[sample]), torch.zeros(scores.num_classes)
+        least_weight = self.calibrated * math.exp(-math.sqrt(len(sample) / OVERRULING_ROWS))
+        rows, zeros = Rows.of(scores[sample], labels[sample], least_weight), torch.zeros(scores.num_classes)
         plain = calibrated(rows, Hypothesis(zeros, rows.usual_weights, zeros, zeros)).hypothesis
-        label_weights = plain.weights[:-1]
+        label_weights = plain.weights[:-1].clamp(min=least_weight)
 
         def rows_at(at: Tensor) -> Rows:
-            return Rows.of(scores[at], labels[at]).with_given(label_weights, plain.bias)
+            return Rows.of(scores[at], labels[at], least_weight).with_given(label_weights, plain.bias)
 
         rows = rows.with_given(label_weights, plain.bias)
         start = replace(plain, weights=torch.cat([0.7 * label_weights, torch.tensor([0.3])]), bias=0.7 * plain.bias)

@@ -50,7 +50,7 @@ class Boosting:
         parameters = PARAMETERS | {
             "learning_rate": effort.boosting_rate,
             "num_class": 1 if len(bias) == 2 else len(bias),
-            "min_data_in_leaf": int(np.clip(len(every) // 40, 2, 20)),
+            "min_data_in_leaf": int(np.clip(len(every) // 20, 5, 20)),
             "max_bin": int(np.clip(len(every) // 16, 63, 255)),
             "feature_fraction": 0.7 if columns > 12 else 1.0,
         }

@@ -59,9 +59,16 @@ class KernelRidge:
         )
 
         def solver(bandwidth: float, rows: np.ndarray, count: int) -> _Solver:
-            return _Solver(_basis(matrix[np.sort(rows[:count])], bandwidth), matrix, targets, folds, np.sort(rows))
+            return _Solver(
+                _basis(matrix[np.sort(rows[:count])], bandwidth, len(rows)), matrix, targets, folds, np.sort(rows)
+            )
 
-        if sparse.issparse(matrix) or matrix.shape[1] > 2048 or not any(self.bandwidths):
+        # With more columns than rows, a kernel adds nothing but cost.
+        if (
+            sparse.issparse(matrix)
+            or matrix.shape[1] > min(2048, max(256, 2 * len(shuffled)))
+            or not any(self.bandwidths)
+        ):
             return solver(0.0, shuffled, landmarks)
         trial = shuffled[: min(TUNING_ROWS, 6 * landmarks)], min(landmarks // 2, TUNING_LANDMARKS)
         bandwidth = min(self.bandwidths, key=lambda bandwidth: solver(bandwidth, *trial).error)
@@ -91,10 +98,10 @@ def _definite(similarities: Tensor) -> Tensor:
     return similarities.double() + jitter * torch.eye(len(similarities))
 
 
-def _basis(landmarks: Any, bandwidth: float) -> _Basis:
+def _basis(landmarks: Any, bandwidth: float, rows: int) -> _Basis:
     count, width = landmarks.shape
     linear = {"family": "linear", "shape": [width]}
-    if not bandwidth and width <= max(count, 1024):
+    if not bandwidth and width <= max(count, min(rows, 1024)):
         return _Basis(_dense, torch.eye(width).double(), linear)
     if not bandwidth:  # more columns than rows: work in the span of the rows
         transposed = landmarks.T.tocsr() if sparse.issparse(landmarks) else landmarks.T

@@ -39,7 +39,7 @@ def audit_by_file(examples: Examples, path: Path, encoding: str | None = None) -
 
 def _audit(examples: Examples, classes: np.ndarray, labels: np.ndarray, scores: Scores) -> Audit:
     annotations = Annotations.single(labels, len(classes))
-    inference = LabelModel().infer(scores, annotations)
+    inference = LabelModel(calibrated=True).infer(scores, annotations)
     found = audit(Evidence(examples, classes, annotations, inference))
     found.table["given"] = found.table["given"].where(labels >= 0, examples.labels)
     return found

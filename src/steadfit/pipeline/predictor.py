@@ -49,12 +49,14 @@ class Predictor:
             ).cpu()
 
     def probabilities(self, examples: Examples, ranks: Ranks) -> np.ndarray:
-        return self._scan(examples, ranks, lambda logits: logits).double().softmax(1).numpy()
+        return self._scan(examples, ranks, lambda logits: logits.cpu().double().softmax(1)).numpy()
 
     def best_classes(self, examples: Examples, ranks: Ranks) -> tuple[np.ndarray, np.ndarray]:
         """Each row's likeliest class, by number, and its probability."""
-        best = self._scan(examples, ranks, lambda logits: torch.stack(tuple(logits.softmax(1).max(1)), 1))
-        return best[:, 1].long().numpy(), best[:, 0].double().numpy()
+        best = self._scan(
+            examples, ranks, lambda logits: torch.stack(tuple(logits.cpu().double().softmax(1).max(1)), 1)
+        )
+        return best[:, 1].long().numpy(), best[:, 0].numpy()
 
     def log_probabilities(self, examples: Examples, labels: np.ndarray, ranks: Ranks) -> Scores:
         """Of each row's label, if it has one, and of its likeliest classes."""

@@ -45,7 +45,7 @@ def train_stack(job: Job, own: Learner | None = None) -> Outcome:
     landmarks = (
         min(effort.landmarks, effort.landmarks_per_class * (setup.num_classes - 1)) if boosts else effort.landmarks
     )
-    ridge, history = KernelRidge(landmarks, job.runtime.seed, BANDWIDTHS[boosts:]), []
+    ridge, history = KernelRidge(landmarks, job.runtime.seed), []
 
     def regressed(targets: Targets) -> CrossFit:
         started = time.perf_counter()
@@ -59,7 +59,7 @@ def train_stack(job: Job, own: Learner | None = None) -> Outcome:
 
     def inferred(members: list[CrossFit], earlier: Inference | None) -> Inference:
         label_model = LabelModel(
-            job.options.noise_rate, job.options.general.equal_classes, job.is_perceptual and is_smooth, earlier
+            job.options.noise_rate, job.options.general.equal_classes, job.is_perceptual and is_smooth, earlier=earlier
         )
         scores = reduce(Scores.joined, (member.scores for member in members))
         return ranks.once(lambda: label_model.infer(scores, annotations, features))
