@@ -85,6 +85,10 @@ class Rows:
         return self.num_classes > TOP_K
 
     @property
+    def bias_spread(self) -> float:
+        return BIAS_SPREAD * (1 - self.least_weight)
+
+    @property
     def slope_spread(self) -> float:
         return SLOPE_SPREADS[self.num_classes > 2] * (1 - self.least_weight)
 
@@ -168,7 +172,9 @@ class Rows:
         """Minus the log prior of a calibration."""
         weights = (hypothesis.weights / self.usual_weights).log() / WEIGHT_SPREAD
         return (
-            torch.cat([weights, hypothesis.bias / BIAS_SPREAD, hypothesis.slopes / self.slope_spread]).square().sum()
+            torch.cat([weights, hypothesis.bias / self.bias_spread, hypothesis.slopes / self.slope_spread])
+            .square()
+            .sum()
             / 2
         )
 
@@ -206,7 +212,7 @@ def calibrated(rows: Rows, start: Hypothesis) -> Fit:
     # A class that is seldom a candidate could take any bias, and would then win rows where it is none.
     biases = 0 if rows.is_partial else rows.num_classes
     precision = torch.tensor(
-        [WEIGHT_SPREAD**-2] * count + [BIAS_SPREAD**-2] * biases + [rows.slope_spread**-2] * biases
+        [WEIGHT_SPREAD**-2] * count + [rows.bias_spread**-2] * biases + [rows.slope_spread**-2] * biases
     )
 
     def measured(hypothesis: Hypothesis) -> tuple[float, Tensor, Tensor]:

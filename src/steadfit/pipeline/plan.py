@@ -48,7 +48,7 @@ def _plan(examples: Examples, options: Options, version: int) -> Plan:
     if examples.of_kind("tensor", "tokens"):
         raise InputError("Token ids and other raw tensors need a module of your own; pass one as model, or pass texts.")
     if options.has_estimator:  # the features are only for a second opinion, which is not worth a download
-        return _on_features(examples, replace(options, pretrained=False), "auto", chosen=None)
+        return _on_features(examples, replace(options, pretrained=False), "auto", chosen=None, by_language=False)
     if is_backbone(model):
         return _for_backbone(examples, options, model, version)
     if model not in ("auto", *HEADS, *IMAGE_MODELS):
