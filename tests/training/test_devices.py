@@ -15,11 +15,11 @@ from steadfit.data.stores import Computed, Spooled
 from steadfit.errors import InputError
 from steadfit.methods.registry import METHODS
 from steadfit.models.catalogue import build, design
-from steadfit.optim import CDR
 from steadfit.ranks import Ranks, joined
 from steadfit.training.checkpoints import Checkpoints, Stopped
 from steadfit.training.context import Task
 from steadfit.training.engine import Runtime, train
+from steadfit.training.optimizers import new_optimizer
 from steadfit.training.recipe import Recipe
 from steadfit.training.scoring import scan
 
@@ -104,17 +104,17 @@ def test_diagnose_needs_no_float64(tmp_path, monkeypatch):
         assert "12.5% of 48 labels are wrong" in steadfit("diagnose", "data.npz", *flags.split()).out
 
 
-def test_a_cdr_step_never_waits_for_the_host():
+@pytest.mark.parametrize("name", ["sgd", "adamw", "muon"])
+def test_a_cdr_step_never_makes_the_host_wait(name):
     with pretending("cuda") as device:
         network = build(design("lenet", (1, 28, 28), 10)).to("cuda")
         network(torch.randn(4, 1, 28, 28, device="cuda")).square().sum().backward()
-        optimizer = CDR(network.parameters(), noise_rate=0.4, momentum=0.9)
+        optimizer = new_optimizer(Recipe(optimizer=name, weight_decay=0), list(network.parameters()), 0.4, True)
         device.waits.clear()
         optimizer.step()
         assert device.waits == []
-        moved = sum(
-            int(optimizer.state[w]["momentum_buffer"].count_nonzero()) for w in network.parameters() if w.ndim > 1
-        )
+        states = [optimizer.state[weight] for weight in network.parameters() if weight.ndim > 1]
+        moved = sum(int(state["exp_avg" if name == "adamw" else "momentum_buffer"].count_nonzero()) for state in states)
     assert 0 < moved <= 36_882  # 60% of the weights
 
 

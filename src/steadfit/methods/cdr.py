@@ -1,6 +1,4 @@
-"""Xia, Liu, Han, Gong, Wang, Ge and Chang, "Robust early-learning", ICLR 2021. The update is `steadfit.optim.CDR`."""
-
-from types import MappingProxyType
+"""Xia, Liu, Han, Gong, Wang, Ge and Chang, "Robust early-learning", ICLR 2021. The selection is in `optim.cdr`."""
 
 from steadfit.methods.ce import CrossEntropy
 from steadfit.methods.registry import register
@@ -11,4 +9,4 @@ class RobustEarlyLearning(CrossEntropy):
     """Only the critical weights follow the gradient; stopped early."""
 
     needs_noise_rate = True
-    recipe = MappingProxyType({"optimizer": "cdr"})
+    selects_weights = True

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.optim.optimizer import Optimizer, ParamsT
 
 from steadfit.optim.fused import FusedStep
-from steadfit.optim.portable import PortableStep, Slot
+from steadfit.optim.portable import PortableStep, Slot, critical_gradient
 
 
 class CDR(Optimizer):
@@ -81,6 +81,20 @@ class CDR(Optimizer):
         return Slot(
             weight, grad.to_dense() if grad.is_sparse else grad, velocity, float(group["lr"]), group["momentum"], l1, l2
         )
+
+
+@torch.no_grad()
+def mask_gradients(parameters: Iterable[Tensor], noise_rate: float, rule: Literal["code", "paper"] = "code") -> None:
+    """CDR's selection ahead of any other optimizer: the gradient g of each ranked weight becomes (1-τ)·m·g."""
+    slots = [
+        Slot(weight, weight.grad.to_dense())
+        for weight in parameters
+        if weight.grad is not None and (rule == "paper" or weight.ndim >= 2)
+    ]
+    if slots and noise_rate:
+        _, threshold = _ranked(slots, noise_rate)
+        for slot in slots:
+            slot.weight.grad = critical_gradient(slot, threshold, 1 - noise_rate)
 
 
 def _ranked(slots: list[Slot], noise_rate: float) -> tuple[FusedStep | PortableStep, Tensor | float]:

@@ -21,6 +21,7 @@ from steadfit.training.recipe import Recipe, default_recipe
 
 LONG_RUN_EPOCHS, FEW_IMAGES = 68, 3000
 AUTO_VALIDATION_ROWS = 500
+SGD_SETTINGS = {"lr", "momentum", "weight_decay", "cdr_rule"}
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,8 @@ class NetworkPlan:
             name = "pretrained"
         if changes.get("optimizer") == "muon" and name != "convnet":
             raise InputError("The muon optimizer is for convnet alone; choose sgd, adamw or cdr.")
+        if options.method_class.selects_weights and changes.keys() & SGD_SETTINGS:
+            changes = {"optimizer": "cdr"} | changes  # rates that were chosen for CDR's SGD would ruin AdamW
         recipe = default_recipe(
             "colour convnet" if self.is_colour_convnet else name, self.rows, changes.get("optimizer")
         )
@@ -97,4 +100,8 @@ class NetworkPlan:
         if self.options.method == "auto" and is_long and self.rows < FEW_IMAGES:
             # The usual warm-up would be time enough to memorise so few labels.
             return self.options.new_method(warmup=0.04, sharpness=2.5)
-        return self.options.new_method()
+        method = self.options.new_method()
+        if method.selects_weights and self.recipe.optimizer in ("adamw", "muon"):
+            former = replace(self, options=replace(self.options, optimizer=self.options.optimizer or "cdr")).recipe
+            method.former_recipe = former if former.optimizer == "cdr" else None
+        return method

@@ -43,8 +43,8 @@ def diagnose(examples: Examples, truth: np.ndarray, options: Options, runtime: R
     lines: dict[str, list[Line]] = defaultdict(list)
     for number, method in enumerate(METHODS, 1):
         log.info(f"[{number}/{len(METHODS)}] {method}")
-        # CDR is a kind of SGD, so the others use SGD too.
-        variant = job.variant(options=replace(options, method=method, optimizer=None if method == "cdr" else "sgd"))
+        # The papers' analyses are of SGD.
+        variant = job.variant(options=replace(options, method=method, optimizer="sgd"))
         for name, more in Watch(variant, true_classes, noise_rate).measured().items():
             lines[name] += more
 

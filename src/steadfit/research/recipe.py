@@ -210,7 +210,7 @@ def _noise(name: str, grid: Mapping[str, Any]) -> Noise | None:
 
 
 def _options(grid: Mapping[str, Any], arm: Mapping[str, Any], noise: Noise | None, seed: int) -> Options:
-    # A shared optimizer must not turn cdr into ce.
+    # A method's own changes to the recipe outrank those that all methods share.
     own = Options(method=arm["method"]).method_class.recipe
     given = _merged({**grid, "set": {k: v for k, v in grid["set"].items() if k not in own}}, arm)
     model, names = given.get("model", "auto"), ("auto", *HEADS, *IMAGE_MODELS)

@@ -13,7 +13,7 @@ from torch import Tensor
 from steadfit.errors import InputError
 from steadfit.hardware import is_fast_at_bfloat16
 from steadfit.models.network import Ensemble, Network, reinitialise
-from steadfit.progress import progress_bar
+from steadfit.progress import log, progress_bar
 from steadfit.ranks import Ranks
 from steadfit.training.batch import Batch
 from steadfit.training.checkpoints import Checkpoints, Stopped, deferred_signals
@@ -105,6 +105,7 @@ class _Engine:
     def train(self) -> Trained:
         run, checkpoints = self.run, self.runtime.checkpoints
         if checkpoints and (saved := self.ranks.once(lambda: checkpoints.load(self.name))):
+            self.keep_optimizer(saved[1].get("optimizer"))
             self.state.restore(saved, self.equip_stage)
         total = sum(stage.epochs for stage in self.stages)
         with (
@@ -129,6 +130,12 @@ class _Engine:
         history = [line | {"chosen": number == self.state.chosen.line} for number, line in enumerate(run.history)]
         del vars(self.method)["run"]
         return Trained(run.networks, history, run.dynamics.average)
+
+    def keep_optimizer(self, saved: str | None) -> None:
+        """The first release named no optimizer in its checkpoints, and ran the method cdr under SGD on every model."""
+        if self.method.former_recipe and saved != self.recipe.optimizer:
+            log.info(f"The checkpoint was made under SGD, and goes on under it rather than {self.recipe.optimizer}.")
+            self.recipe = self.method.former_recipe
 
     # Stages
 
@@ -167,7 +174,9 @@ class _Engine:
                     parameter.requires_grad_(False)
             parameters = [*network.parameters(), *(run.modules["attached"].parameters() if i == 0 else ())]
             self.state.optimizers.append(
-                new_optimizer(recipe, [p for p in parameters if p.requires_grad], run.noise_rate)
+                new_optimizer(
+                    recipe, [p for p in parameters if p.requires_grad], run.noise_rate, self.method.selects_weights
+                )
             )
 
     def unfreeze(self) -> None:
@@ -319,9 +328,9 @@ class _Engine:
 
     def save(self) -> None:
         if self.runtime.checkpoints:
-            snapshot = self.state.snapshot()
+            tensors, facts = self.state.snapshot()
             if self.ranks.leads:
-                self.runtime.checkpoints.save(self.name, snapshot)
+                self.runtime.checkpoints.save(self.name, (tensors, facts | {"optimizer": self.recipe.optimizer}))
 
 
 def _cycled(rows: Tensor, visits: int) -> Tensor:

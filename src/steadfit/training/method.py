@@ -7,12 +7,12 @@ save it.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast, dataclass_transform
 
 import torch.nn.functional as F
 from torch import Tensor
 
-from steadfit.training.recipe import Schedule
+from steadfit.training.recipe import Recipe, Schedule
 from steadfit.training.rows import RowState
 
 if TYPE_CHECKING:
@@ -50,6 +50,10 @@ class Method:
     # the last epoch that is within a standard error of the best.
     stops_early: ClassVar[bool] = False
     recipe: ClassVar[Mapping[str, Any]] = {}  # changes to the model's recipe
+    selects_weights: ClassVar[bool] = False  # whatever the optimizer, only CDR's critical weights get a gradient
+
+    # What the first release trained with, where that had another optimizer; its checkpoints go on under it.
+    former_recipe = cast(Recipe | None, None)  # not annotated, since it is no setting
 
     if TYPE_CHECKING:
 

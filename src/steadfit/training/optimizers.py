@@ -1,6 +1,7 @@
 """The optimizer that a recipe asks for, and its schedule."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -10,7 +11,26 @@ from torch.optim import Optimizer
 from steadfit.training.recipe import Recipe
 
 
-def new_optimizer(recipe: Recipe, parameters: Sequence[nn.Parameter], noise_rate: float) -> Optimizer:
+def new_optimizer(
+    recipe: Recipe, parameters: Sequence[nn.Parameter], noise_rate: float, selects_weights: bool = False
+) -> Optimizer:
+    """If it `selects_weights`, it gets the gradients of CDR's critical weights alone."""
+    if not selects_weights:
+        return _named_optimizer(recipe, parameters, noise_rate)
+    if recipe.optimizer in ("sgd", "cdr"):
+        return _named_optimizer(replace(recipe, optimizer="cdr"), parameters, noise_rate)
+    from steadfit.optim.cdr import mask_gradients
+
+    def select(optimizer: Optimizer, *_: Any) -> None:
+        mask_gradients(parameters, optimizer.param_groups[0]["noise_rate"], recipe.cdr_rule)
+
+    optimizer = _named_optimizer(recipe, parameters, noise_rate)
+    optimizer.param_groups[0]["noise_rate"] = noise_rate
+    optimizer.register_step_pre_hook(select)
+    return optimizer
+
+
+def _named_optimizer(recipe: Recipe, parameters: Sequence[nn.Parameter], noise_rate: float) -> Optimizer:
     fused = all(parameter.device.type in ("cpu", "cuda") for parameter in parameters)
     if recipe.optimizer == "adamw":
         return torch.optim.AdamW(parameters, recipe.lr, weight_decay=recipe.weight_decay, fused=fused)
