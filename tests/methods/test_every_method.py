@@ -30,6 +30,7 @@ VARIANTS = {
     "pes semi-supervised": ("pes", {"semi_supervised": True}),
     "elr+ corrected": ("elr+", {"correct_labels": True, "regulariser_ramp": 0.5}),
     "dividemix smoothed": ("dividemix", {"loss_momentum": 0.5, "entropy_bonus": 1}),
+    "gss-ssl mixed": ("gss-ssl", {"mixup": 1}),
     "gss-sb renormalised": ("gss-sb", {"renormalise": True, "confidence": "given"}),
 }
 CPU = Ranks(torch.device("cpu"))
@@ -290,6 +291,43 @@ def test_its_mechanism_changes_the_update(name):
 
     plain.stages = stages
     assert (first_parameters(trained) - first_parameters(UNSTOPPED.train(plain))).abs().max() > 1e-3
+
+
+# Each setting that scales a term of the loss, or what it is computed from, and the value that takes it out.
+TERMS = {
+    "co-teaching": {"forget_ramp": 1},
+    "co-teaching+": {"warmup": 1},
+    "dividemix": {"unlabelled_weight": 0, "prior_weight": 0, "mixup": 0, "temperature": 1},
+    "elr+": {"regulariser_weight": 0, "mixup": 0, "average_epochs": 0},
+    "gss-db": {"predicted_weight": 0, "random_weight": 0},
+    "gss-ssl": {"unlabelled_weight": 0, "prior_weight": 0, "direction_weight": 0, "unlabelled_random_weight": 0},
+    "gss-ssl mixed": {"mixup": 0},
+    "pes semi-supervised": {"unlabelled_weight": 0, "mixup": 0},
+}
+
+
+@pytest.mark.parametrize("name", TERMS)
+def test_every_term_moves_the_weights(name):
+    whole = first_parameters(UNSTOPPED.train(method(name)))
+    for key, off in TERMS[name].items():
+        assert (first_parameters(UNSTOPPED.train(method(name, **{key: off}))) - whole).abs().max() > 1e-4, key
+
+
+def test_a_checkpoint_from_before_gss_ssl_kept_guesses_repeats_its_epoch(tmp_path):
+    def stop_within_the_third_epoch(run):
+        if len(run.history) == 1:
+            interrupted_at_once(first)
+        return {}
+
+    checkpoints, first = Checkpoints(tmp_path, {}), method("gss-ssl")
+    with pytest.raises(Stopped):
+        FEATURES.train(first, checkpoints=checkpoints, observer=stop_within_the_third_epoch)
+    tensors, facts = checkpoints.load("training")
+    del tensors["live/method.guesses.values"]
+    streams = {f"orders/{i}": tensors["orders/0"] for i in range(4)}  # it had DivideMix's
+    checkpoints.save("training", (tensors | streams, facts))
+    resumed = FEATURES.train(method("gss-ssl"), checkpoints=checkpoints)
+    assert facts["position"][2] > 0 and len(resumed.history) == 8 and FEATURES.recall(resumed).min() >= 0.9
 
 
 def test_pes_trains_only_the_parts_that_it_renewed():

@@ -6,17 +6,19 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from steadfit.data.scores import Scores
 from steadfit.methods.ciw import instance_weights
-from steadfit.methods.dividemix import clean_probability
+from steadfit.methods.division import balanced, clean_probability, most_noise, trust_in
 from steadfit.methods.elr import mixed_terms
 from steadfit.methods.forward import anchor_rows, transition_from
 from steadfit.methods.gss import subset_share
 from steadfit.methods.mentornet import curriculum_weights
-from steadfit.methods.mixmatch import sharpened
+from steadfit.methods.mixmatch import guessed, sharpened
 from steadfit.methods.pes import class_weights
 from steadfit.methods.s2e import forget_rate, newton_step
 from steadfit.methods.sel_cl import confident_rows, contrastive_loss, neighbour_votes
 from steadfit.methods.t_revision import importance_weights
+from steadfit.models.simple import MLP
 
 P = torch.tensor([[0.5, 0.3, 0.2]])
 Z = P.log()
@@ -269,22 +271,48 @@ def test_dividemix_trusts_the_lower_mode_and_equal_losses():
 
 
 def test_dividemix_networks_divide_the_rows_for_each_other(frozen):
-    dividemix = frozen("dividemix", [sure_of([0, 0, 0, 1], 2), sure_of([1, 1, 0, 0], 2)], [0] * 4)
+    first, second = sure_of([1, 0, 0, 0, 0, 1, 1, 1], 2), sure_of([0, 1, 0, 0, 1, 0, 1, 1], 2)
+    dividemix = frozen("dividemix", [first, second], [0] * 4 + [1] * 4)
     dividemix.method.begin_epoch()
-    assert [rows.tolist() for rows in dividemix.method.streams()] == [[2, 3], [0, 1], [0, 1, 2], [3]]
+    assert [rows.tolist() for rows in dividemix.method.streams()[1::2]] == [[1, 5], [0, 4]]
 
 
-def test_dividemix_gives_no_class_up_as_noise(frozen):
-    logits = torch.cat([sure_of([0] * 20, 2), with_losses([0.03, 0.02, 0.05, 0.04])])
-    dividemix = frozen("dividemix", [logits] * 2, [0] * 20 + [1] * 4)
-    dividemix.method.begin_epoch()
-    assert dividemix.method.streams()[0].tolist() == [*range(20), 22]
+def test_balancing_gives_a_neglected_class_its_share():
+    logits = torch.tensor([[3.0, 0], [1, 0]])
+    probabilities = balanced(Scores(torch.tensor([[0, 1], [0, 1]]), logits[:, :, None], 2), torch.tensor([0.5, 0.5]))
+    assert probabilities[:, 0].tolist() == close(torch.tensor([1.0, -1]).sigmoid().tolist())
 
 
-@pytest.mark.parametrize("name", ["dividemix", "gss-ssl"])
+def test_the_noise_is_bounded_by_twice_that_of_the_most_confident_rows():
+    predicted, confidence = torch.arange(2).repeat_interleave(50), torch.arange(50.0).repeat(2)
+    # Two of class 0's ten most confident rows are labelled 1. In class 1 only the least confident differ.
+    labels = torch.cat([torch.arange(50) % 5 == 0, torch.arange(50) >= 25]).long()
+    assert most_noise(confidence, predicted, labels) == close(2 * (2 + 1) / 20)
+
+
+@pytest.mark.parametrize(("agreeing", "noise_bound", "trusted"), [(0, 1, 84), (90, 1, 90), (0, 0.055, 95)])
+def test_rows_that_are_trusted_whatever_the_mixture_says(agreeing, noise_bound, trusted):
+    labels = torch.tensor([0] * 80 + [1] * 20)
+    losses = labels + torch.arange(100) / 1000  # to the mixture, class 1 is all noise
+    trust = trust_in(losses, torch.arange(100) < agreeing, labels, 2, noise_bound)
+    assert (trust > 0.5).nonzero()[:, 0].tolist() == list(range(trusted))
+
+
+def test_a_guess_depends_on_no_other_row_and_leaves_the_networks_alone():
+    networks, x = [MLP([4], 3, [8], dropout=0.5) for _ in range(2)], torch.randn(6, 4)
+    torch.testing.assert_close(guessed(networks, [x[:1]]), guessed(networks, [x])[:1])
+    assert all(module.training for network in networks for module in network.modules())
+    assert not any(network.body[1][1].num_batches_tracked for network in networks)
+
+
+def test_dividemix_weighs_a_few_unlabelled_rows_as_a_few(frozen):
+    dividemix = frozen("dividemix", [Z.expand(5, -1)] * 2, [1] * 5, mixup=0, unlabelled_weight=1)
+    assert dividemix.values(*[[0, 1, 2, 3], [4]] * 2)["unlabelled"] / 2 == close(0.012632 / 4)
+
+
 @pytest.mark.parametrize("trust", [0.0, 1.0])
-def test_every_row_is_labelled_when_none_or_all_are_trusted(frozen, name, trust):
-    method = frozen(name, PAIR, [0] * 4)
+def test_every_row_is_labelled_when_none_or_all_are_trusted(frozen, trust):
+    method = frozen("dividemix", PAIR, [0] * 4)
     method.method.trust[method.run.every_row] = torch.tensor(trust)
     streams = method.method.streams()
     assert [len(rows) for rows in streams] == [4, 0, 4, 0]
@@ -351,17 +379,23 @@ def test_gss_db_fills_each_pool_from_the_other_networks_picks(frozen):
 
 
 def test_gss_ssl_moves_the_pools_of_unlabelled_rows_faster(frozen):
-    other = torch.tensor([[0.5, 0.3, 0.2], [0.05, 0.9, 0.05]]).log()
-    gss = frozen("gss-ssl", [other.flip(0), other], [1, 1], progress=0.49)
+    other = torch.tensor([[0.9, 0.1], [0.1, 0.9]] * 2).log()
+    gss = frozen("gss-ssl", [other.flip(0), other], [1, 0, 0, 1], progress=0.49)
     gss.method.begin_epoch()
-    unlabelled, labelled = gss.method.pools[0][gss.run.every_row]
+    unlabelled, _, labelled, _ = gss.method.pools[0][gss.run.every_row]
     # What is left is the random class's vote.
-    assert sorted((unlabelled - torch.tensor([0.05, 1.15, 0])).tolist()) == close([0, 0, 0.25])
-    assert sorted((labelled - torch.tensor([0, 1 + 0.45 + 0.045, 0])).tolist()) == close([0, 0, 0.05])
+    assert sorted((labelled - torch.tensor([1 + 0.45 + 0.045, 0])).tolist()) == close([0, 0.05])
+    assert sorted((unlabelled - torch.tensor([0.09, 1 + 0.05])).tolist()) == close([0, 0.25])
+    assert gss.method.guesses[gss.run.every_row].flatten().tolist() == close([0.5] * 8)
 
 
-def test_gss_ssl_puts_the_drawn_class_in_the_labels_place(frozen):
-    gss = frozen("gss-ssl", [Z, Z], [0], mixup=0, prior_weight=0)
-    gss.method.trust[gss.run.every_row] = torch.tensor(0.8)
-    gss.method.pools[0][gss.run.every_row] = torch.tensor([[0.0, 1, 0]])
-    assert (P - gss.gradient([0], [], [0], []))[0].tolist() == close([0.013312, 0.984558, 0.002130])
+def test_gss_ssl_trains_both_sets_with_cross_entropy_and_the_drawn_class(frozen):
+    settings = {"mixup": 0, "prior_weight": 0, "unlabelled_ramp": 0, "unlabelled_weight": 0.5, "direction_weight": 0.2}
+    gss = frozen("gss-ssl", [Z.expand(2, -1)] * 2, [0, 0], **settings)
+    rows = gss.run.every_row
+    gss.run.inputs.view = lambda x, augment, strong=False, mirrored=None: x
+    gss.method.trust[rows], gss.method.guesses[rows] = torch.tensor([[0.8], [0.1]]), P
+    gss.method.pools[0][rows] = torch.tensor([0.0, 1, 0])
+    labelled, unlabelled = P - gss.gradient() * torch.tensor([[1.5], [3]])  # the rows weigh 1 and ½
+    assert labelled.tolist() == close([0.013312, 0.984558, 0.002130])
+    assert unlabelled.tolist() == close([0.8 * 0.657895, 0.8 * 0.236842 + 0.2, 0.8 * 0.105263])

@@ -90,7 +90,7 @@ def test_a_checkpoint_resumes_on_the_device(kind, tmp_path):
 def test_a_default_fit(kind, x):
     with pretending(kind):
         model = Classifier(pretrained=False, settings={"width": 16}, epochs=8, device=kind).fit(x, LABELS)
-        assert model.set_params(device="cuda" if kind == "cuda" else "cpu").score(x, TRUTH) > 0.8
+        assert model.score(x, TRUTH) > 0.8
 
 
 def test_diagnose_needs_no_float64(tmp_path, monkeypatch):

@@ -1,44 +1,28 @@
 """Li, Socher and Hoi, "DivideMix: learning with noisy labels as semi-supervised learning", ICLR 2020."""
 
-import warnings
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from steadfit.label_model.anchors import ranks_in_class
-from steadfit.methods.common import entropy, label_prior, prior_divergence, ramp, row_losses, warming_up
+from steadfit.data.scores import Scores
+from steadfit.methods.common import entropy, label_prior, prior_divergence, ramp, warming_up
+from steadfit.methods.division import LEAST_PROBABILITY, balanced, most_noise, rescaled, trust_in
 from steadfit.methods.mixmatch import guessed, mixed_pass, sharpened, squared_error, views_of
 from steadfit.methods.registry import register
+from steadfit.models.network import Ensemble
 from steadfit.settings import setting
 from steadfit.training.batch import Batch
 from steadfit.training.method import Loss, Method
 
-LEAST_TRUSTED = 0.25  # a class's trusted share, as a multiple of the overall one
 
+class Prediction(NamedTuple):
+    """One network's, for all rows: their candidate classes, of which the label is the first, and the probabilities."""
 
-def rescaled(losses: Tensor) -> Tensor:
-    return (losses - losses.min()) / (losses.max() - losses.min()).clamp(min=1e-12)
-
-
-def clean_probability(losses: Tensor) -> Tensor:
-    """The posterior of the lower of two Gaussians fitted to losses from 0 to 1. Equal losses are all clean."""
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.mixture import GaussianMixture
-
-    if not losses.max() > losses.min():
-        return torch.ones_like(losses)
-    column = losses[:, None].numpy(force=True).astype(float)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the paper stops after ten rounds
-        mixture = GaussianMixture(2, max_iter=10, tol=1e-2, reg_covar=5e-4, random_state=0).fit(column)
-    return losses.new_tensor(mixture.predict_proba(column)[:, mixture.means_.argmin()])
-
-
-def with_every_class(trust: Tensor, losses: Tensor, labels: Tensor, classes: int) -> Tensor:
-    """Full trust for each class's smallest losses, so that a rare or slow class is not given up as noise."""
-    fewest = (LEAST_TRUSTED * trust.mean() * torch.bincount(labels, minlength=classes)).round()
-    return trust.masked_fill(ranks_in_class(-losses, labels, classes) < fewest[labels], 1)
+    classes: Tensor
+    probabilities: Tensor
 
 
 @register("dividemix")
@@ -46,6 +30,7 @@ class DivideMix(Method):
     """Two networks sort the rows into labelled and unlabelled for each other, and learn from both with mixup."""
 
     networks = 2
+    unrepeated_streams = (1, 3)  # or a few doubtful rows would weigh as much as all the others
 
     warmup: float = setting(0.1, "share of the run given to cross-entropy", high=1)
     entropy_bonus: float = setting(
@@ -67,23 +52,36 @@ class DivideMix(Method):
         self.prior = label_prior(self.run)
 
     def begin_epoch(self) -> None:
-        run = self.run
-        if not warming_up(run, self.warmup):
-            self.divide(
-                run.scan(
-                    lambda x, index: torch.stack([row_losses(net(x), run.labels[index]) for net in run.networks], 1)
-                )
-            )
+        if not warming_up(self.run, self.warmup):
+            self.divide(self.predictions())
 
-    def divide(self, losses: Tensor) -> None:
-        every_row = self.run.every_row
-        losses = torch.stack([rescaled(own) for own in losses.T], 1)
-        self.losses[every_row] = losses = torch.lerp(losses, self.losses[every_row], self.loss_momentum)
+    def predictions(self) -> list[Prediction]:
+        run = self.run
+
+        def leading(x: Tensor, index: Tensor) -> Tensor:
+            tops = [Scores.top(network(x), run.labels[index, None]) for network in run.networks]
+            return torch.stack([torch.stack([top.classes.float(), top.logits[:, :, 0]], 2) for top in tops], 1)
+
+        scores = [Scores(own[:, :, 0].long(), own[:, :, 1:], self.num_classes) for own in run.scan(leading).unbind(1)]
+        return [Prediction(own.classes, balanced(own, self.prior)) for own in scores]
+
+    def divide(self, predictions: Sequence[Prediction]) -> None:
+        every_row, labels = self.run.every_row, self.run.labels
+        losses = [rescaled(-own.probabilities[:, 0].clamp(min=LEAST_PROBABILITY).log()) for own in predictions]
+        self.losses[every_row] = smoothed = torch.stack(losses, 1).lerp(self.losses[every_row], self.loss_momentum)
+        bound = self.noise_bound()
         trust = [
-            with_every_class(clean_probability(rescaled(own)), own, self.run.labels, self.num_classes)
-            for own in losses.T
+            trust_in(own, prediction.probabilities.argmax(1) == 0, labels, self.num_classes, bound)
+            for own, prediction in zip(smoothed.T, predictions, strict=True)
         ]
         self.trust[every_row] = torch.stack(trust[::-1], 1)
+
+    def noise_bound(self) -> float:
+        if not self.run.validates:
+            return 1.0
+        model = Ensemble(self.run.networks)
+        confidence, predicted = self.run.scan_held_out(lambda x: torch.stack(tuple(model(x).softmax(1).max(1)), 1)).T
+        return most_noise(confidence, predicted.long(), self.run.held_out_labels)
 
     def streams(self) -> Sequence[Tensor]:
         """The first network's labelled and unlabelled rows, then the second's."""
@@ -112,21 +110,22 @@ class DivideMix(Method):
                 guess = guessed(judges, views)
                 if own == 0:
                     batch.record(guess.log())
-                groups.append((views, sharpened(self.target(own, batch, guess, batch is labelled), self.temperature)))
+                target = self.refined(own, batch, guess, batch.labels) if batch is labelled else guess
+                groups.append((views, sharpened(target, self.temperature)))
         logits, targets = mixed_pass(run.networks[own], groups, self.mixup)
         split = len(labelled) * len(groups[0][0])
         # The squared error is a mean over the classes too.
-        weight = 2.5 * self.num_classes if self.unlabelled_weight is None else self.unlabelled_weight
-        weight *= ramp(run.progress - self.warmup, self.unlabelled_ramp)
+        weight = self.ramped_weight(default=2.5 * self.num_classes) * min(len(unlabelled) / len(labelled), 1)
         return {
             "labelled": F.cross_entropy(logits[:split], targets[:split]),
             "unlabelled": weight * squared_error(logits[split:], targets[split:]),
             "prior": self.prior_weight * prior_divergence(logits.softmax(1), self.prior),
         }
 
-    def target(self, own: int, batch: Batch, guess: Tensor, is_labelled: bool) -> Tensor:
-        """Before sharpening."""
-        return self.refined(own, batch, guess, batch.labels) if is_labelled else guess
+    def ramped_weight(self, default: float) -> float:
+        """λ_u at this step."""
+        weight = default if self.unlabelled_weight is None else self.unlabelled_weight
+        return weight * ramp(self.run.progress - self.warmup, self.unlabelled_ramp)
 
     def refined(self, own: int, batch: Batch, guess: Tensor, classes: Tensor) -> Tensor:
         """w·onehot(classes) + (1 - w)·guess, with w the clean probability."""

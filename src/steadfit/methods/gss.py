@@ -2,18 +2,24 @@
 CVPR 2023. Reconstructed from the abstract and the supplement's algorithms; the pool's rule is in `nn.switching`.
 """
 
+from collections.abc import Sequence
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from steadfit.methods.co_teaching import both_networks, exchanged, small_losses
-from steadfit.methods.common import ROWS_AT_ONCE, ramp, row_losses, warming_up
+from steadfit.methods.common import ROWS_AT_ONCE, mixed, mixup_draw, prior_divergence, ramp, row_losses, warming_up
 from steadfit.methods.dividemix import DivideMix
+from steadfit.methods.mixmatch import FULL_MIXING, sharpened
 from steadfit.methods.registry import register
 from steadfit.nn.switching import WARMUP, Confidence, draw_directions, opinion_of, updated_pool
 from steadfit.settings import setting
 from steadfit.training.batch import Batch
 from steadfit.training.method import Loss, Method
+
+MIXING_EPOCHS = 30  # in a shorter run, mixup slows learning more than it holds back memorising
 
 
 class Switching(Method):
@@ -99,37 +105,88 @@ class DualBranch(Switching):
 
 @register("gss-ssl")
 class SemiSupervised(Switching, DivideMix):
-    """Gradient switching inside DivideMix: a class drawn from the row's pool stands in for its label."""
+    """Gradient switching on DivideMix's division: unlabelled rows learn both networks' guess and a drawn class."""
 
     predicted_weight: float = setting(0.1, "λ1 of labelled rows, the weight of the predicted class in the pool")
     random_weight: float = setting(0.1, "λ2 of labelled rows, the weight of a random class")
     unlabelled_predicted_weight: float = setting(0.2, "λ1 of unlabelled rows")
     unlabelled_random_weight: float = setting(0.5, "λ2 of unlabelled rows")
-    direction_weight: float = setting(0.5, "the drawn class's share of an unlabelled row's target", high=1)
-    unlabelled_weight: float | None = setting(1.0, "λ_u; the paper adds the two losses as they are")
+    direction_weight: float = setting(0.1, "the drawn class's share of an unlabelled row's target", high=1)
+    unlabelled_weight: float | None = setting(
+        1.0, "λ_u, an unlabelled row's weight; the paper adds the losses as they are"
+    )
+    unlabelled_ramp: float = setting(0.9, "share of the run over which λ_u rises after the warm-up", high=1)
+    mixup: float | None = setting(  # type: ignore[assignment]
+        None,
+        f"concentration of the Beta distribution, or 0 for none; by default 4 from {MIXING_EPOCHS} epochs on",
+    )
+
+    def setup(self) -> None:
+        super().setup()
+        self.guesses = self.run.class_rows("guesses", tables=8)  # only a guess's leading classes matter
 
     def begin_epoch(self) -> None:
         run = self.run
         if warming_up(run, self.warmup):
             return
-        opinions = run.scan(
-            lambda x, index: torch.stack([opinion_of(net(x), run.labels[index]) for net in run.networks], 1)
-        )
-        self.divide(-opinions[:, :, 0].clamp(min=1e-37).log())
-        # Here every row gets one vote an epoch; the steps visit the rows of the smaller set more often.
+        self.divide(predictions := self.predictions())
         for index in run.every_row.split(ROWS_AT_ONCE):
+            both = [
+                own.probabilities.new_zeros(len(index), self.num_classes).scatter_(
+                    1, own.classes[index], own.probabilities[index]
+                )
+                for own in predictions
+            ]
+            self.guesses[index] = (both[0] + both[1]) / 2
             for own, other in ((0, 1), (1, 0)):
                 labelled = self.trust[index][:, own] > self.clean_threshold
                 self.pools[own][index] = self.voted(
                     self.pools[own][index],
-                    opinions[index, other],
+                    opinion_of(both[other].log(), run.labels[index]),
                     run.labels[index],
                     torch.where(labelled, self.predicted_weight, self.unlabelled_predicted_weight),
                     torch.where(labelled, self.random_weight, self.unlabelled_random_weight),
                 )
 
-    def target(self, own: int, batch: Batch, guess: Tensor, is_labelled: bool) -> Tensor:
+    def streams(self) -> Sequence[Tensor]:
+        return [self.run.every_row]
+
+    def step(self, batch: Batch) -> Loss:
+        if warming_up(self.run, self.warmup):
+            return super().step(batch)
+        guess = self.guesses[batch.index]
+        batch.record(guess.log())
+        first, second = (self.terms(own, batch, guess) for own in range(2))
+        return {name: first[name] + second[name] for name in first}
+
+    def terms(self, own: int, batch: Batch, guess: Tensor) -> dict[str, Tensor]:
+        """One network's. Both sets have the same loss, a cross-entropy, in which an unlabelled row weighs λ_u."""
+        labelled = self.trust[batch.index][:, own] > self.clean_threshold
+        targets = self.targets(own, batch, guess, labelled)
+        # The guess was made on the plain row, so it has something to teach about a strong view.
+        usual = batch.view() if own else batch.inputs
+        inputs = usual.where(labelled.view(-1, *[1] * (usual.ndim - 1)), batch.view(strong=True))
+        mix = self.mix(labelled)
+        logits = self.run.networks[own].mixed_outputs(inputs, *mix)[1]
+
+        weights = torch.stack([labelled.float(), ~labelled * self.ramped_weight(default=1.0)])[:, :, None]
+        # Cross-entropy is linear in the target, so each part of a mixed row can keep its own weight.
+        losses = [F.cross_entropy(logits, mixed(targets * part, *mix), reduction="sum") for part in weights]
+        total = weights.sum().clamp(min=1)
+        prior = self.prior_weight * prior_divergence(logits.softmax(1), self.prior)
+        return {"labelled": losses[0] / total, "unlabelled": losses[1] / total, "prior": prior}
+
+    def targets(self, own: int, batch: Batch, guess: Tensor, labelled: Tensor) -> Tensor:
         drawn = draw_directions(self.pools[own][batch.index])
-        if is_labelled:
-            return self.refined(own, batch, guess, drawn)
-        return torch.lerp(guess, F.one_hot(drawn, self.num_classes).float(), self.direction_weight)
+        refined = sharpened(self.refined(own, batch, guess, drawn), self.temperature)
+        # Sharpened before the blend, or the drawn class, which is mostly a random one, would outweigh the guess.
+        direction = F.one_hot(drawn, self.num_classes).float()
+        return refined.where(
+            labelled[:, None], sharpened(guess, self.temperature).lerp(direction, self.direction_weight)
+        )
+
+    def mix(self, labelled: Tensor) -> tuple[Tensor, Any]:
+        """Partners, and the rows' own weight, which stays on the device."""
+        concentration = 4.0 * (self.run.stage.epochs >= MIXING_EPOCHS) if self.mixup is None else self.mixup
+        partners, weight = mixup_draw(labelled, concentration)
+        return partners, 1 - (1 - weight) * ((~labelled).float().mean() / FULL_MIXING).clamp(max=1)

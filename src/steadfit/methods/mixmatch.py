@@ -3,12 +3,17 @@
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from steadfit.methods.common import mixed, mixup_draw
+from steadfit.methods.common import mixed, mixup_draw, ramp
 from steadfit.models.network import Network
 from steadfit.training.batch import Batch
 from steadfit.training.context import Context
+from steadfit.training.scoring import evaluating
+
+# Mixup guards against wrong labels and costs accuracy without them, as when two classes mix into a third. So it fades
+# out below this share of unlabelled rows.
+FULL_MIXING = 0.15
 
 
 def sharpened(probabilities: Tensor, temperature: float) -> Tensor:
@@ -20,20 +25,26 @@ def views_of(run: Context, batch: Batch) -> list[Tensor]:
     return [batch.inputs] if run.augment == "none" else [batch.inputs, batch.view()]
 
 
-@torch.no_grad()
 def guessed(networks: Sequence[Network], views: Sequence[Tensor]) -> Tensor:
-    """The mean prediction over networks and views."""
-    return torch.stack([network(view).softmax(1) for network in networks for view in views]).mean(0)
+    """The mean prediction over networks and views.
+
+    It is made in eval mode: rejected rows are no fair sample, and batch norm on them alone would spread them over all
+    classes. Only a network's layers are switched, or one that predicts from mirror images would run twice.
+    """
+    with evaluating(nn.ModuleList(layer for network in networks for layer in network.children())):
+        return torch.stack([network(view).softmax(1) for network in networks for view in views]).mean(0)
 
 
 def mixed_pass(
     network: Network, groups: Sequence[tuple[Sequence[Tensor], Tensor]], concentration: float
 ) -> tuple[Tensor, Tensor]:
-    """Logits and targets after mixing every view of every group with a random other. A group is (views, targets)."""
+    """Logits and targets after mixing every view with a random other. Groups are (views, targets), labelled first."""
     inputs = torch.cat([view for views, _ in groups for view in views])
     targets = torch.cat([own for views, own in groups for _ in views])
-    mix = mixup_draw(targets[:, 0], concentration)
-    return network.mixed_outputs(inputs, *mix)[1], mixed(targets, *mix)
+    partners, weight = mixup_draw(targets[:, 0], concentration)
+    unlabelled_share = 1 - len(groups[0][1]) / sum(len(own) for _, own in groups)
+    weight = 1 - (1 - weight) * ramp(unlabelled_share, FULL_MIXING)
+    return network.mixed_outputs(inputs, partners, weight)[1], mixed(targets, partners, weight)
 
 
 def squared_error(logits: Tensor, targets: Tensor) -> Tensor:

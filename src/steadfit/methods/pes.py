@@ -29,6 +29,8 @@ def class_weights(kept: Tensor, given: Tensor) -> Tensor:
 class ProgressiveEarlyStopping(Method):
     """Later layers get fewer epochs on the noisy labels; training goes on with the rows that the result agrees with."""
 
+    unrepeated_streams = (1,)
+
     warmup: float = setting(0.2, "share of the run that trains the whole network on every row", high=1)
     last_part: float = setting(0.05, "share that trains a renewed last stage and head", high=1)
     head: float = setting(0.025, "share that trains a renewed head alone", high=1)
@@ -88,6 +90,7 @@ class ProgressiveEarlyStopping(Method):
         logits, targets = mixed_pass(run.networks[0], groups, self.mixup)
         split = len(labelled) * len(groups[0][0])
         weight = 1.5 * self.num_classes if self.unlabelled_weight is None else self.unlabelled_weight
+        weight *= min(len(unlabelled) / len(labelled), 1)
         return {
             "labelled": F.cross_entropy(logits[:split], targets[:split], self.weights.clamp(max=3)),
             "unlabelled": weight * run.progress * squared_error(logits[split:], targets[split:]),

@@ -3,6 +3,7 @@
 A schedule of forget rates is twelve numbers from 0 to 1, each drawn from a Beta distribution that the search moves.
 """
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -16,6 +17,7 @@ from steadfit.training.batch import Batch
 from steadfit.training.method import Loss, Method, Stage
 
 SCALES = (1, 1, 0.5, 1, 0.5, 2, 0.5, 1, 1, 0.5, 0.5, 2)
+LIKELIER_THAN_NOT = math.log(2)  # the loss of a label with probability ½
 PAPER_EPOCHS = 200  # the curves are shaped for this many, so any run is stretched to it
 
 
@@ -85,4 +87,5 @@ class SearchToExploit(Method):
 
     def step(self, batch: Batch) -> Loss:
         _, losses = both_networks(batch)
-        return exchanged(losses, small_losses(losses, self.rate))
+        # No noise rate bounds the schedule, so on right labels it would leave out every hard row.
+        return exchanged(losses, small_losses(losses, self.rate) | (losses < LIKELIER_THAN_NOT))

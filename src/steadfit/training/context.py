@@ -52,6 +52,8 @@ class Context:
         self.train_rows = torch.as_tensor(task.train_rows, device=ranks.device)
         self.labels = torch.as_tensor(task.labels[task.train_rows], device=ranks.device)
         self.every_row = torch.arange(len(self.labels), device=ranks.device)
+        self.held_out_rows = torch.as_tensor(task.validation_rows, device=ranks.device)
+        self.held_out_labels = torch.as_tensor(task.labels[task.validation_rows], device=ranks.device)
         self.validates = len(task.validation_rows) > 0
 
         self.stage_index = self.epoch = self.step = 0  # the epoch counts within the stage, the step within the epoch
@@ -148,6 +150,11 @@ class Context:
         # Ranks draw different amounts of randomness here, and must agree again afterwards.
         with evaluating(self.modules), own_randomness(self._ranks.device):
             return scan(self.inputs, self.train_rows[index], on_view, self._ranks)
+
+    def scan_held_out(self, measure: Callable[[Tensor], Tensor]) -> Tensor:
+        """`measure(x)` over the validation rows."""
+        with evaluating(self.modules):
+            return scan(self.inputs, self.held_out_rows, lambda x, _: measure(x), self._ranks)
 
     def feature_width(self) -> int:
         with evaluating(self.modules):

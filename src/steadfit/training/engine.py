@@ -231,7 +231,10 @@ class _Engine:
         for state in run.row_states.values():
             state.forget_writes()
         visits = max(len(streams[0]), 2 * self.ranks.size) if len(streams[0]) else 0
-        self.state.orders = [_cycled(self.resampled(stream), visits) for stream in streams]
+        self.state.orders = [
+            _cycled(self.resampled(stream), min(visits, len(stream)) if i in self.method.unrepeated_streams else visits)
+            for i, stream in enumerate(streams)
+        ]
 
     def resampled(self, stream: Tensor) -> Tensor:
         """As many rows, each about as often as its weight says. That weighs any method's loss, whatever its form."""
@@ -303,12 +306,11 @@ class _Engine:
         return {"loss": loss} | {f"loss_{name}": value for name, value in terms.items() if name}
 
     def validate(self, line: dict[str, Any]) -> None:
-        run, task, model = self.run, self.task, Ensemble(self.run.networks)
-        if not len(task.validation_rows):
+        run, model = self.run, Ensemble(self.run.networks)
+        if not run.validates:
             self.state.chosen.line = len(run.history)
             return
-        rows = torch.as_tensor(task.validation_rows, device=self.ranks.device)
-        labels = torch.as_tensor(task.labels[task.validation_rows], device=self.ranks.device)
+        rows, labels = run.held_out_rows, run.held_out_labels
 
         def agrees(x: Tensor, positions: Tensor) -> Tensor:
             run.dynamics.record(rows[positions], logits := model(x))

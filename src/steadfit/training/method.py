@@ -50,6 +50,7 @@ class Method:
     # the last epoch that is within a standard error of the best.
     stops_early: ClassVar[bool] = False
     recipe: ClassVar[Mapping[str, Any]] = {}  # changes to the model's recipe
+    unrepeated_streams: ClassVar[tuple[int, ...]] = ()  # if one of these is short, its batches are smaller
     selects_weights: ClassVar[bool] = False  # whatever the optimizer, only CDR's critical weights get a gradient
 
     # What the first release trained with, where that had another optimizer; its checkpoints go on under it.

@@ -81,13 +81,16 @@ class State:
         run.stage_accuracies = {line["stage_index"]: line.get("validation_accuracy", 0.0) for line in run.history}
         # The first release did not store which rows an epoch had recorded.
         live = {"recorded.values": torch.tensor(bool(facts["position"][2]))} | group("live")
+        added = {name: t for name, t in run.row_tensors().items() if name.startswith("method.") and name not in live}
         for name, tensor in (run.modules.state_dict() | run.row_tensors()).items():
-            tensor.copy_(live[name])
+            tensor.copy_(tensor if name in added else live[name])
         self.chosen = ChosenEpoch(facts["chosen"][0], facts["chosen"][1], group("chosen"))
         self.orders = [order for _, order in sorted(group("orders").items(), key=lambda item: int(item[0]))]
         self.totals = {
             name: torch.tensor(total * self.ranks.leads, device=device) for name, total in facts["totals"].items()
         }
+        if added:  # the method has gained state since, which it fills as an epoch begins
+            self.orders, self.totals, run.step = [], {}, 0
         if self.is_within_stage:
             equip_stage()
             for i, optimizer in enumerate(self.optimizers):
