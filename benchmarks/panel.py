@@ -101,10 +101,10 @@ def found(this: Trial, flagged: np.ndarray, suspicion: np.ndarray) -> dict[str, 
     }
 
 
-def print_table(record: Record, effort: str, names: list[str]) -> None:
+def print_table(record: Record, arm: str, names: list[str]) -> None:
     lines = pd.DataFrame(record.lines()).query("data in @names").reindex(columns=COLUMNS)
     theirs = lines.query("arm == 'peers'").set_index("data")
-    seeds = lines.query("arm == @effort").groupby("data", sort=False)
+    seeds = lines.query("arm == @arm").groupby("data", sort=False)
     table = seeds[COLUMNS[4:]].mean()
     for name in ("log_loss", "seconds", "predict_seconds"):
         table[name] /= theirs[name]
@@ -126,6 +126,7 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path, required=True, help="the folder of prepared data sets")
     parser.add_argument("--only", default="", metavar="PATTERN", help=f"of the names; NAME{CLEAN} has the true labels")
     parser.add_argument("--effort", default="standard")
+    parser.add_argument("--equal-classes", action="store_true", help="tell steadfit that they are")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
     parser.add_argument("--no-peers", action="store_true", help="on wide features, LightGBM takes hours")
     parser.add_argument("--out", type=Path, default=Path("results"), help="the folder for the record")
@@ -136,10 +137,11 @@ if __name__ == "__main__":
     # The tables come with their right labels under a name of their own.
     sets += [name + CLEAN for name in sets if not re.search("-(sym20|missed30)$", name) and f"{name}-sym20" not in sets]
     names, record = [name for name in sets if re.search(flags.only, name)], Record(flags.out, "panel")
+    arm = flags.effort + ", equal classes" * flags.equal_classes
     for name, seed in itertools.product(names, flags.seeds):
-        options = Options(effort=flags.effort, seed=seed)
+        options = Options(effort=flags.effort, seed=seed, settings={"equal_classes": flags.equal_classes or None})
         this = trial(flags, name, options)
         if not flags.no_peers and this.job.plan.has_features:
             record.measure(peers, this, data=name, arm="peers")
-        record.measure(ours, this, options, data=name, arm=flags.effort, seed=seed)
-    print_table(record, flags.effort, names)
+        record.measure(ours, this, options, data=name, arm=arm, seed=seed)
+    print_table(record, arm, names)

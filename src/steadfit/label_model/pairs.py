@@ -11,9 +11,9 @@ from steadfit.label_model.minimise import minimise
 
 MOST_CLASSES_WITH_PAIRS = 300
 PAIR_SPREAD = 1.5  # prior deviation of log T[i, j] from symmetric noise
-MOST_DEPENDENCE, CONFIDENT_SHARE = 0.3, 0.25
+MOST_DEPENDENCE, CONFIDENT_SHARE = 0.2, 0.25
 MOST_HIDDEN = 7  # the noise rate, as a multiple of that among the most confident rows
-SHARPNESS = 0.02
+SHARPNESS = 0.04
 
 
 def fit_pairs(
