@@ -37,7 +37,7 @@ def is_run(folder: Path) -> bool:
     """Either of two files proves it, so that a RUN in which one is damaged can still be replaced."""
     manifest, weights = (_opening(stored(folder, name)) for name in ("run.json", "model.safetensors"))
     has_manifest = b'"format"' in manifest[:100] and b'"classes"' in manifest[:200]
-    return has_manifest or (b'"transition"' in weights and b'"model.bias"' in weights)
+    return has_manifest or (b'"transition"' in weights and b'"model.' in weights)
 
 
 def protect_others_files(folder: Path, names: Iterable[str] = RESULTS) -> None:
