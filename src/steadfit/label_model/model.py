@@ -23,6 +23,7 @@ FEWEST_TO_JUDGE, CHANCE_THRESHOLD = 100, 3.0  # rows; standard errors
 MOST_KEPT = 6  # hypotheses with noise, that stand for all of them
 TAIL = 0.05  # of the belief, on either side of the range
 MARGIN = 0.005  # for right labels on rows so unusual that they look like mistakes
+HEDGE, HEDGED_RATE = 0.5, 0.05  # the chance of that, and the rate at which it has fallen by e
 OVERRULING_ROWS = 4000
 CHUNK = 65_536
 
@@ -88,6 +89,9 @@ class LabelModel:
             at = _sample(weights > 0)
             likeliest = max(kept, key=lambda each: each[0])[1]
             kept = [(1.0, _fitted_to(posterior[at].T, torch.tensor(weights)[at], rows_at(at), likeliest))]
+
+        elif not self.perceptual and self.noise_rate is None:
+            kept = _hedged(kept, clean.hypothesis, sum(each.share * each.fit.rate for each in beliefs))
 
         tensors = {
             name: torch.stack([getattr(each, name) for _, each in kept])
@@ -161,6 +165,12 @@ def _representatives(beliefs: list[Weighed]) -> list[tuple[float, Hypothesis]]:
         for place, count in zip(places, counts, strict=True)
     ]
     return [(float(clean.share), clean.fit.hypothesis), *kept]
+
+
+def _hedged(kept: list[tuple[float, Hypothesis]], clean: Hypothesis, rate: float) -> list[tuple[float, Hypothesis]]:
+    """For predictions. A table's few surprises may be real outcomes, which it would be costly to rule out."""
+    hedge = HEDGE * math.exp(-rate / HEDGED_RATE)
+    return [(hedge, clean), *((share * (1 - hedge), each) for share, each in kept)] if len(kept) > 1 else kept
 
 
 def _mixture(rows: Rows, kept: list[tuple[float, Hypothesis]]) -> Tensor:

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+BYTE = 255
+
 
 class Forest(nn.Module):
     """The log of the trees' mean class shares. All trees' nodes lie in one table, and a leaf is its own child."""
@@ -17,22 +19,25 @@ class Forest(nn.Module):
     branches: Tensor
     shares: Tensor
 
-    def __init__(self, classes: int, trees: int, nodes: int, depth: int) -> None:
+    def __init__(self, classes: int, trees: int, nodes: int, depth: int, compact: bool = False) -> None:
+        """A compact one keeps each share in a byte, which is still far finer than a leaf's few rows can tell it."""
         super().__init__()
-        self.architecture = {"family": "forest", "classes": classes, "trees": trees, "nodes": nodes, "depth": depth}
-        self.depth = depth
-        self.register_buffer("roots", torch.zeros(trees, dtype=torch.int64))
-        self.register_buffer("columns", torch.zeros(nodes, dtype=torch.int64))
+        sizes = {"classes": classes, "trees": trees, "nodes": nodes, "depth": depth}
+        self.architecture = {"family": "forest", **sizes, "compact": compact}
+        self.depth, self.whole = depth, BYTE if compact else 1
+        index, share = (torch.int32, torch.uint8) if compact else (torch.int64, torch.float32)
+        self.register_buffer("roots", torch.zeros(trees, dtype=index))
+        self.register_buffer("columns", torch.zeros(nodes, dtype=index))
         self.register_buffer("thresholds", torch.zeros(nodes))
-        self.register_buffer("branches", torch.zeros(nodes, 2, dtype=torch.int64))
-        self.register_buffer("shares", torch.zeros(nodes, classes))
+        self.register_buffer("branches", torch.zeros(nodes, 2, dtype=index))
+        self.register_buffer("shares", torch.zeros(nodes, classes, dtype=share))
 
     @classmethod
     def from_scikit_learn(cls, fitted: Any) -> Self:
         """From a regressor of class shares."""
         trees: Sequence[Any] = [estimator.tree_ for estimator in fitted.estimators_]
         starts = np.cumsum([0, *(tree.node_count for tree in trees)])
-        forest = cls(fitted.n_outputs_, len(trees), int(starts[-1]), max(tree.max_depth for tree in trees))
+        forest = cls(fitted.n_outputs_, len(trees), int(starts[-1]), max(tree.max_depth for tree in trees), True)
         forest.roots.copy_(torch.from_numpy(starts[:-1]))
         for tree, start in zip(trees, starts, strict=False):
             nodes, children = (
@@ -44,11 +49,11 @@ class Forest(nn.Module):
             )
             forest.columns[nodes] = torch.from_numpy(tree.feature.clip(0))
             forest.thresholds[nodes] = torch.tensor(tree.threshold)
-            forest.shares[nodes] = torch.tensor(tree.value[:, :, 0])
+            forest.shares[nodes] = torch.tensor(tree.value[:, :, 0] * BYTE).round()
         return forest
 
     def forward(self, x: Tensor) -> Tensor:
         nodes = self.roots.expand(len(x), -1)
         for _ in range(self.depth):
-            nodes = self.branches[nodes, (x.gather(1, self.columns[nodes]) > self.thresholds[nodes]).long()]
-        return (self.shares[nodes].mean(1) + 0.1 / self.shares.shape[1]).log()
+            nodes = self.branches[nodes, (x.gather(1, self.columns[nodes].long()) > self.thresholds[nodes]).long()]
+        return (self.shares[nodes].float().mean(1) / self.whole + 0.1 / self.shares.shape[1]).log()
