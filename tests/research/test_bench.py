@@ -76,9 +76,36 @@ def test_test_labels_influence_nothing():
         assert run["test_accuracy"] == pytest.approx(1 - before[name]["test_accuracy"])
 
 
+def test_each_method_is_tuned_on_a_subset_by_its_held_out_given_labels():
+    Path("recipe.toml").write_text(RECIPE + "train_rows = 150\ntune_rows = 100\ntune = { lr = [0, 0.1] }\n")
+    test = dict(np.load("blobs/test.npz"))
+    np.savez("blobs/test.npz", x=test["x"], y=1 - test["y"])  # by which not learning would be best
+    assert "tuning: 2 runs to do" in steadfit(*BENCH, "--only", "ce").err
+    candidates = [json.loads(path.read_text())["settings"] for path in Path("out/tuning").iterdir()]
+    assert sorted((each["lr"], each["train_rows"], each["validation"]) for each in candidates) == [
+        (0, 100, 0.5),
+        (0.1, 100, 0.5),
+    ]
+    assert [(run["settings"]["lr"], run["settings"]["train_rows"]) for run in runs().values()] == [(0.1, 150)] * 2
+    again = steadfit(*BENCH, "--only", "ce")
+    assert again.err.count("0 runs to do") == 2 and "| lr=0.1 |" in again.out
+
+
+def test_a_curve_is_of_a_sample_and_the_results_are_of_the_whole_test_set(monkeypatch):
+    monkeypatch.setattr("steadfit.research.trial.CURVE_ROWS", 1)
+    Path("recipe.toml").write_text(RECIPE + "set = { validation = 0, lr = 0.1 }\n")
+    steadfit(*BENCH, "--only", "ce", "--seed", 0)
+    [run] = runs().values()
+    assert (
+        set(run["history"]["test_accuracy"]) <= {0, 1} and 0.5 < run["test_accuracy_last"] == run["test_accuracy"] < 1
+    )
+
+
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
+        ("epochs = 3", "train_rows = 0", "at least 20"),
+        ("epochs = 3", "tune = { rate = [1] }", "'rate'"),
         ("epochs", "epoch", "'epoch'"),
         ('"ce",', '"ec",', "'ce'"),
         ("blobs", "blob", "blob is not in"),

@@ -14,9 +14,12 @@ from steadfit.pipeline.evaluation import evaluate
 from steadfit.pipeline.fit import fit
 from steadfit.pipeline.job import prepare
 from steadfit.pipeline.options import Options
+from steadfit.research.datasets import sample_rows
 from steadfit.training.context import Context
 from steadfit.training.engine import Runtime
 from steadfit.training.scoring import scan
+
+CURVE_ROWS = 2000  # of each test set; scoring all of it after every epoch can cost more than the training
 
 
 def run_trial(
@@ -33,17 +36,21 @@ def run_trial(
         for name, test in tests.items()
     }
 
+    last: dict[str, float] = {}
     started, resumed = time.perf_counter(), time.process_time()
 
     def test_accuracies(run: Context) -> dict[str, float]:
         nonlocal resumed
         measured = {"cpu_seconds": time.process_time() - resumed}
         model = Ensemble(run.networks).to(ranks.device)
+        is_last = len(run.history) + 1 == sum(stage.epochs for stage in run.stages)
         for name, (inputs, labels) in prepared.items():
-            predicted = scan(
-                inputs, torch.arange(len(labels), device=ranks.device), lambda x, _: model(x).argmax(1), ranks
-            )
-            measured[f"{name}_accuracy"] = (predicted.cpu() == labels).double().mean().item()
+            rows, sample = torch.arange(len(labels)), sample_rows(len(labels), CURVE_ROWS)
+            rows = rows if is_last else rows[sample]
+            predicted = scan(inputs, rows.to(ranks.device), lambda x, _: model(x).argmax(1), ranks)
+            is_right = (predicted.cpu() == labels[rows]).double()
+            measured[f"{name}_accuracy"] = (is_right[sample] if is_last else is_right).mean().item()
+            last[name] = is_right.mean().item()
         resumed = time.process_time()
         return measured
 
@@ -54,9 +61,7 @@ def run_trial(
         result = {name: float(history[name].sum()) for name in result}
     for name, test in tests.items():
         result[f"{name}_accuracy"] = chosen = evaluate(fitted.predictor, test, ranks)["accuracy"]
-        result[f"{name}_accuracy_last"] = (
-            chosen if job.is_cross_validated else float(history[f"{name}_accuracy"].iloc[-1])
-        )
+        result[f"{name}_accuracy_last"] = last.get(name, chosen)
     if truth is not None:
         true_classes = match_labels(truth, job.classes)[0]
         known = (true_classes >= 0) & (job.labels >= 0)
