@@ -73,7 +73,17 @@ def test_scikit_learns_contract(estimator, check):
 def test_a_fit_finds_the_wrong_labels():
     model = quick().fit(X, NAMES[Y])
     audit = model.audit_
-    assert list(audit) == ["row", "id", "given", "suggested", "p_suggested", "p_wrong", "flagged"]
+    assert list(audit) == [
+        "row",
+        "id",
+        "given",
+        "suggested",
+        "p_suggested",
+        "p_wrong",
+        "flagged",
+        "duplicate_of",
+        "outlier",
+    ]
     assert audit["row"][audit["flagged"]].tolist() == WRONG.tolist()
     assert audit["suggested"].tolist() == model.predict(X).tolist() == NAMES[TRUTH].tolist()
     assert model.classes_.tolist() == NAMES.tolist()

@@ -19,6 +19,7 @@ from steadfit.io.text_files import encoding_flag
 from steadfit.pipeline.cost import check_memory
 from steadfit.pipeline.evaluation import evaluate
 from steadfit.pipeline.fit import fit, fit_plainly, method_reason
+from steadfit.pipeline.held_out import find_leaks
 from steadfit.pipeline.job import Job
 from steadfit.pipeline.mismatch import warn_of_mismatch
 from steadfit.pipeline.outcome import Fitted, TestFacts
@@ -80,6 +81,7 @@ class FitRun:
     test_encoding: str | None = None
     old_test: TestFacts | None = None  # of the RUN that a refit replaces
     checked: Path | None = None
+    leaks: np.ndarray | None = None  # of the test set, once it is measured
 
     def complete(self, *, resume: bool, overwrite: bool) -> Fitted | None:
         """None if the RUN is complete already. Ctrl-C and SIGTERM leave checkpoints, and raise KeyboardInterrupt."""
@@ -142,10 +144,13 @@ class FitRun:
         if self.test is not None:
             source = str(self.test.source.resolve()) if self.test.source else None
             warn_of_mismatch(self.test, fitted.predictor.representation)
+            ranks, predictor = job.runtime.ranks, fitted.predictor
+            self.leaks = find_leaks(self.test, job.examples, predictor, ranks, job.features)
             log.info("Training plainly, for comparison.")
-            both = fitted, fit_plainly(job)
-            test = TestFacts(*(evaluate(each.predictor, self.test, job.runtime.ranks)["accuracy"] for each in both))
-            test = replace(test, path=source, encoding=self.test_encoding)
+            plain = evaluate(fit_plainly(job).predictor, self.test, ranks)["accuracy"]
+            own = evaluate(predictor, self.test, ranks, self.leaks)
+            on_leaks = {name: own[name] for name in ("leaked", "accuracy_without_leaks")}
+            test = TestFacts(own["accuracy"], plain, source, self.test_encoding, **on_leaks)
         data = replace(fitted.facts.data, encoding=self.encoding)
         return replace(fitted, facts=replace(fitted.facts, data=data, test=test))
 

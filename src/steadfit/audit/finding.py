@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
+from steadfit.audit.likeness import Likeness
 from steadfit.data.annotations import Annotations
 from steadfit.data.batches import Inputs
 from steadfit.data.examples import Examples
@@ -19,11 +21,23 @@ class Evidence:
     annotations: Annotations
     inference: Inference
     features: Inputs | None = None  # where they are frozen
+    likeness: Likeness | None = None
+    leaks: np.ndarray | None = None  # of held-out data: the training row that each row repeats, or -1
+    held_out: np.ndarray | None = None  # the positions whose scores show the classifier's accuracy, if not all
 
 
 @dataclass(frozen=True)
 class Finding:
-    """`find` gives a value of each column for each row. Their kinds say how labels.csv is read back."""
+    """`find` gives a value of each column for each row, or nothing if the evidence does not allow it.
 
-    columns: Mapping[str, Literal["class", "number", "flag"]]
+    The columns' kinds say how labels.csv is read back.
+    """
+
+    columns: Mapping[str, Literal["class", "number", "flag", "row"]]
     find: Callable[[Evidence], Mapping[str, Any]]
+    revise: Callable[[pd.DataFrame, Evidence], Mapping[str, Any]] | None = None  # columns of earlier findings
+
+
+def row_numbers(rows: np.ndarray) -> pd.arrays.IntegerArray:
+    """A column of the kind "row", which is empty where `rows` is negative."""
+    return pd.arrays.IntegerArray(rows.astype(np.int64), rows < 0)

@@ -5,13 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from steadfit.audit.duplicates import DUPLICATES
 from steadfit.audit.finding import Evidence
 from steadfit.audit.label_issues import LABEL_ISSUES
+from steadfit.audit.leaks import LEAKS
+from steadfit.audit.outliers import OUTLIERS, remotest_rows
 from steadfit.label_model.model import transition_of
 from steadfit.label_model.verified import sampled_noise_rate
+from steadfit.wording import counted
 
-FINDINGS = [LABEL_ISSUES]
+FINDINGS = [LABEL_ISSUES, DUPLICATES, OUTLIERS, LEAKS]
 WIDE_RANGE = 0.12
+FEWEST_HELD_OUT = 30
 AMBIGUOUS = "From these labels alone, classes that overlap cannot be told apart from mistakes"
 
 
@@ -24,6 +29,11 @@ class Audit:
     checked: int = 0
     sampled: int = 0
     model_range: tuple[float, float] | None = None  # what the given labels allow; the first release stored none
+    confirmed: tuple[int, ...] = ()  # the rows whose label a check has changed
+    remotest: tuple[int, ...] = ()  # the first outliers' rows, the most remote first
+    # How often the model, on rows that it did not learn from, names the given label; and, probably, the true one.
+    agreement: float | None = None
+    accuracy: float | None = None
 
     @property
     def noise_range(self) -> tuple[float, float]:
@@ -52,16 +62,48 @@ class Audit:
         text += f" (range {span}; mistakes made consistently may lie above it)."
         return f"{text} {AMBIGUOUS}; checking random rows will settle it." if self.is_ambiguous else text
 
+    def other_findings(self) -> list[str]:
+        """A line on duplicates and outliers, if there are any."""
+        duplicates, outliers = self.table.get("duplicate_of", pd.Series()), self.table.get("outlier", pd.Series())
+        counts = {"near duplicate": int(duplicates.notna().sum()), "outlier": int(outliers.sum())}
+        found = [counted(count, name) for name, count in counts.items() if count]
+        return [f"Also found: {' and '.join(found)}."] if found else []
+
 
 def audit(evidence: Evidence) -> Audit:
     examples, inference = evidence.examples, evidence.inference
     given, checks = evidence.annotations.given, evidence.annotations.checks
     table = pd.DataFrame({"row": examples.rows, "id": examples.ids})
     for finding in FINDINGS:
-        table = table.assign(**finding.find(evidence))
+        table = table.assign(**(columns := finding.find(evidence)))
+        if columns and finding.revise:
+            table = table.assign(**finding.revise(table, evidence))
     noise_rate, interval = float(table["p_wrong"][given >= 0].mean()) if inference.better_than_chance else None, None
     if sample := sampled_noise_rate(checks, given):
         interval = sample[1:]
         noise_rate = sample[0] if noise_rate is None else float(np.clip(noise_rate, *interval))
     transition = transition_of(inference.posterior, given)
-    return Audit(table, transition, noise_rate, interval, len(checks), int(checks.sampled.sum()), inference.noise_range)
+    checked = len(checks), int(checks.sampled.sum())
+    is_changed = (evidence.annotations.best_known != given) & (given >= 0)
+    rows = tuple(examples.rows[is_changed].tolist()), remotest_rows(table, evidence)
+    return Audit(
+        table, transition, noise_rate, interval, *checked, inference.noise_range, *rows, *_accuracies(evidence)
+    )
+
+
+def _accuracies(evidence: Evidence) -> tuple[float | None, float | None]:
+    """The chance that a row's prediction is right is the posterior of the predicted class."""
+    inference, given = evidence.inference, evidence.annotations.given
+    rows = np.arange(len(given)) if evidence.held_out is None else evidence.held_out
+    rows = rows[(given[rows] >= 0) & (inference.posterior.weights[rows] > 0)]
+    if len(rows) < FEWEST_HELD_OUT:
+        return None, None
+    choice = inference.prior.numpy()[rows].argmax(1)
+    agreement = np.mean(inference.posterior.classes.numpy()[rows, choice] == given[rows])
+    return float(agreement), float(inference.posterior.probabilities.numpy()[rows, choice].mean())
+
+
+def exported_columns(table: pd.DataFrame) -> dict[str, np.ndarray]:
+    """What a corrected copy of the data carries beside the labels. An older RUN has none of it."""
+    names = [name for finding in (DUPLICATES, OUTLIERS) for name in finding.columns if name in table]
+    return {name: table[name].to_numpy(object, na_value=None) for name in names}

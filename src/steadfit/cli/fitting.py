@@ -169,6 +169,8 @@ def _earlier_test(old: "TestFacts | None", encoding: str | None, job: "Job") -> 
 
 
 def _complete(work: "FitRun", *, resume: bool, overwrite: bool) -> None:
+    from steadfit.pipeline.evaluation import leak_line
+
     try:
         fitted, run = work.complete(resume=resume, overwrite=overwrite), work.run
     except KeyboardInterrupt as stop:
@@ -179,9 +181,11 @@ def _complete(work: "FitRun", *, resume: bool, overwrite: bool) -> None:
     if fitted is None:
         print(f"{run} is already complete.")
         return
-    print(fitted.audit.verdict())
+    print(fitted.audit.verdict(), *fitted.audit.other_findings(), sep="\n")
     if (test := fitted.facts.test) and test.is_old:
         print(f"Test accuracy: {test.accuracy:.1%} is old, from before a refit; measure again with refit --test DATA.")
     elif test:
         print(f"Test accuracy: {test.accuracy:.1%}, against {test.plain_accuracy:.1%} for plain training.")
+    if test and test.leaked:
+        print(leak_line(test.leaked, test.accuracy_without_leaks))
     print(f"Open {run / 'report.html'}, or check the labels with: steadfit review {shlex.quote(str(run))}")

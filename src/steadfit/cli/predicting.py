@@ -54,20 +54,26 @@ def evaluate(
     from steadfit.data.cells import cell_text
     from steadfit.data.examples import Columns
     from steadfit.io.read import read_data
-    from steadfit.pipeline.evaluation import evaluate
+    from steadfit.pipeline.evaluation import evaluate, leak_line
+    from steadfit.pipeline.held_out import find_leaks
     from steadfit.pipeline.mismatch import warn_of_mismatch
     from steadfit.ranks import Ranks
     from steadfit.run.folder import load_predictor
+    from steadfit.run.training_rows import NOT_AT_HAND, training_rows
 
     ranks, predictor = Ranks.alone(device), load_predictor(run)
     columns = Columns(label=label, encoding=encoding, unlabelled=tuple(unlabelled or ()))
     examples = read_data(data, columns, schema=predictor.schema, split="test")
     warn_of_mismatch(examples, predictor.representation)
-    scores = evaluate(predictor, examples, ranks)
+    training = training_rows(run)
+    leaks = None if training is None else find_leaks(examples, training, predictor, ranks)
+    scores = evaluate(predictor, examples, ranks, leaks)
     if as_json:
         print(json.dumps(scores, indent=2))
         return
     print(f"Accuracy {scores['accuracy']:.2%}, balanced {scores['balanced_accuracy']:.2%}, on {scores['rows']:,} rows.")
+    if scores["leaked"] != 0:
+        print(NOT_AT_HAND if leaks is None else leak_line(scores["leaked"], scores["accuracy_without_leaks"]))
     if scores["auc"] is not None:
         about = f" for {cell_text(predictor.classes[1])!r}" if len(predictor.classes) == 2 else ""
         print(f"AUC {scores['auc']:.4f}, average precision{about} {scores['average_precision']:.4f}.")
@@ -105,7 +111,8 @@ def audit(
     from steadfit.data.keys import fingerprint, row_keys
     from steadfit.errors import warn
     from steadfit.io.read import read_data
-    from steadfit.pipeline.held_out import audit_by_file, audit_by_model
+    from steadfit.pipeline.evaluation import leak_line
+    from steadfit.pipeline.held_out import audit_by_file, audit_by_model, measured
     from steadfit.pipeline.mismatch import warn_of_mismatch
     from steadfit.pipeline.outcome import DataFacts, Facts
     from steadfit.ranks import Ranks
@@ -115,6 +122,7 @@ def audit(
     from steadfit.run.folder import Findings, load_predictor
     from steadfit.run.label_list import write_label_list
     from steadfit.run.manifest import Manifest
+    from steadfit.run.training_rows import NOT_AT_HAND, training_rows
 
     if storage.is_run(out):
         raise InputError(f"{out} is a RUN, whose labels.csv would be replaced; choose another --out.")
@@ -129,16 +137,27 @@ def audit(
         keys = row_keys(examples)
         if fingerprint(keys, examples.labels) == Manifest.read(run).facts.data.fingerprint:
             warn(f"The model was trained on these labels, so it will favour them; {run / 'labels.csv'} judges better.")
-        found = audit_by_model(examples, predictor, ranks)
+        training = training_rows(run)
+        found = audit_by_model(examples, predictor, ranks, training)
+        test = None if training is None else measured(predictor, examples, ranks, found)
+        on_leaks = (
+            [NOT_AT_HAND]
+            if test is None
+            else [leak_line(test.leaked, test.accuracy_without_leaks)]
+            if test.leaked
+            else []
+        )
     elif probabilities and not run:
         examples = read_data(data, columns, split="test", needs_inputs=False)
         keys, (classes, found) = row_keys(examples), audit_by_file(examples, probabilities, probabilities_encoding)
+        training, test, on_leaks = None, None, []
     else:
         raise InputError("Give either --run or --probabilities, to say which model judges the labels.")
 
-    facts = Facts(DataFacts(str(data), len(examples)))
+    facts = Facts(DataFacts(str(data), len(examples)), test=test)
     page = render(Findings(classes, examples.schema, found, pd.DataFrame(), facts), excerpts_of(examples, found, keys))
     with storage.claimed(out), storage.new_results(out) as folder:
         write_label_list(found.table, folder / "labels.csv")
         (folder / "report.html").write_text(page, encoding="utf-8", errors="backslashreplace")
-    print(f"{found.verdict()}\nOpen {out / 'report.html'}; the whole list is {out / 'labels.csv'}.")
+    print(found.verdict(), *found.other_findings(), *on_leaks, sep="\n")
+    print(f"Open {out / 'report.html'}; the whole list is {out / 'labels.csv'}.")

@@ -27,8 +27,9 @@ _LABEL_NAMES = (("label", "labels"), ("class", "target"), ("y",))
 _AN_ID = "it is an id or a row number"
 _A_COPY = "it copies the label"
 _WEIGHTS = "it holds the row weights of an export"
+_FINDINGS = "it holds the findings of an export"
 _UNNAMED = "it has no name"
-_DOUBTS = (_AN_ID, _A_COPY, _WEIGHTS, _UNNAMED)  # which the user can overrule
+_DOUBTS = (_AN_ID, _A_COPY, _WEIGHTS, _FINDINGS, _UNNAMED)  # which the user can overrule
 _IGNORED = "you asked to ignore it"
 
 
@@ -237,6 +238,7 @@ class _Reader:
         suspects: dict[str, str] = {}
         left_out: dict[str, str] = {}
         factorized = None if labels is None else pd.factorize(labels)
+        exported = kinds.exported_findings(self.frame.columns.tolist())
         for name in self.frame.columns.tolist():
             if name in declared:
                 inputs.append(self.convert(name, declared[name]))
@@ -244,6 +246,8 @@ class _Reader:
                 continue
             elif name in ignored:
                 left_out[name] = _IGNORED
+            elif name in exported and name not in kept:
+                left_out[name] = _FINDINGS
             elif (kind := kinds.guess_kind(self.column(name))) is None:
                 left_out[name] = "its cells are nested records"
             else:

@@ -1,5 +1,6 @@
 """Telling from a column's name and cells what it holds."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -110,6 +111,17 @@ def is_unnamed(name: str) -> bool:
 
 def is_exported_weight(name: str) -> bool:
     return re.fullmatch(r"label weight( \d+)?", name_key(name)) is not None
+
+
+def exported_findings(names: list[str]) -> set[str]:
+    """An export writes them side by side, or after its weights. Elsewhere, a column `outlier` is the user's own."""
+    stems, found = [re.sub(r" \d+$", "", name_key(name)) for name in names], set()
+    for place, pair in enumerate(itertools.pairwise(stems)):
+        if pair == ("duplicate of", "outlier"):
+            found.update(names[place : place + 2])
+        elif pair[0] == "label weight" and pair[1] in ("duplicate of", "outlier"):
+            found.add(names[place + 1])
+    return found
 
 
 def is_named_like_id(name: str) -> bool:

@@ -16,8 +16,8 @@ LEAST_CHANCE = 1e-15
 BINS = 10
 
 
-def evaluate(predictor: Predictor, examples: Examples, ranks: Ranks) -> dict[str, Any]:
-    """A label that training never saw counts as wrong."""
+def evaluate(predictor: Predictor, examples: Examples, ranks: Ranks, leaks: np.ndarray | None = None) -> dict[str, Any]:
+    """A label that training never saw counts as wrong. `leaks` are from `find_leaks`, if they were looked for."""
     from sklearn import metrics
 
     assert examples.labels is not None
@@ -42,6 +42,7 @@ def evaluate(predictor: Predictor, examples: Examples, ranks: Ranks) -> dict[str
         "rows": len(labels),
         "accuracy": metrics.accuracy_score(labels, predicted),
         "balanced_accuracy": float(figures[1][figures[3] > 0].mean()),
+        **_without_leaks(predicted == labels, None if leaks is None else leaks[known] >= 0),
         **_ranking(labels, classes, chances, len(predictor.classes)),
         "log_loss": float(-np.log((chances * (classes == labels[:, None])).sum(1).clip(LEAST_CHANCE)).mean()),
         "calibration_error": _calibration_error(confidence, predicted == labels),
@@ -50,6 +51,20 @@ def evaluate(predictor: Predictor, examples: Examples, ranks: Ranks) -> dict[str
             for name, precision, recall, f1, rows in zip(names, *figures, strict=True)
         ],
     }
+
+
+def _without_leaks(is_right: np.ndarray, is_leak: np.ndarray | None) -> dict[str, float | None]:
+    if is_leak is None:
+        return {"leaked": None, "accuracy_without_leaks": None}
+    fair = is_right[~is_leak]
+    return {"leaked": int(is_leak.sum()), "accuracy_without_leaks": float(fair.mean()) if len(fair) else None}
+
+
+def leak_line(leaked: int, accuracy_without_leaks: float | None) -> str:
+    if accuracy_without_leaks is None:
+        return "Every test row repeats a training row, so this accuracy says nothing about new data."
+    repeat = counted(leaked, "test row repeats a training row", "test rows repeat training rows")
+    return f"{repeat}; on the others, the accuracy is {accuracy_without_leaks:.1%}."
 
 
 def _ranking(labels: np.ndarray, classes: np.ndarray, chances: np.ndarray, count: int) -> dict[str, float | None]:

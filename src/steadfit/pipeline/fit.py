@@ -35,7 +35,8 @@ def fit(job: Job, observer: Observer | None = None, own: OwnEstimator | None = N
     options, examples = job.options, job.examples
     with own_randomness(job.runtime.ranks.device):
         model, members, inference = train_stack(job, own) if job.is_cross_validated else _train_named(job, observer)
-    found = audit(Evidence(examples, job.classes, job.annotations, inference, job.features))
+    evidence = Evidence(examples, job.classes, job.annotations, inference, job.features, job.likeness)
+    found = audit(replace(evidence, held_out=_held_out(job, own)))
     path, skipped = str(examples.source.resolve()) if examples.source else None, list(map(vars, examples.skipped))
     facts = Facts(
         DataFacts(path, len(examples), job.fingerprint, skipped),
@@ -62,6 +63,13 @@ def fit(job: Job, observer: Observer | None = None, own: OwnEstimator | None = N
         # Weighing the given labels would weigh their mistakes too. This is what weighing the true ones converges to.
         model.favour(torch.tensor(weights).clamp(min=1e-12).log().float())
     return Fitted(predictor, found, history.drop(columns="stage_index", errors="ignore"), facts)
+
+
+def _held_out(job: Job, own: OwnEstimator | None) -> np.ndarray | None:
+    if job.is_cross_validated:
+        return np.zeros(0, np.int64) if own else None  # the user's estimator predicts alone, unlike the stack
+    share = job.network.recipe.validation
+    return np.flatnonzero(validation_split(job.given_targets.likeliest, job.fold_groups, share, job.runtime.seed))
 
 
 def method_reason(job: Job) -> str:
@@ -122,7 +130,7 @@ def _train_one(job: Job, noise_rate: float, targets: Targets, title: str, observ
     network, equal_classes = job.network, job.options.general.equal_classes
     training = network.maker, network.method(), network.recipe, job.runtime, title
     learner = EndToEnd(str(job.plan.backbone or network.name), *training, noise_rate, equal_classes, observer)
-    folds = validation_split(targets.likeliest, job.groups, network.recipe.validation, job.runtime.seed)
+    folds = validation_split(targets.likeliest, job.fold_groups, network.recipe.validation, job.runtime.seed)
     fitted = learner.cross_fit(job.inputs, targets, folds, job.annotations.named_classes)
     held_out = np.flatnonzero((folds == 1) & (job.labels >= 0))
     inference = LabelModel(job.options.noise_rate, equal_classes, job.is_perceptual).infer(

@@ -1,27 +1,77 @@
 """Auditing data that the judging model was not trained on."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from steadfit.audit.finding import Evidence
+from steadfit.audit.leaks import leaks_of
+from steadfit.audit.likeness import likeness_of
 from steadfit.audit.summary import Audit, audit
 from steadfit.data.annotations import Annotations
+from steadfit.data.batches import Inputs
 from steadfit.data.examples import Examples
+from steadfit.data.keys import row_keys
 from steadfit.data.labels import encode_labels, match_labels
 from steadfit.data.scores import Scores
-from steadfit.errors import InputError, warn
+from steadfit.errors import DataWarning, InputError, warn
+from steadfit.features.blocks import Features
 from steadfit.io.probabilities import read_probabilities
 from steadfit.label_model.model import LabelModel
+from steadfit.pipeline.evaluation import evaluate
+from steadfit.pipeline.outcome import TestFacts
 from steadfit.pipeline.predictor import Predictor
 from steadfit.ranks import Ranks
 from steadfit.wording import listed
 
+MOST_ENCODED_AGAIN = 500  # training rows
 
-def audit_by_model(examples: Examples, predictor: Predictor, ranks: Ranks) -> Audit:
+
+def audit_by_model(examples: Examples, predictor: Predictor, ranks: Ranks, training: Examples | None = None) -> Audit:
+    """With the `training` rows, it also says which of them the examples repeat."""
     labels = _known_labels(examples, predictor.classes)
-    return _audit(examples, predictor.classes, labels, predictor.log_probabilities(examples, labels, ranks))
+    scores, features = predictor.log_probabilities(examples, labels, ranks), _features(examples, predictor, ranks)
+    leaks = None if training is None else find_leaks(examples, training, predictor, ranks)
+    return _audit(examples, predictor.classes, labels, scores, features, leaks)
+
+
+def find_leaks(
+    examples: Examples, training: Examples, predictor: Predictor, ranks: Ranks, known: Inputs | None = None
+) -> np.ndarray:
+    """The training row that each example repeats, or -1. `known` are the training rows' features, if at hand."""
+    assert training.labels is not None
+    if known is None and ranks.once(lambda: _is_cheap_to_transform(training, predictor, ranks)):
+        known = _features(training, predictor, ranks)
+    own = None if known is None else _features(examples, predictor, ranks)
+    features = None if known is None or own is None else [known, own]
+    labels = match_labels(training.labels, predictor.classes)[0]
+    return ranks.once(lambda: leaks_of(examples, training, labels, features))
+
+
+def measured(predictor: Predictor, examples: Examples, ranks: Ranks, found: Audit) -> TestFacts:
+    """The accuracy on audited examples, with and without their leaks."""
+    with warnings.catch_warnings(action="ignore", category=DataWarning):  # the audit gave them
+        figures = evaluate(predictor, examples, ranks, found.table["leak_of"].to_numpy(np.int64, na_value=-1))
+    return TestFacts(
+        figures["accuracy"], leaked=figures["leaked"], accuracy_without_leaks=figures["accuracy_without_leaks"]
+    )
+
+
+def _features(examples: Examples, predictor: Predictor, ranks: Ranks) -> Inputs | None:
+    if not isinstance(predictor.representation, Features):
+        return None
+    with warnings.catch_warnings(action="ignore", category=DataWarning):  # predicting gives them
+        return predictor.representation.transform(examples, ranks)
+
+
+def _is_cheap_to_transform(examples: Examples, predictor: Predictor, ranks: Ranks) -> bool:
+    """On another machine the cache lacks the training rows, and encoding them would take as long as the fit."""
+    blocks = predictor.representation.blocks if isinstance(predictor.representation, Features) else []
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        encodings = [block.encoding(examples, ranks.device) for block in blocks]
+    return all(len(encoding.uncached()) <= MOST_ENCODED_AGAIN for encoding in encodings if encoding)
 
 
 def audit_by_file(examples: Examples, path: Path, encoding: str | None = None) -> tuple[np.ndarray, Audit]:
@@ -37,10 +87,18 @@ def audit_by_file(examples: Examples, path: Path, encoding: str | None = None) -
     return classes, _audit(examples, classes, labels, Scores(candidates, logits, len(classes)))
 
 
-def _audit(examples: Examples, classes: np.ndarray, labels: np.ndarray, scores: Scores) -> Audit:
+def _audit(
+    examples: Examples,
+    classes: np.ndarray,
+    labels: np.ndarray,
+    scores: Scores,
+    features: Inputs | None = None,
+    leaks: np.ndarray | None = None,
+) -> Audit:
     annotations = Annotations.single(labels, len(classes))
     inference = LabelModel(calibrated=True).infer(scores, annotations)
-    found = audit(Evidence(examples, classes, annotations, inference))
+    likeness = likeness_of(examples, row_keys(examples), labels, features)
+    found = audit(Evidence(examples, classes, annotations, inference, features, likeness, leaks))
     found.table["given"] = found.table["given"].where(labels >= 0, examples.labels)
     return found
 

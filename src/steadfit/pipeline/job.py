@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from steadfit.audit.likeness import Likeness, likeness_of
 from steadfit.data.annotations import Annotations, Checks
 from steadfit.data.batches import Inputs
 from steadfit.data.checks import located, match_checks
@@ -41,6 +42,17 @@ class Job:
     def inputs(self) -> Inputs:
         """Fits the representation, and encodes the data if that is needed."""
         return self.plan.representation.fit_transform(self.examples, self.runtime.ranks)
+
+    @cached_property
+    def likeness(self) -> Likeness:
+        features = self.features  # which all ranks make together
+        return self.runtime.ranks.once(lambda: likeness_of(self.examples, self.keys, self.labels, features))
+
+    @cached_property
+    def fold_groups(self) -> np.ndarray:
+        """With near duplicates too, which would vouch for each other's labels. The first plan knew none."""
+        groups = linked_groups(self.groups, self.likeness.originals)
+        return groups if self.plan.version > 1 and len(np.unique(groups[self.labels >= 0])) > 1 else self.groups
 
     @cached_property
     def fingerprint(self) -> str:
@@ -86,7 +98,7 @@ class Job:
     def variant(self, **changes: Any) -> Self:
         """Another training on the same inputs."""
         job = replace(self, **changes)
-        vars(job)["inputs"] = self.inputs
+        vars(job).update(inputs=self.inputs, likeness=self.likeness)
         return job
 
 

@@ -36,6 +36,8 @@ class TestFacts:
     path: str | None = None
     encoding: str | None = None
     is_old: bool = False  # measured before a refit, which could not measure it again
+    leaked: int | None = None  # rows that repeat training rows; an older RUN did not count them
+    accuracy_without_leaks: float | None = None  # None if no row is left
 
 
 @dataclass(frozen=True)

@@ -34,9 +34,9 @@ def train_stack(job: Job, own: Learner | None = None) -> Outcome:
     """`own` is the user's estimator. Our learners judge beside it, or its blind spots would pass for wrong labels."""
     setup, annotations, ranks = _setup(job), job.annotations, job.runtime.ranks
     features, effort, given = setup.features, setup.effort, job.given_targets
-    groups = len(np.unique(job.groups[given.weights > 0]))
+    groups = len(np.unique(job.fold_groups[given.weights > 0]))
     ridge_folds, folds = (
-        assign_folds(given.likeliest, job.groups, max(1, min(count, groups)), job.runtime.seed)
+        assign_folds(given.likeliest, job.fold_groups, max(1, min(count, groups)), job.runtime.seed)
         for count in (RIDGE_FOLDS, job.options.general.folds)
     )
     can_stack = groups >= 2 and job.network.rows >= FEWEST_ROWS_TO_STACK

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from steadfit.audit.finding import row_numbers
 from steadfit.audit.label_issues import LABEL_ISSUES
 from steadfit.audit.summary import FINDINGS
 from steadfit.data.cells import object_array, to_texts
@@ -33,6 +34,7 @@ def read_label_list(path: Path, classes: np.ndarray, rows: int) -> pd.DataFrame:
         "class": lambda name: class_names(classes, match_labels(texts(name), classes)[0]),
         "number": lambda name: to_numbers(frame[name]).values,
         "flag": lambda name: [text.lower() == "true" for text in to_texts(frame[name])],
+        "row": lambda name: row_numbers(np.nan_to_num(to_numbers(frame[name]).values, nan=-1)),
     }
     table = pd.DataFrame({"row": frame["row"].astype(np.int64), "id": [text or "" for text in texts("id")]})
     for finding in FINDINGS:

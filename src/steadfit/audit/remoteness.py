@@ -1,0 +1,71 @@
+"""How far each row lies from the rest. No one measure shows every kind of stray, so several are taken.
+
+A lone stray is far from its nearest rows. Strays of one kind are each other's neighbours, but they are too few to
+fill a sample of the data, so they and their neighbours are all far from that.
+"""
+
+import numpy as np
+import torch
+from scipy.special import logsumexp
+
+from steadfit.audit.search import BLOCK, Neighbours
+
+NEAREST, NEAR = 3, 10  # neighbours
+LANDMARKS, STRAY_SHARE = 400, 0.03
+COVARIANCE_ROWS, SHRINKAGE = 4000, 0.05
+FEWEST_ROWS = 50
+
+
+def remoteness_of(points: np.ndarray, lengths: np.ndarray | None, neighbours: Neighbours) -> np.ndarray:
+    """On the scale of `_on_tail`. With `lengths`, the points are the directions of rows that are so long."""
+    if len(points) < FEWEST_ROWS:
+        return np.zeros(len(points))
+    norms = np.sqrt(np.einsum("ij,ij->i", points, points)).clip(1e-6)
+    at = neighbours.positions
+    cosines = 1 + ((norms[:, None] - norms[at]) ** 2 - neighbours.distances**2) / (2 * norms[:, None] * norms[at])
+    signs = [_mean_angle(cosines, NEAREST)]
+    for far in _from_sample(points, norms, norms if lengths is None else lengths):
+        signs.append(far + far[at[:, :NEAREST]].mean(1))
+    if lengths is not None:  # each of these has a short tail, so any one may speak alone
+        return np.max(list(map(_on_tail, signs)), 0)
+    distances = np.nan_to_num(neighbours.distances[:, :NEAR], posinf=0).mean(1)
+    signs[-1] = np.log(signs[-1] + 1e-6)
+    signs += [np.log(distances + 1e-6), _mean_angle(_whitened_cosines(points, at), NEAR)]
+    return _on_tail(logsumexp(list(map(_on_tail, signs)), 0))
+
+
+def _on_tail(values: np.ndarray) -> np.ndarray:
+    """-1 at the upper quartile and 0 at the 95th percentile: the longer the tail, the less a row stands out."""
+    high, highest = np.quantile(values, [0.75, 0.95])
+    return (values - highest) / max(highest - high, 0.01 * abs(highest), 1e-6)
+
+
+def _mean_angle(cosines: np.ndarray, count: int) -> np.ndarray:
+    """To the `count` nearest, as a chord."""
+    return np.sqrt(2 - 2 * np.sort(cosines, 1)[:, -count:].clip(-1, 1)).mean(1)
+
+
+def _from_sample(points: np.ndarray, norms: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The angle, and the distance, within which a small share of all rows lie."""
+    sample = np.random.default_rng(0).permutation(len(points))[:LANDMARKS]
+    rank, directions = max(NEAREST, round(STRAY_SHARE * len(sample))), points[sample] / norms[sample, None]
+    angles, distances = np.empty((2, len(points)), np.float32)
+    for start in range(0, len(points), step := BLOCK // len(sample)):
+        rows = slice(start, start + step)
+        cosines = points[rows] @ directions.T / norms[rows, None]
+        squares = lengths[sample] ** 2 - 2 * lengths[rows, None] * lengths[sample] * cosines
+        angles[rows] = 2 - 2 * np.partition(cosines, -rank - 1)[:, -rank - 1]
+        distances[rows] = np.partition(squares, rank)[:, rank] + lengths[rows] ** 2
+    return np.sqrt(angles.clip(0)), np.sqrt(distances.clip(0))
+
+
+def _whitened_cosines(points: np.ndarray, at: np.ndarray) -> np.ndarray:
+    """With each neighbour, once the columns are uncorrelated. This shows a row whose cells do not go together."""
+    sample = points[:: -(-len(points) // COVARIANCE_ROWS)]
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(sample.T)))
+    whitening = (axes / np.sqrt(variances.clip(0) + SHRINKAGE * variances.mean() + 1e-12)).astype(np.float32)
+    white = torch.from_numpy(points @ whitening).sub_(torch.from_numpy(sample.mean(0) @ whitening))
+    white /= white.norm(dim=1, keepdim=True).clamp(min=1e-6)
+    step = max(1, BLOCK // 8 // (at.shape[1] * points.shape[1]))
+    parts = zip(white.split(step), torch.from_numpy(at % len(at)).split(step), strict=True)
+    return torch.cat([(torch.embedding(white, near) * own[:, None]).sum(2) for own, near in parts]).numpy()

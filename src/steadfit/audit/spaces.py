@@ -1,0 +1,108 @@
+"""Rows as points, so that rows which are alike lie close together."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from steadfit.audit.cells import steps_between_values
+from steadfit.data.batches import Inputs
+from steadfit.data.examples import Column, Examples
+from steadfit.errors import DataWarning
+from steadfit.features.blocks import TABULAR, Block, Features
+from steadfit.ranks import Ranks
+
+# Wider rows are projected at random, which keeps their distances; the more rows, the further.
+WIDEST, NARROWEST, MOST_NUMBERS = 512, 64, 2**27
+FEWEST_PERCEPTUAL = 100  # entries of a vector
+BLOCK = 2**21  # numbers
+
+
+class Points(NamedTuple):
+    coordinates: np.ndarray
+    lengths: np.ndarray | None  # where rows are compared by angle, and the coordinates are their directions
+
+    def taken(self, rows: np.ndarray) -> "Points":
+        if len(rows) == len(self.coordinates):
+            return self
+        return Points(self.coordinates[rows], None if self.lengths is None else self.lengths[rows])
+
+
+def spaces_of(sets: Sequence[Examples], features: Sequence[Inputs] | None) -> list[list[Points]]:
+    """In each space, the points of each set. The first space says most about what a row means.
+
+    `features` are each set's frozen ones, if there are any.
+    """
+    first = sets[0]
+    width = max(NARROWEST, min(WIDEST, MOST_NUMBERS // len(first)))
+    is_image = len(first.inputs) == len(first.of_kind("image", "pixels")) == 1
+    spaces = []
+    if features or not is_image:
+        features = features or _plain_features(sets)
+        spaces.append([_points(inputs, width, by_angle=is_perceptual(first)) for inputs in features])
+    if is_image:  # an encoder sees through cropping and mirroring, but is thrown by blur, which thumbnails are not
+        thumbnail = Block.of(first.inputs[0], None).pixel_format
+        assert thumbnail is not None
+        images = (thumbnail.inputs(examples.inputs[0], read_once=True) for examples in sets)
+        spaces.append([_points(inputs, width // 2, by_angle=False) for inputs in images])
+    return spaces
+
+
+def is_perceptual(examples: Examples) -> bool:
+    """Whether the rows are pictures or texts, or vectors that were probably made from such."""
+    return all(column.kind not in TABULAR or _is_embedding(column) for column in examples.inputs)
+
+
+def _is_embedding(column: Column) -> bool:
+    """As opposed to a table's few columns, or its many one-hot ones."""
+    if column.kind != "vectors" or (width := column.values.shape[1]) < FEWEST_PERCEPTUAL:
+        return False
+    return width > WIDEST or bool(np.median((steps_between_values(column) > 0).sum(0)) > 1)
+
+
+def _plain_features(sets: Sequence[Examples]) -> list[Inputs]:
+    """Those that need no encoder."""
+    first, *others = (replace(each, inputs=tuple(map(_flat, each.inputs))) for each in sets)
+    blocks = [Block.of(column, None) for column in first.of_kind("text", "image", "pixels")]
+    if tabular := first.of_kind(*TABULAR):
+        blocks.append(Block([column.name for column in tabular]))
+    features, ranks = Features(blocks), Ranks(torch.device("cpu"))
+    with warnings.catch_warnings(action="ignore", category=DataWarning):  # no model learns from these
+        return [features.fit_transform(first, ranks), *(features.transform(each, ranks) for each in others)]
+
+
+def _flat(column: Column) -> Column:
+    values = column.values
+    if column.kind == "tensor":
+        return Column(column.name, "vectors", values.reshape(len(values), -1))
+    if column.kind == "tokens":
+        rows, places = np.nonzero(values >= 0)
+        counts = sparse.csr_matrix((np.ones(len(rows)), (rows, values[rows, places] % 2**16)), (len(values), 2**16))
+        return Column(column.name, "vectors", counts.sqrt())
+    return column
+
+
+def _points(inputs: Inputs, width: int, *, by_angle: bool) -> Points:
+    size, random = math.prod(inputs.shape), np.random.default_rng(0)
+    if size <= width and isinstance(inputs.store, torch.Tensor) and not by_angle:
+        return Points(inputs.store.float().flatten(1).numpy(), None)
+    # A count sketch: each entry is added to, or taken from, one coordinate.
+    signs, places = random.choice(np.array([-1, 1], np.float32), size), random.permutation(size) % width
+    sketch = sparse.csr_matrix((signs, (np.arange(size), places)))
+    points = np.empty((len(inputs), min(size, width)), np.float32)
+    for rows in torch.arange(len(inputs)).split(max(1, BLOCK // (width if inputs.is_sparse else size))):
+        if inputs.is_sparse:
+            block = (inputs.store[rows.numpy()] @ sketch).toarray()
+        else:
+            block = inputs.take(rows).flatten(1).numpy()
+            block = np.nan_to_num(block @ sketch if size > width else block, posinf=0, neginf=0)
+        points[rows.numpy()] = block
+    if not by_angle:
+        return Points(points, None)
+    lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
+    return Points(np.divide(points, lengths[:, None].clip(1e-12), out=points), lengths)
