@@ -33,7 +33,7 @@ def likeness_of(examples: Examples, keys: np.ndarray, labels: np.ndarray, featur
     if (count := neighbour_count(labels[distinct])) < FEWEST_NEIGHBOURS:
         is_repeated &= not is_table(examples)
     else:
-        links = []
+        links: list[np.ndarray] = []
         for [space] in spaces_of([examples], None if features is None else [features]):
             points, lengths = space.taken(distinct)
             comparison = Comparison(examples, distinct, examples, distinct, neighbours := nearest(points, count))

@@ -20,15 +20,15 @@ def are_outliers(remoteness: np.ndarray, labels: np.ndarray) -> np.ndarray:
 def find(evidence: Evidence) -> dict[str, np.ndarray]:
     if evidence.likeness is None:
         return {}
-    is_outlier = are_outliers(evidence.likeness.remoteness, evidence.annotations.given)
-    is_outlier[evidence.annotations.checks.positions] = False  # a person has named their class
-    return {"outlier": is_outlier}
+    return {"outlier": are_outliers(evidence.likeness.remoteness, evidence.annotations.given)}
 
 
-def withhold_confidence(table: pd.DataFrame, evidence: Evidence) -> dict[str, pd.Series]:
+def withhold_confidence(table: pd.DataFrame, evidence: Evidence) -> dict[str, np.ndarray]:
     """A model is sure of some class however far a row is from all of them."""
+    is_outlier, chances = table["outlier"].to_numpy(bool, copy=True), table["p_suggested"].to_numpy()
+    is_outlier[evidence.annotations.checks.positions] = False  # a person has named their class
     guess = round(1 / len(evidence.classes), 6)
-    return {"p_suggested": table["p_suggested"].mask(table["outlier"], table["p_suggested"].clip(upper=guess))}
+    return {"p_suggested": np.where(is_outlier, chances.clip(max=guess), chances), "outlier": is_outlier}
 
 
 def remotest_rows(table: pd.DataFrame, evidence: Evidence) -> tuple[int, ...]:

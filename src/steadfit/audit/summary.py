@@ -1,6 +1,6 @@
 """All findings together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -71,23 +71,46 @@ class Audit:
 
 
 def audit(evidence: Evidence) -> Audit:
-    examples, inference = evidence.examples, evidence.inference
-    given, checks = evidence.annotations.given, evidence.annotations.checks
-    table = pd.DataFrame({"row": examples.rows, "id": examples.ids})
+    table = _table(evidence, pd.DataFrame())
+    return _summed_up(table, evidence, remotest_rows(table, evidence))
+
+
+def revised(earlier: Audit, evidence: Evidence) -> Audit:
+    """After further checks. What the evidence cannot show, such as duplicates without a likeness, stays as it was."""
+    found = _summed_up(_table(evidence, earlier.table), evidence, earlier.remotest)
+    return replace(found, agreement=earlier.agreement, accuracy=earlier.accuracy)  # the fit knew the held-out rows
+
+
+def _table(evidence: Evidence, earlier: pd.DataFrame) -> pd.DataFrame:
+    table = pd.DataFrame({"row": evidence.examples.rows, "id": evidence.examples.ids})
     for finding in FINDINGS:
-        table = table.assign(**(columns := finding.find(evidence)))
+        columns = finding.find(evidence) or {name: earlier[name].array for name in finding.columns if name in earlier}
+        table = table.assign(**columns)
         if columns and finding.revise:
             table = table.assign(**finding.revise(table, evidence))
+    return table
+
+
+def _summed_up(table: pd.DataFrame, evidence: Evidence, remotest: tuple[int, ...]) -> Audit:
+    inference, given, checks = evidence.inference, evidence.annotations.given, evidence.annotations.checks
     noise_rate, interval = float(table["p_wrong"][given >= 0].mean()) if inference.better_than_chance else None, None
     if sample := sampled_noise_rate(checks, given):
         interval = sample[1:]
         noise_rate = sample[0] if noise_rate is None else float(np.clip(noise_rate, *interval))
-    transition = transition_of(inference.posterior, given)
-    checked = len(checks), int(checks.sampled.sum())
     is_changed = (evidence.annotations.best_known != given) & (given >= 0)
-    rows = tuple(examples.rows[is_changed].tolist()), remotest_rows(table, evidence)
+    agreement, accuracy = _accuracies(evidence)
     return Audit(
-        table, transition, noise_rate, interval, *checked, inference.noise_range, *rows, *_accuracies(evidence)
+        table,
+        transition_of(inference.posterior, given),
+        noise_rate,
+        interval,
+        checked=len(checks),
+        sampled=int(checks.sampled.sum()),
+        model_range=inference.noise_range,
+        confirmed=tuple(evidence.examples.rows[is_changed].tolist()),
+        remotest=remotest,
+        agreement=agreement,
+        accuracy=accuracy,
     )
 
 

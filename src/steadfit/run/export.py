@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from steadfit.audit.summary import AMBIGUOUS
+from steadfit.audit.summary import AMBIGUOUS, exported_columns
 from steadfit.data.annotations import Checks
 from steadfit.data.checks import match_checks
 from steadfit.data.examples import Examples
@@ -52,6 +52,7 @@ def export_corrected(
     given, suggested = (class_numbers(table[name], findings.classes) for name in ("given", "suggested"))
     p_suggested = table["p_suggested"].to_numpy()
     is_accepted = (suggested != given) & (p_suggested >= (np.inf if accept is None else accept))
+    is_accepted &= ~np.asarray(table.get("outlier", False))
     is_accepted[checks.positions] = False
     labels = np.where(is_accepted, suggested, given)
     labels[checks.positions] = checks.labels
@@ -62,7 +63,7 @@ def export_corrected(
     changed = np.flatnonzero(labels != given)
     changes = dict(zip(examples.rows[changed].tolist(), classes[labels[changed]].tolist(), strict=True))
     assert examples.labels is not None
-    extra = {"original_label": examples.labels, "label_weight": weights.round(6)}
+    extra = {"original_label": examples.labels, "label_weight": weights.round(6), **exported_columns(table)}
     write_relabelled(examples, columns, out, changes, extra)
     return Changes(len(changed) - int(is_accepted.sum()), int(is_accepted.sum()))
 
