@@ -98,7 +98,7 @@ def test_audit_needs_no_inputs_and_takes_an_array_or_what_predict_wrote(scores, 
     for name in ("scores.npy", "scores.csv"):
         steadfit("audit", "bare.csv", "--probabilities", name, "--out", "out")
         assert flagged("out") == WRONG
-        assert 'id="conflicts"' not in Path("out/report.html").read_text(encoding="utf-8")
+        assert 'id="duplicates"' not in Path("out/report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,7 @@ def test_groups_and_identical_rows_stay_in_one_fold(pets, monkeypatch):
     by_home = folds[0].reshape(18, 5)
     assert (by_home == by_home[:, :1]).all() and by_home[0, 0] == by_home[-1, 0] and len(set(folds[0])) > 4
     assert "home" not in facts("new")["schema"]["inputs"]
-    assert "Rows 1, 89" in Path("new/report.html").read_text(encoding="utf-8")
+    assert "In 1 group the labels disagree" in Path("new/report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

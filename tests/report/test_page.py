@@ -1,5 +1,6 @@
 import base64
 import io
+import json
 import pickle
 import re
 from html import unescape
@@ -10,6 +11,7 @@ import pytest
 from PIL import Image
 from scipy import sparse
 
+from steadfit.audit.finding import row_numbers
 from steadfit.audit.summary import Audit
 from steadfit.data.examples import Column, Examples, Schema, Skipped
 from steadfit.data.keys import row_keys
@@ -17,7 +19,7 @@ from steadfit.pipeline import outcome
 from steadfit.pipeline.outcome import DataFacts, Facts
 from steadfit.report.confusion import confusion_of
 from steadfit.report.curves import charts_of
-from steadfit.report.excerpts import Excerpts, excerpts_of
+from steadfit.report.excerpts import Excerpts, Leaks, excerpts_of
 from steadfit.report.page import render
 from steadfit.report.row_views import Cell
 from steadfit.run.folder import Findings
@@ -46,7 +48,7 @@ def page_of(audit, shown=Excerpts(), history=(), **facts):  # noqa: B008 (it is 
 
 
 def words(page):
-    return " ".join(unescape(re.sub("<[^>]*>", " ", page.split("</head>")[1])).split())
+    return " ".join(unescape(re.sub("(?s)<script.*?</script>|<[^>]*>", " ", page.split("</head>")[1])).split())
 
 
 @pytest.mark.parametrize(
@@ -91,7 +93,7 @@ def test_an_audit_without_a_model_suggests_no_command_that_needs_a_run():
 
 def test_test_accuracy_and_the_meaning_of_validation_accuracy():
     history = [{"loss": 1.0, "validation_accuracy": 0.5}] * 2
-    text = words(page_of(audit_of([0, 1], [0, 1]), history=history, test=outcome.TestFacts(0.912, 0.8)))
+    text = words(page_of(audit_of([0, 1], [0, 1]), history=history, method="ce", test=outcome.TestFacts(0.912, 0.8)))
     assert "91.2% right on your test set; plain training gets 80.0%" in text
     assert "Validation accuracy, against noisy labels" in text
 
@@ -107,7 +109,7 @@ def test_curves_break_between_stages():
 def test_confusions_are_counted_among_flagged_rows():
     confusion = confusion_of(audit_of(list("aaaabbc"), list("bbaaabc")).table)
     assert confusion.pairs == [("a", "b", 2), ("b", "a", 1)]
-    assert [(line.name, line.rows, line.flagged, line.counts) for line in confusion.lines] == [
+    assert [(line.name, line.rows, line.wrong, line.counts) for line in confusion.lines] == [
         ("a", 4, 2, [0, 2]),
         ("b", 2, 1, [1, 0]),
     ]
@@ -144,26 +146,68 @@ def test_arrays_become_thumbnails(kind, scale):
     assert (image.getpixel((2, 1)), image.getpixel((0, 0))) == ((255, 0, 0), (0, 0, 0))
 
 
-def test_conflicting_and_skipped_rows():
-    given = ["a", "b", "a", "a", "a", "b", None]
-    texts = Column("text", "text", np.array(["same"] * 3 + ["twin"] * 2 + ["half"] * 2, object))
-    audit = audit_of(given, given)
+def test_skipped_rows():
+    audit, texts = audit_of(["a", "b"], ["a", "b"]), Column("text", "text", np.array(["one", "two"], object))
     shown = excerpts(audit, texts, skipped=(Skipped(7, "cat/7.png", "truncated or damaged"),))
-    text = words(page_of(audit, shown))
-    assert "3 rows in 1 group" in text and "same a ×2 b Rows 0, 1, 2" in text
-    assert "7 cat/7.png truncated or damaged" in text
+    assert "7 cat/7.png truncated or damaged" in words(page_of(audit, shown))
+
+
+def test_confirmed_labels_count_in_the_headline_and_the_confusions():
+    audit = audit_of(list("aaaabbbb"), list("bbaaabbb"), confirmed=(0, 1), checked=3, model_range=(0.15, 0.2))
+    audit.table.loc[:1, "flagged"] = False
+    assert "2 labels confirmed wrong, 1 more suspected" in words(page_of(audit))
+    assert confusion_of(audit.table, audit.confirmed).pairs == [("a", "b", 2), ("b", "a", 1)]
+
+
+@pytest.mark.parametrize(
+    ("test", "said", "unsaid"),
+    [
+        (None, "About 93% right on true labels", "test set"),
+        (
+            {"leaked": 12, "accuracy_without_leaks": 0.9},
+            "90.0% without the 12 rows that repeat",
+            "Every test",
+        ),
+        ({"leaked": 12}, "Every test row repeats a training row", "without the"),
+        (
+            {"leaked": 0, "accuracy_without_leaks": 0.95},
+            "No test row was found to repeat",
+            "without the",
+        ),
+        ({"is_old": True}, "Before the refit, it was 95.0%", "95.0% right on your test set About"),
+    ],
+)
+def test_how_good_the_model_is(test, said, unsaid):
+    audit = audit_of([0, 1, 1, 1], [0, 1, 1, 1], agreement=0.75, accuracy=0.931, model_range=(0.15, 0.2))
+    text = words(page_of(audit, method="auto", test=test and outcome.TestFacts(0.95, **test)))
+    assert said in text and unsaid not in text
+    assert "names the given label 75.0% of the time" in text and "commonest class would get about 75%" in text
+
+
+def test_a_cut_list_keeps_the_rare_classes_and_the_order_of_suspicion(monkeypatch):
+    monkeypatch.setattr("steadfit.report.excerpts.ALL_LISTINGS", 6000)
+    audit = audit_of(["common"] * 997 + ["rare"] * 3, ["other"] * 1000)
+    shown = excerpts(audit, Column("text", "text", np.full(1000, "long " * 50, object)))
+    cards = json.loads(shown.wrong.json)["cards"]
+    rows = [members[0][0] for (_, _, members), *_ in cards]
+    assert rows == [*range(len(rows) - 3), 997, 998, 999] and len(shown.wrong.json) <= 6000
+    assert [len(card) for card in cards[-4:]] == [1, 2, 2, 2]  # the rare ones have their contents
+    said = f"lists {len(rows)} of the 1,000 rows, and holds the contents of {shown.wrong.shown};"
+    assert said in words(page_of(audit, shown))
 
 
 def test_the_page_stays_small_and_offline_with_the_bulkiest_data(tmp_path):
     Image.fromarray(np.random.default_rng(0).integers(0, 2, (192, 192, 3), np.uint8) * 255).save(tmp_path / "a.png")
-    rows, names = np.arange(20_000), np.array([f"{i} " + "&" * 200 for i in range(5000)], object)
+    rows, names = np.arange(20_000), np.array([f"{i} " + "<" * 200 for i in range(5000)], object)
     audit = audit_of(names[rows % 5000], names[(rows + 1) % 5000])
+    audit.table["duplicate_of"], audit.table["outlier"] = row_numbers(np.where(rows % 2, rows - 1, -1)), True
+    audit.table["id"] = ids = np.full(len(rows), "<" * 300, object)
     inputs = [Column("photo", "image", np.full(len(rows), str(tmp_path / "a.png"), object))]
-    inputs += [Column(f"t{i}", "text", np.full(len(rows), "&" * 10_000, object)) for i in range(5)]
+    inputs += [Column(f"t{i}", "text", np.full(len(rows), "<" * 10_000, object)) for i in range(5)]
     skipped = tuple(Skipped(row, "&" * 1000, "the file is missing") for row in range(1000))
-    examples = Examples(tuple(inputs), None, rows, rows.astype(str), Schema({}), skipped=skipped)
+    examples = Examples(tuple(inputs), None, rows, ids, Schema({}), skipped=skipped)
     history = {"stage": rows.astype(str), "loss": rows, "validation_accuracy": rows / len(rows)}
-    page = page_of(audit, excerpts_of(examples, audit, (rows // 2).astype(str)), history)
-    assert len(page.encode()) < 5_000_000
-    assert "Of 5,000 classes, those with the most flagged rows" in page and "4 of 4" in page
-    assert not re.search(r'(src|href)="(?!data:)|url\(|@import', page)
+    page = page_of(audit, excerpts_of(examples, audit, rows, Leaks(examples, examples, rows)), history)
+    assert 8_000_000 < len(page.encode()) < 9_500_000
+    assert "Of 5,000 classes, those with the most wrong labels" in page and "4 of 4" in page
+    assert not re.search(r'(src|href)="(?!data:|#)|url\(|@import', page)

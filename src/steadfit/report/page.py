@@ -1,5 +1,7 @@
-"""report.html: one page that needs no other file, no network and no script."""
+"""report.html: one page that needs no other file and no network."""
 
+import base64
+import hashlib
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -9,7 +11,7 @@ import jinja2
 from steadfit.audit.summary import Audit
 from steadfit.report.confusion import confusion_of
 from steadfit.report.curves import charts_of
-from steadfit.report.excerpts import Excerpts
+from steadfit.report.excerpts import Excerpts, chance_text
 from steadfit.wording import counted
 
 if TYPE_CHECKING:
@@ -28,14 +30,15 @@ def templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"counted": counted, "commas": "{:,}".format, "percent": "{:.1%}".format, "chance": _chance}
+    environment.filters |= {"counted": counted, "commas": "{:,}".format, "percent": "{:.1%}".format}
+    environment.filters["chance"] = chance_text
     return environment
 
 
 def render(findings: "Findings", excerpts: Excerpts) -> str:
     audit, facts = findings.audit, findings.facts
     table, path = audit.table, facts.data.path
-    page = templates().get_template("report.html")
+    page, script = templates().get_template("report.html"), templates().get_template("report.js").render()
     text = page.render(
         verdict=_verdict(audit),
         audit=audit,
@@ -43,19 +46,32 @@ def render(findings: "Findings", excerpts: Excerpts) -> str:
         rows=len(table),
         labelled=int(table["given"].notna().sum()),
         flagged=int(table["flagged"].sum()),
+        confirmed=len(audit.confirmed),
+        duplicates=int(table["duplicate_of"].count()) if "duplicate_of" in table else 0,
+        is_compared="duplicate_of" in table and bool(findings.schema.inputs),
+        commonest=_share_of_commonest(audit),
         precision=table["p_wrong"][table["flagged"]].mean(),
         classes=len(findings.classes),
         is_opaque=set(findings.schema.inputs.values()) in ({"vectors"}, {"tokens"}),
         excerpts=excerpts,
-        confusion=confusion_of(table),
+        confusion=confusion_of(table, audit.confirmed),
         charts=charts_of(findings.history),
         method=facts.method,
         model=facts.model,
         reasons=facts.reasons,
         left_out=findings.schema.left_out,
         test=facts.test,
+        weighs_classes=bool(facts.options.get("class_weight")),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     return text.encode(errors="replace").decode()  # a file's name may not be valid Unicode
+
+
+def _share_of_commonest(audit: Audit) -> float:
+    """Of the probable true classes, which is the accuracy of always naming one."""
+    table = audit.table[audit.table["given"].notna()]
+    return float(table["suggested"].value_counts(normalize=True).max())
 
 
 def _verdict(audit: Audit) -> Literal["unknown", "clean", "ambiguous", "unlocated", "noisy"]:
@@ -67,8 +83,3 @@ def _verdict(audit: Audit) -> Literal["unknown", "clean", "ambiguous", "unlocate
     if flagged <= MOST_FLAGS_WHEN_CLEAN * labelled and audit.noise_rate <= HIGHEST_RATE_WHEN_CLEAN:
         return "clean" if audit.interval or audit.noise_range[1] <= 2 * HIGHEST_RATE_WHEN_CLEAN else "ambiguous"
     return "noisy" if flagged else "unlocated"
-
-
-def _chance(probability: float) -> str:
-    """No model has earned "100%"."""
-    return "over 99%" if probability > 0.99 else f"{probability:.0%}"

@@ -1,0 +1,95 @@
+"""A list of findings that the report's script filters and draws. It is cut to a number of bytes."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from steadfit.report.row_views import Content
+
+
+class Member(NamedTuple):
+    """A row on a card."""
+
+    row: int
+    id: str
+    given: str
+    suggested: str = ""
+    note: str = ""
+
+
+class Card(NamedTuple):
+    members: list[Member]
+    kind: str = ""  # for the filter
+    note: str = ""
+
+
+class Listing(NamedTuple):
+    total: int = 0  # cards
+    listed: int = 0
+    shown: int = 0  # listed with their rows' contents
+    json: bytes = b""
+
+
+def listing_of(
+    total: int,
+    cards: Iterable[tuple[float, Card]],
+    contents: Iterable[Sequence[Content]],
+    size: int,
+) -> Listing:
+    """Cards come in the order of their claim to the room, each with its place on the page. So do their contents.
+
+    A third of the room may go to the bare cards. No content is asked for until they are all known.
+    """
+    words: dict[str, int] = {}  # names of classes and columns, and the like, which cards give by number
+    used = 0
+
+    def word(text: str) -> int:
+        nonlocal used
+        if text not in words:
+            words[text], used = len(words), used + len(_packed(text)) + 1
+        return words[text]
+
+    places, bare = [], []
+    for place, card in cards:
+        members = [[each.row, each.id, *map(word, (each.given, each.suggested, each.note))] for each in card.members]
+        entry = _packed([word(card.kind), word(card.note), members])
+        if (used := used + len(entry) + 3) > size / 3:
+            break
+        places.append(place)
+        bare.append(entry)
+
+    shown = []
+    for _, own in zip(bare, contents, strict=False):
+        entry = _packed([_content(content, word) for content in own])
+        if (used := used + len(entry) + 1) > size:
+            break
+        shown.append(entry)
+
+    lines = (b"[%s]" % b",".join([bare[i], *shown[i : i + 1]]) for i in np.argsort(places, kind="stable").tolist())
+    return Listing(
+        total, len(bare), len(shown), b'{"words":%s,"cards":[%s]}' % (_packed(list(words)), b",".join(lines))
+    )
+
+
+def in_turns(*kinds: Any) -> np.ndarray:
+    """An order that takes the first of every kind, then the second of every kind, so that a cut spares the rare."""
+    return np.argsort(pd.Series(kinds[0]).groupby(list(kinds), dropna=False).cumcount().to_numpy(), kind="stable")
+
+
+def _content(content: Content, word: Callable[[str], int]) -> list[Any]:
+    return [
+        content.picture or "",
+        [[word(name), text] for name, text in content.texts],
+        [[word(cell.name), cell.value, word(cell.given), word(cell.suggested)] for cell in content.cells],
+    ]
+
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+
+
+def _packed(value: Any) -> bytes:
+    """JSON that cannot end the script element which holds it."""
+    return _ENCODER.encode(value).replace("<", "\\u003c").encode(errors="replace")
