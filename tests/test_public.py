@@ -22,7 +22,7 @@ NAMES = {
 }
 COLUMNS = "label text image id group ignore encoding"
 FLAGS = {
-    "fit": f"out {COLUMNS} keep weight method model optimizer effort no-pretrained noise-rate epochs seed device "
+    "fit": f"out {COLUMNS} keep weight annotator votes method model optimizer effort no-pretrained noise-rate epochs seed device "
     "set checked test dry-run resume overwrite unlabelled test-encoding checked-encoding",
     "predict": "out probabilities encoding device",
     "evaluate": "json label encoding device unlabelled",
@@ -39,7 +39,7 @@ FLAGS = {
 SIGNATURES = {
     "Classifier": "method model * optimizer effort pretrained noise_rate epochs class_weight "
     "settings device random_state verbose",
-    "Classifier.fit": "self X y * sample_weight groups checked keep",
+    "Classifier.fit": "self X y * votes sample_weight groups checked keep",
     "Classifier.save": "self path * overwrite",
     "load": "path model",
     "optim.CDR": "params lr * noise_rate momentum weight_decay rule",

@@ -16,7 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
-from steadfit.data.examples import Examples, Schema
+from steadfit.data.examples import Columns, Examples, Schema
 from steadfit.data.labels import match_labels
 from steadfit.data.weights import row_weights
 from steadfit.errors import InputError
@@ -25,6 +25,7 @@ from steadfit.io.arrow_tables import is_foreign_frame, to_pandas
 from steadfit.io.description import describe_classes
 from steadfit.io.objects import as_examples
 from steadfit.io.table_files import tidy_names
+from steadfit.io.votes import with_votes
 from steadfit.learners.estimator import OwnEstimator, in_class_order
 from steadfit.models.own import Kept, OwnModule, takes_mask
 from steadfit.pipeline.cost import check_memory
@@ -69,6 +70,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     noise_rate_ : given or estimated; NaN if the inputs say nothing about the labels.
     noise_range_ : (low, high), which holds it. Mistakes that were made consistently may lie above.
     transition_ : entry [i, j] is the probability that a row of class i was labelled j.
+    annotators_ : after a fit on votes, a DataFrame of each annotator's votes, accuracy and commonest confusion.
     history_ : a DataFrame with a line for each epoch.
     module_ : the trained copy of your own module.
     estimator_ : a copy of your own scikit-learn classifier, fitted to the corrected labels. It makes the predictions.
@@ -108,6 +110,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         X: Any,
         y: Any = None,
         *,
+        votes: Any = None,
         sample_weight: Any = None,
         groups: Any = None,
         checked: Any = None,
@@ -117,6 +120,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
         `X` is an array, a sparse matrix, a DataFrame of any library, texts, image paths, or a Dataset of torch or
         Hugging Face. Rows of one of `groups` stay in one fold.
+        `y` may hold each row's class probabilities. `votes` take its place: a DataFrame or file with the columns row
+        (or id), annotator and label, or with a column for each annotator.
         `checked` holds labels that a person has checked: a dict from row number to label, or a DataFrame or file with
         the columns row (or id) and label. `keep` names columns that are features even though they look like
         ids or copies of the label. A row of `sample_weight` 0 is audited, but teaches nothing.
@@ -125,7 +130,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
         with narrated(self.verbose):
             masked = not isinstance(self.model, nn.Module) or takes_mask(self.model)
             own_module = isinstance(self.model, nn.Module)
+            y = y if votes is None or isinstance(y, str) else None
             examples = as_examples(X, y, groups=groups, keep=keep, own_module=own_module, takes_mask=masked)
+            if votes is not None:
+                index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
+                examples = with_votes(examples, votes, Columns(), index=index)
             if sample_weight is not None:
                 weights = row_weights(sample_weight, len(examples) + len(examples.skipped), "sample_weight")
                 examples = replace(examples, weights=weights[examples.rows])
@@ -210,13 +219,15 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return Options(**shared, class_weight=self.class_weight, seed=int(seed), settings=self.settings or {})
 
     def _adopt(self, fitted: Fitted, report: Excerpts | str, answers: pd.DataFrame | None) -> None:
-        for name in ("feature_names_in_", "n_features_in_", "module_", "estimator_"):
+        for name in ("feature_names_in_", "n_features_in_", "module_", "estimator_", "annotators_"):
             self.__dict__.pop(name, None)
         self._fitted, self._report, self._answers = fitted, report, answers
         self.classes_, self.history_ = fitted.predictor.classes, fitted.history
         self.audit_, self.transition_ = fitted.audit.table.copy(), fitted.audit.transition
         self.noise_rate_ = np.nan if fitted.facts.noise_rate is None else fitted.facts.noise_rate
         self.noise_range_ = fitted.facts.noise_range
+        if fitted.audit.annotators is not None:
+            self.annotators_ = fitted.audit.annotators.copy()
         if isinstance(first := fitted.predictor.model.members[0], OwnModule):
             self.module_ = first.module
         elif isinstance(first, Kept):

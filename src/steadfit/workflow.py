@@ -31,6 +31,7 @@ from steadfit.run import storage
 from steadfit.run.checked import CheckedFile, merge_answers, stored_answers
 from steadfit.run.folder import findings_of, save_run
 from steadfit.run.manifest import Manifest
+from steadfit.run.votes import protect_others_annotators
 from steadfit.training.checkpoints import Checkpoints
 from steadfit.wording import counted, listed
 
@@ -105,17 +106,26 @@ class FitRun:
     def identity(self) -> dict[str, Any]:
         checks, options = self.job.annotations.checks, self.job.options.as_json()
         weights = np.asarray(self.job.annotations.weights)
-        return options | {
-            "weights": hashlib.sha256(weights.tobytes()).hexdigest()[:16],
-            "data": self.job.fingerprint,
-            "groups": hashlib.sha256(self.job.groups.tobytes()).hexdigest()[:16],
-            "checks": hashlib.sha256(checks.positions.tobytes() + checks.labels.tobytes()).hexdigest()[:16],
-        }
+        votes = {"votes": self.job.examples.votes.digest()} if self.job.examples.votes else {}
+        return (
+            options
+            | votes
+            | {
+                "weights": hashlib.sha256(weights.tobytes()).hexdigest()[:16],
+                "data": self.job.fingerprint,
+                "groups": hashlib.sha256(self.job.groups.tobytes()).hexdigest()[:16],
+                "checks": hashlib.sha256(checks.positions.tobytes() + checks.labels.tobytes()).hexdigest()[:16],
+            }
+        )
 
     def claim(self, held: ExitStack, checkpoints: Checkpoints, resume: bool, overwrite: bool) -> bool:
         """Whether there is work to do."""
         run = self.run
-        storage.protect_inputs(run, self.job.examples.source, self.test.source if self.test else None, self.checked)
+        examples = self.job.examples
+        votes = Path(examples.schema.votes) if examples.schema.votes else None
+        storage.protect_inputs(run, examples.source, self.test.source if self.test else None, self.checked, votes)
+        if self.job.annotations.are_votes:
+            protect_others_annotators(run)
         storage.protect_others_files(run)
         held.enter_context(storage.claimed(run))
         if storage.checkpoint_files(run):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from steadfit.audit.annotators import annotator_table
 from steadfit.audit.duplicates import DUPLICATES
 from steadfit.audit.finding import Evidence
 from steadfit.audit.label_issues import LABEL_ISSUES
@@ -34,6 +35,7 @@ class Audit:
     # How often the model, on rows that it did not learn from, names the given label; and, probably, the true one.
     agreement: float | None = None
     accuracy: float | None = None
+    annotators: pd.DataFrame | None = None  # annotators.csv, if there are votes
 
     @property
     def noise_range(self) -> tuple[float, float]:
@@ -78,6 +80,7 @@ def audit(evidence: Evidence) -> Audit:
 def revised(earlier: Audit, evidence: Evidence) -> Audit:
     """After further checks. What the evidence cannot show, such as duplicates without a likeness, stays as it was."""
     found = _summed_up(_table(evidence, earlier.table), evidence, earlier.remotest)
+    found = replace(found, annotators=earlier.annotators) if found.annotators is None else found
     return replace(found, agreement=earlier.agreement, accuracy=earlier.accuracy)  # the fit knew the held-out rows
 
 
@@ -111,6 +114,7 @@ def _summed_up(table: pd.DataFrame, evidence: Evidence, remotest: tuple[int, ...
         remotest=remotest,
         agreement=agreement,
         accuracy=accuracy,
+        annotators=annotator_table(evidence),
     )
 
 

@@ -22,7 +22,11 @@ if TYPE_CHECKING:
 def fit(
     data: flags.Data,
     out: Annotated[Path, Option("--out", metavar="RUN", help="The folder to write.")],
-    label: flags.Label = None,
+    label: Annotated[
+        list[str] | None, Option("--label", metavar="COL", help="The column of labels; or repeated, each annotator's.")
+    ] = None,
+    annotator: Annotated[str | None, Option(metavar="COL", help="Who voted, if DATA has a line for each vote.")] = None,
+    votes: Annotated[Path | None, Option(metavar="FILE", help="Votes on DATA: row (or id), annotator, label.")] = None,
     text: flags.Text = None,
     image: flags.Image = None,
     id_: flags.Id = None,
@@ -76,7 +80,11 @@ def fit(
         settings=flags.settings_of(assignments),
     )
     with joined(device) as ranks:
-        columns = flags.columns_of(label, text, image, id_, group, ignore, encoding, keep)
+        voters = tuple(label) if label and len(label) > 1 else ()
+        columns = flags.columns_of(
+            label[0] if label and not voters else None, text, image, id_, group, ignore, encoding, keep
+        )
+        columns = replace(columns, voters=voters, annotator=annotator, votes=votes)
         top_folders = options.general.top_folders_are_classes
         examples = read_data(
             data, replace(columns, unlabelled=tuple(unlabelled or ()), top_folders=top_folders, weight=weight)

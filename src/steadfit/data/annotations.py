@@ -6,6 +6,12 @@ from typing import Self
 
 import numpy as np
 
+from steadfit.data.examples import Examples
+from steadfit.data.labels import encode_labels
+from steadfit.data.votes import winners
+
+MOST_NAMED = 8  # of a row's voted classes
+
 
 @dataclass(frozen=True)
 class Checks:
@@ -30,6 +36,7 @@ class Annotations:
     labels: np.ndarray
     checks: Checks = field(default_factory=Checks)
     weights: np.ndarray | float = 1.0  # of the rows, as the user gave them
+    strengths: np.ndarray | None = None  # of the entries, if they are votes: 1, or the probability of the label
 
     @classmethod
     def single(cls, labels: np.ndarray, num_classes: int, checks: Checks | None = None) -> Self:
@@ -37,14 +44,20 @@ class Annotations:
         at = np.flatnonzero(labels >= 0)
         return cls(len(labels), num_classes, at, np.zeros_like(at), labels[at], checks or Checks())
 
+    @property
+    def are_votes(self) -> bool:
+        return self.strengths is not None
+
     @cached_property
     def given(self) -> np.ndarray:
         """Each row's commonest label, or -1."""
-        pairs, counts = np.unique(self.positions * self.num_classes + self.labels, return_counts=True)
-        positions, labels = np.divmod(pairs[np.argsort(counts, kind="stable")], self.num_classes)
-        given = np.full(self.num_rows, -1)
-        given[positions] = labels  # the last write to a row stands
-        return given
+        strengths = np.ones(len(self.labels)) if self.strengths is None else self.strengths
+        return np.append(self.labels, -1)[winners(self.positions, self.labels, strengths, self.num_rows)]
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        """For each entry, a number that it shares with those of the same row and label."""
+        return np.unique(self.positions * self.num_classes + self.labels, return_inverse=True)[1]
 
     @cached_property
     def best_known(self) -> np.ndarray:
@@ -55,5 +68,25 @@ class Annotations:
 
     @property
     def named_classes(self) -> np.ndarray:
-        """N×2: the classes whose scores the label model cannot do without, or -1."""
-        return np.column_stack([self.given, self.best_known])
+        """N×j: the classes whose scores the label model cannot do without, or -1."""
+        named, left = [self.given, self.best_known], np.flatnonzero(self.labels != self.given[self.positions])
+        while self.strengths is not None and len(left) and len(named) < MOST_NAMED:
+            positions, labels = self.positions[left], self.labels[left]
+            named.append(np.append(labels, -1)[winners(positions, labels, self.strengths[left], self.num_rows)])
+            left = left[labels != named[-1][positions]]
+        return np.column_stack(named)
+
+
+def annotations_of(examples: Examples, merge_spellings: bool = True) -> tuple[np.ndarray, Annotations]:
+    """With the classes. One vote a row from one annotator is just a label."""
+    assert examples.labels is not None
+    votes = examples.votes and examples.votes.taken(np.flatnonzero(examples.votes.positions(examples.rows) >= 0))
+    if not votes or (np.ptp(votes.annotators) == 0 and len(np.unique(votes.rows)) == len(votes)):
+        classes, labels = encode_labels(examples.labels, merge_spellings=merge_spellings)
+        return classes, Annotations.single(labels, len(classes))
+    # A row without a vote is counted as one without a label.
+    unvoted = np.full(len(examples) - len(np.unique(votes.rows)), None)
+    said = np.concatenate([votes.labels.astype(object), unvoted]) if len(unvoted) else votes.labels
+    classes, labels = encode_labels(said, merge_spellings=merge_spellings)
+    entries = votes.positions(examples.rows), votes.annotators, labels[: len(votes)]
+    return classes, Annotations(len(examples), len(classes), *entries, strengths=votes.strengths)

@@ -6,6 +6,8 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from steadfit.data.votes import Votes
+
 Kind = Literal["number", "category", "date", "text", "image", "vectors", "pixels", "tensor", "tokens"]
 
 
@@ -43,6 +45,10 @@ class Columns:
     # Whether the top folders are the classes even where they look like splits. None asks for a warning, not a refusal.
     top_folders: bool | None = None
     weight: str | None = None
+    # Votes take the place of the labels. They come in one of three layouts.
+    voters: tuple[str, ...] = ()  # a column for each annotator
+    annotator: str | None = None  # a line for each vote
+    votes: Path | Votes | None = None  # apart from the data
 
 
 @dataclass(frozen=True)
@@ -60,6 +66,9 @@ class Schema:
     has_named_labels: bool = False
     label_names: list[str] = field(default_factory=list)
     weight: str | None = None
+    voters: list[str] = field(default_factory=list)
+    annotator: str | None = None
+    votes: str | None = None  # the path of their file, or "" if they were passed in memory
 
 
 @dataclass(frozen=True)
@@ -76,7 +85,7 @@ class Examples:
     """The readable rows of a data set. Every array has one entry for each of them."""
 
     inputs: tuple[Column, ...]
-    labels: np.ndarray | None  # as given; None or NaN marks a missing one
+    labels: np.ndarray | None  # as given, or the majority of the votes; None or NaN marks a missing one
     rows: np.ndarray  # position among the source's data rows, from 0
     ids: np.ndarray  # strings: the id column, else the image's relative path, else the row number
     schema: Schema
@@ -85,6 +94,7 @@ class Examples:
     source: Path | None = None
     unread: dict[str, list[str]] = field(default_factory=dict)  # of later data: column → cells that did not parse
     weights: np.ndarray | None = None
+    votes: Votes | None = None  # which may include some on rows that are not here
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -19,7 +19,7 @@ _LONGEST_TEXT = 10_000
 
 def sole_label(cell: Any) -> Any:
     """The one label in a cell, or None for an empty list. Text that spells a list counts as one."""
-    container = _parsed(cell) if isinstance(cell, str) else cell
+    container = parsed_container(cell) if isinstance(cell, str) else cell
     if not isinstance(container, CONTAINERS):
         return cell
     labels = _flattened(container)
@@ -32,7 +32,7 @@ def sole_label(cell: Any) -> Any:
     return str(labels[0]) if isinstance(cell, str) else labels[0]
 
 
-def _parsed(text: str) -> Any:
+def parsed_container(text: str) -> Any:
     text = text.strip()
     if not text.startswith(("[", "{", "('", '("')) or len(text) > _LONGEST_TEXT:
         return None

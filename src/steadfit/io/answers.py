@@ -79,7 +79,7 @@ def _answers(frame: pd.DataFrame, path: Path | str, is_escaped: bool, schema: Sc
     labels = [None if is_missing(cell) else cell_text(cell) for cell in found["label"].tolist()]
     if is_escaped:
         labels = [unescape(label) for label in labels]
-    rows = [_row_number(path, text) if text or needs_row else NO_ROW for text in to_texts(found.get("row", empty))]
+    rows = [row_number(path, text) if text or needs_row else NO_ROW for text in to_texts(found.get("row", empty))]
     named = {} if ids is None else {"id": pd.Series([unescape(text) or None for text in to_texts(ids)], dtype=object)}
     return pd.DataFrame(
         {
@@ -96,7 +96,7 @@ def _is_data(found: Mapping[str, pd.Series], schema: Schema) -> bool:
     return all(name_key(name) in found for name in schema.inputs)
 
 
-def _row_number(path: Path | str, text: str) -> int:
+def row_number(path: Path | str, text: str) -> int:
     # Both marks are tried because a spreadsheet may write row 1234 as 1,234 or as 1.234.
     readings = {number for number in (parse_number(text, "."), parse_number(text, ",")) if number is not None}
     whole = [int(number) for number in readings if number.is_integer() and 0 <= number < 2**53]

@@ -13,6 +13,7 @@ from steadfit.data import limits
 from steadfit.data.cells import cell_text, is_missing, name_key, object_array, row_names, to_texts
 from steadfit.data.examples import Column, Columns, Examples, Kind, Schema
 from steadfit.data.labels import label_array
+from steadfit.data.votes import Votes
 from steadfit.data.weights import row_weights
 from steadfit.errors import InputError, warn
 from steadfit.io import kinds
@@ -20,6 +21,7 @@ from steadfit.io.label_forms import resolve_labels
 from steadfit.io.notation import Notation
 from steadfit.io.odd_rows import warn_of_odd_rows
 from steadfit.io.parsing import Clues, to_days, to_numbers
+from steadfit.io.soft_labels import soft_labels
 from steadfit.io.unreadable import without_unreadable_images
 from steadfit.wording import counted, listed
 
@@ -46,6 +48,7 @@ def examples_from_frame(
     separator: str | None = None,
     class_names: Mapping[str, Sequence[str]] | None = None,
     is_training_data: bool = False,
+    votes: Votes | None = None,
 ) -> Examples:
     """Read the inputs that `schema` names or, without one, work them out. The frame's names must be distinct.
 
@@ -63,7 +66,11 @@ def examples_from_frame(
         label = table.plain_label({table.find(name) for name in inputs_by_name})
         if label is None and schema is None and len(class_names) == 1:
             [label] = class_names
-    if label is not None and labels is None:
+    if label is not None and labels is None and votes is None:
+        votes = soft_labels(table.column(label), f"{table.place}, column {label!r},")
+    if votes is not None:
+        labels = votes.ordered().majority(np.arange(len(frame)))
+    elif label is not None and labels is None:
         labels = table.labels(label)
     elif labelled and labels is None:
         raise InputError(
@@ -95,7 +102,7 @@ def examples_from_frame(
     kind_of = {column.name: column.kind for column in inputs}
     notation = {name: each for name, each in table.notation.items() if kind_of.get(name) in ("number", "date")}
     understood = replace(roles, inputs=kind_of, notation=notation)
-    examples = Examples(tuple(inputs), labels, rows, ids, understood, groups, source=source, unread=table.unread)
+    examples = Examples(tuple(inputs), labels, rows, ids, understood, groups, (), source, table.unread, votes=votes)
     if roles.weight:
         weights = table.convert(roles.weight, "number").values
         examples = replace(

@@ -1,10 +1,13 @@
 """Saying how a data set was understood."""
 
+from pathlib import Path
+
 import numpy as np
 from scipy import sparse
 
 from steadfit.data.cells import cell_text
 from steadfit.data.examples import Column, Examples
+from steadfit.data.votes import Votes
 from steadfit.wording import counted
 
 _NUMBERS_LISTED, _CLASSES_LISTED = 8, 30
@@ -22,7 +25,9 @@ def describe(examples: Examples) -> list[str]:
                 f"{column.name} … {numbers[-1].name}: {len(numbers):,} columns of numbers{_empty_note(numbers)}"
             )
     schema = examples.schema
-    if schema.label:
+    if examples.votes is not None:
+        lines += _of_votes(examples, examples.votes)
+    elif schema.label:
         lines.append(f"{schema.label}: the label")
     elif examples.labels is not None:
         from_folders = examples.source is not None and examples.source.is_dir() and examples.of_kind("image", "text")
@@ -34,6 +39,15 @@ def describe(examples: Examples) -> list[str]:
     if schema.group and examples.groups is not None:
         lines.append(f"{schema.group}: {counted(len(set(examples.groups)), 'group')}, each kept in one fold")
     return lines + [f"{name}: left out, as {reason}" for name, reason in schema.left_out.items()]
+
+
+def _of_votes(examples: Examples, votes: Votes) -> list[str]:
+    schema = examples.schema
+    voters = ", ".join(schema.voters) if len(schema.voters) <= 5 else f"{schema.voters[0]} … {schema.voters[-1]}"
+    place = voters or (schema.label or "y" if schema.votes is None else Path(schema.votes).name or "votes")
+    what = f"{counted(len(votes), 'vote')} from {counted(len(np.unique(votes.annotators)), 'annotator')}"
+    unused = [f"{schema.label}: not used, as the votes take its place"] if schema.label not in (None, place) else []
+    return [f"{place}: {'the probability of each class' if votes.are_probabilities else what}", *unused]
 
 
 def describe_classes(classes: np.ndarray, labels: np.ndarray) -> str:

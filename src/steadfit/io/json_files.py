@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from steadfit.errors import InputError
+from steadfit.io import label_studio
 from steadfit.io.text_files import lines_of, open_text
 
 
@@ -30,7 +31,7 @@ def read_json_lines(path: Path, encoding: str | None) -> pd.DataFrame:
 
 
 def read_json(path: Path, encoding: str | None) -> pd.DataFrame:
-    """An array of records, on its own or as an object's entry; pandas' other layouts; or JSON Lines."""
+    """An array of records, on its own or as an object's entry; pandas' other layouts; JSON Lines; Label Studio's."""
     with open_text(path, encoding) as file:
         text = file.read().removeprefix("\ufeff")
     try:
@@ -41,6 +42,8 @@ def read_json(path: Path, encoding: str | None) -> pd.DataFrame:
         raise InputError(f"{path}, line {error.lineno}, is not valid JSON ({error.msg}); correct it.") from error
     except RecursionError:
         document = None
+    if label_studio.are_tasks(document):
+        return label_studio.table_of(document, path)
     frame = pd.DataFrame(document, dtype=object) if _are_records(document) else _from_object(document)
     if frame is None:
         raise InputError(f'{path} holds no table; write an array with an object for each row: [{{"label": …}}, …].')

@@ -17,7 +17,8 @@ def resolve_labels(
     examples: Examples, trained: Schema | None, names: Sequence[str] = (), unlabelled: Sequence[str] = ()
 ) -> Examples:
     """`names` are those that the data itself gives to the labels 0, 1, 2, and so on."""
-    labels, markers = examples.labels, list(dict.fromkeys([*(trained.unlabelled if trained else ()), *unlabelled]))
+    votes, markers = examples.votes, list(dict.fromkeys([*(trained.unlabelled if trained else ()), *unlabelled]))
+    labels = examples.labels if votes is None else votes.labels
     if labels is not None:
         if trained and not trained.has_named_labels:
             names = ()
@@ -33,7 +34,10 @@ def resolve_labels(
     else:
         is_named = bool(names) or (labels is not None and not all(map(_is_whole, pd.factorize(labels)[1])))
     schema = replace(examples.schema, unlabelled=markers, has_named_labels=is_named, label_names=list(names))
-    return replace(examples, labels=labels, schema=schema)
+    if votes is not None and labels is not None:
+        votes = replace(votes, labels=labels).ordered()
+        labels = votes.majority(examples.rows)
+    return replace(examples, labels=labels, schema=schema, votes=votes)
 
 
 def named(labels: np.ndarray, names: Sequence[str]) -> np.ndarray:

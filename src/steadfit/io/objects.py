@@ -19,11 +19,13 @@ from steadfit.data.cells import is_missing, object_array, to_texts
 from steadfit.data.examples import Column, Columns, Examples, Schema
 from steadfit.data.images import has_image_suffix, load_pixels, survey_images
 from steadfit.data.labels import label_array
+from steadfit.data.votes import Votes
 from steadfit.errors import InputError
 from steadfit.io.arrays import array_column, examples_from_column, named_like, wants_tensor
 from steadfit.io.arrow_tables import class_names_of, is_foreign_frame, to_pandas
 from steadfit.io.columns import examples_from_frame
 from steadfit.io.label_forms import resolve_labels
+from steadfit.io.soft_labels import probability_columns, soft_labels
 from steadfit.io.table_files import tidy_names
 from steadfit.wording import listed
 
@@ -59,7 +61,7 @@ def as_examples(
         y = None
     names = next((class_names[key] for key in label_keys if key in class_names and y is None), [])
     columns = Columns(label=y if isinstance(y, str) else None, group=groups if isinstance(groups, str) else None)
-    labels = None if columns.label else _labels(carried_labels if y is None else y)
+    labels, votes = (None, None) if columns.label else _labels(carried_labels if y is None else y)
     groups = None if columns.group or groups is None else np.asarray(_untensored(groups)).ravel()
     if isinstance(X, pd.DataFrame):
         inputs: pd.DataFrame | Column = X.set_axis(tidy_names(X.columns.tolist()), axis=1).reset_index(drop=True)
@@ -76,10 +78,19 @@ def as_examples(
                 "give each row one entry."
             )
     if isinstance(inputs, Column):
-        return resolve_labels(examples_from_column(inputs, labels, schema, groups=groups), schema, names)
+        examples = examples_from_column(inputs, labels, schema, groups=groups)
+        return resolve_labels(replace(examples, votes=votes), schema, names)
     columns = replace(columns, keep=(keep,) if isinstance(keep, str) else tuple(map(str, keep)))
     examples = examples_from_frame(
-        inputs, columns, schema, None, labelled=False, labels=labels, groups=groups, class_names=class_names
+        inputs,
+        columns,
+        schema,
+        None,
+        labelled=False,
+        labels=labels,
+        groups=groups,
+        class_names=class_names,
+        votes=votes,
     )
     return resolve_labels(examples, schema, names) if names else examples
 
@@ -184,12 +195,15 @@ def _tokens(input_ids: Any, attention_mask: Any) -> Column:
     return Column("input_ids", "tokens", tokens)
 
 
-def _labels(y: Any) -> np.ndarray | None:
+def _labels(y: Any) -> tuple[np.ndarray | None, Votes | None]:
+    """With the class probabilities, if that is what they are."""
     if y is None:
-        return None
+        return None, None
     if sparse.issparse(y):
         raise InputError("y is a sparse matrix; pass one label for each row.")
     y = _untensored(y)
+    is_fractional = isinstance(y, pd.DataFrame) and bool((y.select_dtypes(float) % 1 > 0).any(axis=None))
+    votes = probability_columns(y, "y") if is_fractional else None
     if isinstance(y, Sequence):
         items = [_untensored(label) for label in y]
         lengths = {len(item) if isinstance(item, list | tuple | np.ndarray) else None for item in items}
@@ -198,12 +212,14 @@ def _labels(y: Any) -> np.ndarray | None:
         y = np.array(items) if is_regular else object_array(items)
     elif not isinstance(y, pd.Series):
         y = np.asarray(y)
+    if votes := votes or soft_labels(y, "y"):
+        return votes.ordered().majority(np.arange(len(y))), votes
     if y.ndim == 2 and y.shape[1] == 1:
         from sklearn.exceptions import DataConversionWarning
 
         message = "A column-vector y was passed when a 1d array was expected. Flatten it, for example with ravel()."
         warnings.warn(message, DataConversionWarning, stacklevel=4)
-    return label_array(y)
+    return label_array(y), None
 
 
 def _inputs(X: Any, schema: Schema | None, own_module: bool) -> Column | pd.DataFrame:

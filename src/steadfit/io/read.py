@@ -1,6 +1,7 @@
 """Reading a data set from a file or a folder."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -15,7 +16,10 @@ from steadfit.io.description import describe
 from steadfit.io.folders import file_names, read_class_folders, warn_of_unread_pictures
 from steadfit.io.label_forms import resolve_labels
 from steadfit.io.shards import is_hub_shard, is_saved_dataset, read_shards, shards_of, table_names
+from steadfit.io.soft_labels import soft_labels
 from steadfit.io.table_files import TABLE_KINDS, Table, expected_names, is_table, read_table
+from steadfit.io.vote_tables import with_own_votes
+from steadfit.io.votes import with_votes
 from steadfit.wording import listed
 
 __all__ = ["describe", "is_part_of", "read_data", "source_table"]
@@ -40,22 +44,28 @@ def read_data(
     `needs_inputs` false, a table may hold nothing but ids and labels.
     """
     path = Path(path).expanduser()
+    if sum(map(bool, (columns.voters, columns.annotator, columns.votes is not None))) > 1:
+        raise InputError("Votes come in one layout; use a repeated --label, --annotator or --votes, but only one.")
+    if columns.votes is not None:
+        plain = replace(columns, votes=None, unlabelled=())
+        examples = read_data(path, plain, schema=schema, labelled=False, is_training_data=is_training_data)
+        return with_votes(examples, columns.votes, columns, schema)
     try:
         if not path.exists():
             raise InputError(f"{path} does not exist; check the path.")
         content = _content_of(path, schema)
         if table := _table_at(path, content, columns, schema, split):
-            return examples_from_frame(
-                table.frame,
-                columns,
-                schema,
-                path,
+            read = partial(
+                examples_from_frame,
+                schema=schema,
+                source=path,
                 labelled=labelled,
                 needs_inputs=needs_inputs,
                 separator=table.dialect.delimiter if table.dialect else None,
                 class_names=table.class_names,
                 is_training_data=is_training_data,
             )
+            return with_own_votes(table.frame, columns, schema, labelled, str(path), read)
         if schema is None:
             _refuse_column_options(path, columns)
         if content:
@@ -72,7 +82,7 @@ def read_data(
 
 def source_table(examples: Examples, columns: Columns) -> Table | None:
     """The table that the training data was read from, if it was one."""
-    if (path := examples.source) is None or (path.is_dir() and examples.schema.label is None):
+    if (path := examples.source) is None or (path.is_dir() and examples.schema.label is None and not examples.votes):
         return None
     return _table_at(path, _content_of(path, examples.schema), columns, examples.schema, "train")
 
@@ -138,13 +148,16 @@ def _read_arrays(path: Path, schema: Schema | None, split: str, labelled: bool) 
             "or a folder of images, texts, shards or IDX files."
         )
     column = array_column(x, f"x in {path}", as_tensor=wants_tensor(schema))
-    labels = None if y is None else label_array(y, f"y in {path}")
-    if labels is not None and len(labels) != len(x):
-        raise InputError(f"{path} has {len(x):,} rows in x but {len(labels):,} labels in y; give each row one label.")
-    return examples_from_column(column, labels, schema, path)
+    votes = None if y is None else soft_labels(y, f"y in {path}")
+    labels = None if y is None or votes is not None else label_array(y, f"y in {path}")
+    if y is not None and len(y) != len(x):
+        raise InputError(f"{path} has {len(x):,} rows in x but {len(y):,} labels in y; give each row one label.")
+    return replace(examples_from_column(column, labels, schema, path), votes=votes)
 
 
 def _refuse_column_options(path: Path, columns: Columns) -> None:
     for option in ("label", "text", "image", "id", "group", "ignore", "keep", "weight"):
         if getattr(columns, option) and (option, columns.label) != ("label", "y"):
             raise InputError(f"--{option} names a column, but {path} is not a table; leave the option out.")
+    if columns.voters or columns.annotator:
+        raise InputError(f"{path} is not a table, so it has no columns of votes; pass them as a file, with --votes.")

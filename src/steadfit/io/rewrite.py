@@ -89,6 +89,8 @@ def _write_own_table(
     changes: Mapping[int, Any],
     extra: Extra,
 ) -> None:
+    if examples.votes is not None:
+        table, examples, changes = _with_majority(table, examples, changes)
     frame, label = table.frame, examples.schema.label
     if label not in frame.columns or len(frame) != len(examples) + len(examples.skipped):
         raise InputError(f"{source} has changed since it was read, or has no label column; read it again.")
@@ -114,6 +116,25 @@ def _write_own_table(
     write_table(frame.set_axis([*table.header, *added], axis=1), out, escaped=False, dialect=dialect)
     if examples.of_kind("image") and not has_image_bytes and out.parent.resolve() != source.parent.resolve():
         warn(f"Relative image paths in {out} start from {source.parent}; move the file there before training on it.")
+
+
+def _with_majority(
+    table: Table, examples: Examples, changes: Mapping[int, Any]
+) -> tuple[Table, Examples, dict[int, Any]]:
+    """A line for each example, whose label is the majority."""
+    frame, schema, header = table.frame, examples.schema, dict(zip(table.frame.columns, table.header, strict=True))
+    rows = np.union1d(examples.rows, [each.row for each in examples.skipped]).astype(np.int64)
+    if schema.annotator:
+        frame = frame.iloc[rows].drop(columns=schema.annotator).reset_index(drop=True)
+    label = None if schema.voters and name_key(schema.label) != "label" else schema.label
+    label = label or unused_name("label", lambda name: name in map(name_key, frame.columns))
+    places = np.searchsorted(rows, examples.rows)
+    frame = frame.assign(**{label: pd.Series(_given_labels(examples), places, dtype=object)})
+    return (
+        replace(table, frame=frame, header=[header.get(name, name) for name in frame.columns]),
+        replace(examples, rows=places, schema=replace(schema, label=label)),
+        {int(rows.searchsorted(row)): new for row, new in changes.items()},
+    )
 
 
 def _with_numbers(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import torch
 
 from steadfit.audit.finding import Evidence
 from steadfit.audit.summary import audit
-from steadfit.data.annotations import Checks
+from steadfit.data.annotations import Annotations
 from steadfit.data.folds import validation_split
 from steadfit.data.scores import Targets
 from steadfit.data.weights import class_weights
@@ -62,7 +62,8 @@ def fit(job: Job, observer: Observer | None = None, own: OwnEstimator | None = N
     elif options.class_weight:
         # Weighing the given labels would weigh their mistakes too. This is what weighing the true ones converges to.
         model.favour(torch.tensor(weights).clamp(min=1e-12).log().float())
-    return Fitted(predictor, found, history.drop(columns="stage_index", errors="ignore"), facts)
+    votes = None if examples.schema.votes is None else examples.votes
+    return Fitted(predictor, found, history.drop(columns="stage_index", errors="ignore"), facts, votes=votes)
 
 
 def _held_out(job: Job, own: OwnEstimator | None) -> np.ndarray | None:
@@ -99,7 +100,7 @@ def _plain_jobs(job: Job) -> list[Job]:
             runtime=replace(
                 job.runtime, checkpoints=job.runtime.checkpoints and job.runtime.checkpoints.within(f"plain-{model}")
             ),
-            annotations=replace(job.annotations, checks=Checks()),
+            annotations=replace(Annotations.single(job.labels, len(job.classes)), weights=job.annotations.weights),
         )
         for model in (HEADS if chooses else [job.plan.model])
     ]

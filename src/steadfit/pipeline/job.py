@@ -9,13 +9,12 @@ import numpy as np
 import pandas as pd
 
 from steadfit.audit.likeness import Likeness, likeness_of
-from steadfit.data.annotations import Annotations, Checks
+from steadfit.data.annotations import Annotations, Checks, annotations_of
 from steadfit.data.batches import Inputs
 from steadfit.data.checks import located, match_checks
 from steadfit.data.examples import Examples
 from steadfit.data.folds import linked_groups
 from steadfit.data.keys import fingerprint, row_keys
-from steadfit.data.labels import encode_labels
 from steadfit.data.scores import Targets
 from steadfit.data.weights import class_weights
 from steadfit.errors import InputError
@@ -107,19 +106,19 @@ def prepare(examples: Examples, options: Options, runtime: Runtime, answers: pd.
     if examples.labels is None:
         raise InputError("fit requires y to be passed, but the target y is None; give a label for each row.")
     try:
-        classes, labels = encode_labels(examples.labels, merge_spellings=options.general.merge_spellings)
+        classes, annotations = annotations_of(examples, options.general.merge_spellings)
     except InputError as error:
         place = ", ".join(
             filter(None, [str(examples.source or ""), examples.schema.label and f"column {examples.schema.label!r}"])
         )
         raise InputError(f"{place}: {error}" if place else str(error)) from None
-    keys, checks = row_keys(examples), Checks()
+    keys, checks, labels = row_keys(examples), Checks(), annotations.given
     if answers is not None:
         checks, classes = match_checks(answers, examples, keys, classes)
     groups = linked_groups(keys, examples.groups)
     if examples.groups is not None and len(np.unique(groups[labels >= 0])) < 2:
         raise InputError("All labelled rows fall in one group, so none can be held out; leave --group out.")
-    annotations = Annotations.single(labels, len(classes), checks)
+    annotations = replace(annotations, num_classes=len(classes), checks=checks)
     if (weights := examples.weights) is not None:
         if len(np.unique(labels[(labels >= 0) & (weights > 0)])) < 2:
             raise InputError("The rows with a weight above zero hold only one class; a classifier needs at least two.")

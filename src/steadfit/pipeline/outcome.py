@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from steadfit.audit.summary import Audit
+from steadfit.data.votes import Votes
 from steadfit.label_model.model import Inference
 from steadfit.learners.learner import CrossFit
 from steadfit.models.calibration import Model
@@ -61,3 +62,4 @@ class Fitted:
     audit: Audit
     history: pd.DataFrame
     facts: Facts
+    votes: Votes | None = field(default=None, kw_only=True)  # if they came apart from the data

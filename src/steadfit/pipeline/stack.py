@@ -27,7 +27,7 @@ from steadfit.progress import progress_bar
 
 RIDGE_FOLDS = 10
 FEWEST_ROWS_TO_STACK = 60
-CLEAR_LEAD = 2.0  # standard errors
+CLEAR_LEAD, SPARE_ROWS = 2.0, 10  # standard errors; so that a handful of rows is no lead
 
 
 def train_stack(job: Job, own: Learner | None = None) -> Outcome:
@@ -67,7 +67,7 @@ def train_stack(job: Job, own: Learner | None = None) -> Outcome:
     regression = regressed(given)
     # On a weak table a straight line is hard to beat, and its scores do not level off where the labels do.
     line = KernelRidge(landmarks, job.runtime.seed, BANDWIDTHS[:1])
-    learners: list[Learner] = [boosting, line][: 1 + (regression.name != "ridge")] * boosts
+    learners: list[Learner] = [] if not boosts else [boosting] if regression.name == "ridge" else [boosting, line]
     members = [regression, *others([*learners, own] if own and groups >= 2 else learners, given)]
     # Where a kernel beats trees, or matches them on many measurements, the classes are smooth in the features.
     lead = _lead(regression.scores, members[1].scores, given) if boosts else math.inf
@@ -113,6 +113,6 @@ def _agrees(scores: Scores, given: Targets) -> np.ndarray:
 
 
 def _lead(scores: Scores, rival: Scores, given: Targets) -> float:
-    """In accuracy, in standard errors."""
+    """In accuracy, in standard errors (McNemar's test)."""
     lead = _agrees(scores, given) - _agrees(rival, given)
-    return float(lead.mean() / (lead.std() + 1e-9) * math.sqrt(len(lead)))
+    return float(lead.sum() / math.sqrt(np.abs(lead).sum() + SPARE_ROWS))

@@ -14,7 +14,7 @@ from steadfit.io.read import is_part_of, read_data
 from steadfit.io.table_files import DELIMITED, is_table, read_table
 from steadfit.run.checked import CheckedFile
 from steadfit.run.manifest import Manifest
-from steadfit.run.storage import CHECKED, RESULTS, is_run, stored
+from steadfit.run.storage import ANNOTATORS, CHECKED, RESULTS, is_run, stored
 
 _LARGEST_ANSWERS = 2**28  # bytes
 
@@ -25,7 +25,7 @@ def protect(out: Path, run: Path | None, *inputs: Path | None) -> None:
         if _holds(data, out):
             raise InputError(f"{out} is the data itself, which is never changed; choose another file to write.")
     for folder in filter(None, [run, out.parent if is_run(out.parent) else None]):
-        if any(is_same_file(out, folder / name) for name in (*RESULTS, CHECKED)):
+        if any(is_same_file(out, folder / name) for name in (*RESULTS, CHECKED, ANNOTATORS)):
             raise InputError(f"{out} is one of the run's own files; choose another file to write.")
     if run is None or not out.is_file():
         return
@@ -33,6 +33,8 @@ def protect(out: Path, run: Path | None, *inputs: Path | None) -> None:
     for role, facts in (("trained", manifest.facts.data), ("tested", manifest.facts.test)):
         if facts and facts.path and _holds(Path(facts.path), out):
             raise InputError(f"{out} is the data that {run} was {role} on; choose another file to write.")
+    if manifest.schema.votes and is_same_file(out, Path(manifest.schema.votes)):
+        raise InputError(f"{out} holds the votes that {run} was trained on; choose another file to write.")
     with warnings.catch_warnings(action="ignore", category=DataWarning):
         is_data, holds_answers = _is_moved_data(out, manifest), _holds_new_answers(out, run, manifest)
     if is_data:
@@ -50,7 +52,9 @@ def _holds(data: Path, out: Path) -> bool:
 
 def _is_moved_data(out: Path, manifest: Manifest) -> bool:
     """The recorded path says nothing once a project's folder has been moved."""
-    recorded = manifest.facts.data
+    recorded, schema = manifest.facts.data, manifest.schema
+    if schema.voters or schema.annotator or schema.votes is not None:  # whose labels are not in one column
+        return out.name in [Path(path).name for path in (recorded.path, schema.votes) if path] and not _is_export(out)
     if recorded.path is None or Path(recorded.path).name != out.name:
         return False
     try:
@@ -58,6 +62,13 @@ def _is_moved_data(out: Path, manifest: Manifest) -> bool:
     except InputError:
         return False
     return fingerprint(row_keys(examples), examples.labels) == recorded.fingerprint
+
+
+def _is_export(out: Path) -> bool:
+    try:
+        return "label weight" in map(name_key, read_table(out).header)
+    except InputError:
+        return False
 
 
 def _holds_new_answers(out: Path, run: Path, manifest: Manifest) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from steadfit.data.examples import Columns, Examples, Skipped
 from steadfit.data.keys import fingerprint, row_keys
+from steadfit.data.votes import Votes
 from steadfit.errors import InputError
 from steadfit.io.columns import warn_of_unread
 from steadfit.io.read import read_data
@@ -16,7 +17,7 @@ from steadfit.run.folder import Findings
 
 def source_of(findings: Findings, data: Path | None, encoding: str | None = None) -> tuple[Examples, Columns]:
     """The training data as it was, from `data` or else from where it was read."""
-    examples, columns = reread(findings, data, encoding)
+    examples, columns = reread(findings, data, encoding, findings.votes)
     examples = _without_unread_photos(findings, examples)
     if not is_unchanged(findings, examples):
         raise InputError(
@@ -26,16 +27,24 @@ def source_of(findings: Findings, data: Path | None, encoding: str | None = None
     return examples, columns
 
 
-def reread(findings: Findings, data: Path | None, encoding: str | None = None) -> tuple[Examples, Columns]:
-    """The training data as it is now, understood as it was then."""
-    recorded = findings.facts.data
+def reread(
+    findings: Findings, data: Path | None, encoding: str | None = None, votes: Votes | None = None
+) -> tuple[Examples, Columns]:
+    """The training data as it is now, understood as it was then. Without `votes`, a file of them is read anew too."""
+    recorded, schema = findings.facts.data, findings.schema
     if data is None:
         if recorded.path is None:
             raise InputError("The run was trained on data in memory; pass the same data as a file with --data.")
         if not (data := Path(recorded.path)).exists():
             raise InputError(f"The run's data is no longer at {data}; say where it is with --data.")
+    places = [Path(schema.votes), data.parent / Path(schema.votes).name] if schema.votes and not votes else []
     columns = Columns(
-        encoding=encoding or recorded.encoding, group=findings.schema.group, weight=findings.schema.weight
+        encoding=encoding or recorded.encoding,
+        group=schema.group,
+        weight=schema.weight,
+        voters=tuple(schema.voters),
+        annotator=schema.annotator,
+        votes=next(filter(Path.is_file, places), findings.votes),
     )
     # What is known of the training data settles its doubtful cells, but not those of a file that differs from it.
     with warnings.catch_warnings(record=True, action="always") as told:
@@ -46,6 +55,8 @@ def reread(findings: Findings, data: Path | None, encoding: str | None = None) -
     else:
         for each in told:
             warnings.warn(each.message, stacklevel=2)
+    if isinstance(columns.votes, Votes) and not votes and not is_unchanged(findings, examples):
+        raise InputError(f"{data} has changed, so the run's votes cannot be matched to it; fit it anew, with --votes.")
     return examples, columns
 
 

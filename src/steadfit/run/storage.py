@@ -12,7 +12,7 @@ from steadfit.errors import InputError
 from steadfit.files import DRAFT_PREFIX, is_same_file
 
 RESULTS = ("model.safetensors", "labels.csv", "history.csv", "report.html", "run.json")
-CHECKED, CHECKPOINTS = "checked.csv", "checkpoints"
+CHECKED, CHECKPOINTS, ANNOTATORS = "checked.csv", "checkpoints", "annotators.csv"
 # New results are written to the first folder, which is renamed to the second when they are complete.
 _INCOMING, _READY = ".incoming", ".ready"
 
@@ -24,6 +24,11 @@ def stored(run: Path, name: str) -> Path:
 
 def holds_results(run: Path) -> bool:
     return any(stored(run, name).exists() for name in RESULTS)
+
+
+def holds_annotators(run: Path) -> bool:
+    """Those of a fit on votes, as opposed to a file of the user's."""
+    return all(mark in _opening(stored(run, ANNOTATORS))[:200] for mark in (b"accuracy_low", b"confuses"))
 
 
 def protect_inputs(run: Path, *inputs: Path | None) -> None:

@@ -1,0 +1,46 @@
+"""How often each annotator is right, and what they confuse: annotators.csv."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import betaincinv
+
+from steadfit.audit.finding import Evidence
+from steadfit.data.labels import class_names
+
+COLUMNS = ("annotator", "votes", "accuracy", "accuracy_low", "accuracy_high", "confuses", "with", "confusions")
+FEWEST_CONFUSIONS = 0.5  # expected
+
+
+def annotator_table(evidence: Evidence) -> pd.DataFrame | None:
+    """Those with the most votes first. The counts are expected ones, under the posterior."""
+    annotations, votes, posterior = evidence.annotations, evidence.examples.votes, evidence.inference.posterior
+    if annotations.strengths is None or votes is None:
+        return None
+    who, strengths, classes = annotations.annotators, annotations.strengths, annotations.num_classes
+    candidates, chances = posterior.classes.numpy(), posterior.probabilities.numpy()
+    right, confusions = np.zeros(len(who)), []
+    for column in range(candidates.shape[1]):
+        true, chance = candidates[annotations.positions, column], chances[annotations.positions, column]
+        right += chance * (true == annotations.labels)
+        at = (true != annotations.labels) & (chance > 0.01)
+        cells = (who[at] * classes + true[at]) * classes + annotations.labels[at]
+        confusions.append(pd.Series((chance * strengths)[at], cells))
+
+    def summed(values: np.ndarray | float) -> np.ndarray:
+        return np.bincount(who, values * strengths, len(votes.names))
+
+    counts, hits = summed(1.0), summed(right)
+    # A vote on a row whose class is open says less, in the share of its variance that the posterior leaves.
+    accuracy = (hits + 0.5) / (counts + 1)
+    known = counts * (1 - summed(right * (1 - right)) / (counts + 1) / (accuracy * (1 - accuracy))).clip(0.01)
+    low, high = (betaincinv(accuracy * known + 0.5, (1 - accuracy) * known + 0.5, tail) for tail in (0.025, 0.975))
+
+    sums = pd.concat(confusions).groupby(level=0).sum().sort_values(kind="stable")
+    sums = sums[sums >= FEWEST_CONFUSIONS]
+    cell, times = np.full(len(counts), -1), np.zeros(len(counts))
+    cell[sums.index // classes**2], times[sums.index // classes**2] = sums.index % classes**2, sums  # the last stands
+    true, voted = (class_names(evidence.classes, np.where(cell < 0, -1, each)) for each in divmod(cell, classes))
+    figures = (each.round(4) for each in (accuracy, np.minimum(low, accuracy), np.maximum(high, accuracy)))
+    values = votes.names, counts.round().astype(np.int64), *figures, true, voted, times.round(1)
+    table = pd.DataFrame(dict(zip(COLUMNS, values, strict=True)))
+    return table[counts > 0].sort_values("votes", ascending=False, kind="stable", ignore_index=True)

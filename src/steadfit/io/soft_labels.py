@@ -1,0 +1,69 @@
+"""A row's class probabilities as its label."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from steadfit.data.cells import is_missing, object_array
+from steadfit.data.label_lists import parsed_container
+from steadfit.data.votes import PROBABILITIES, Votes
+from steadfit.errors import InputError
+from steadfit.io.parsing import parse_number, to_numbers
+
+ROUNDING = 0.03  # by which a row's sum may miss 1
+
+
+def soft_labels(labels: Any, place: str) -> Votes | None:
+    """From an N×K array, or from cells that each hold a list or a record of probabilities. None for other labels."""
+    if getattr(labels, "ndim", 1) == 2:
+        values = np.asarray(labels)
+        return _votes(values, range(values.shape[1]), place) if values.dtype.kind == "f" else None
+    if labels.dtype.kind in "biuf":
+        return None
+    first = _container(next((cell for cell in labels if not is_missing(cell)), None))
+    if first is None or len(first) < 2:
+        return None
+    cells = [{} if is_missing(cell) else _container(cell) for cell in labels]
+    if any(cell is None for cell in cells):
+        return None
+    frame = pd.DataFrame(cells, index=range(len(cells)))
+    is_numeric = all(dtype.kind in "iuf" for dtype in frame.dtypes)
+    return _votes(frame.to_numpy(float), frame.columns.tolist(), place) if is_numeric else None
+
+
+def probability_columns(frame: pd.DataFrame, place: str) -> Votes | None:
+    """From a column for each class. None if the columns hold labels instead."""
+    for cell in frame.head(200).to_numpy(object).flat:
+        if isinstance(cell, str) and cell.strip() and parse_number(cell) is None and parse_number(cell, ",") is None:
+            return None
+    values = np.column_stack([to_numbers(cells).values for _, cells in frame.items()])
+    is_one_hot = len(values) >= 20 and bool(np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all())
+    return _votes(values, frame.columns.tolist(), place, is_one_hot)
+
+
+def _container(cell: Any) -> Mapping[Any, Any] | None:
+    cell = parsed_container(cell) if isinstance(cell, str) else cell
+    if isinstance(cell, list | tuple | np.ndarray):
+        return dict(enumerate(cell))
+    return cell if isinstance(cell, Mapping) else None
+
+
+def _votes(values: np.ndarray, classes: Sequence[Any], place: str, is_certain: bool = False) -> Votes | None:
+    values = np.nan_to_num(values)
+    sums, is_fraction = values.sum(1), (values > 0) & (values < 1)
+    is_off = (sums > 0) & (abs(sums - 1) > ROUNDING)
+    if len(classes) < 2 or values.min() < 0 or values.max() > 1 or not (is_fraction.any() or is_certain):
+        return None
+    if is_off.mean() > 0.5:
+        return None
+    if is_off.any():
+        row = int(is_off.argmax())
+        raise InputError(
+            f"{place} holds class probabilities, but those of row {row} add up to {sums[row]:.3g}; "
+            "make each row's add up to 1, or leave them all empty."
+        )
+    rows, columns = np.nonzero(values)
+    strengths = (values[rows, columns] / sums[rows]).astype(np.float64)
+    return Votes(rows, np.zeros_like(rows), object_array(classes)[columns], strengths, (PROBABILITIES,))

@@ -1,0 +1,126 @@
+"""Tables that hold their votes beside their inputs."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from steadfit.data.cells import name_key, object_array, row_names, to_texts
+from steadfit.data.examples import Columns, Examples, Schema
+from steadfit.data.keys import column_keys, row_keys
+from steadfit.errors import InputError, warn
+from steadfit.io import label_studio
+from steadfit.io.votes import from_columns, from_lines
+from steadfit.wording import counted, listed
+
+Reader = Callable[..., Examples]  # `examples_from_frame`, given all but the frame, the columns and the votes
+
+
+def with_own_votes(
+    frame: pd.DataFrame, columns: Columns, schema: Schema | None, labelled: bool, place: str, read: Reader
+) -> Examples:
+    """Later data that is laid out as the training data was, and has no labels but its votes, gets their majority."""
+    if questions := frame.attrs.get("questions"):
+        others = [name for name in questions if name_key(name) != name_key(columns.label or "label")]
+        columns = replace(columns, annotator=label_studio.ANNOTATOR, ignore=(*columns.ignore, *others))
+    elif schema and labelled and not (columns.voters or columns.annotator):
+        has_label = columns.label or {"label", name_key(schema.label or "label")} & set(map(name_key, frame.columns))
+        if schema.annotator in frame.columns:
+            columns = replace(columns, annotator=schema.annotator)
+        elif schema.voters and set(schema.voters) <= set(frame.columns) and not has_label:
+            columns = replace(columns, voters=tuple(schema.voters))
+        if columns.voters or columns.annotator:
+            warn(f"{place} holds votes, so their majority is taken for the true label.")
+    if columns.voters:
+        return _with_voter_columns(frame, columns, schema, place, read)
+    return _with_vote_lines(frame, columns, schema, place, read) if columns.annotator else read(frame, columns)
+
+
+def _with_voter_columns(
+    frame: pd.DataFrame, columns: Columns, schema: Schema | None, place: str, read: Reader
+) -> Examples:
+    names = [_column(frame, name, "--label", place) for name in columns.voters]
+    if len(set(names)) < len(names):
+        raise InputError(f"--label names {max(names, key=names.count)!r} twice; name each annotator's column once.")
+    if taken := [name for name in (*columns.text, *columns.keep, *columns.ignore) if name in names]:
+        raise InputError(f"Column {taken[0]!r} holds votes, so it cannot also be an input or be ignored.")
+    votes = from_columns(np.arange(len(frame)), frame[names], place)
+    examples = read(frame.drop(columns=names), columns, votes=votes)
+    if not schema and (unused := examples.schema.label):
+        warn(f"Column {unused!r} is neither among the votes nor a feature; to use it, name it with --label or --keep.")
+    return replace(examples, schema=replace(examples.schema, voters=names))
+
+
+def _with_vote_lines(
+    frame: pd.DataFrame, columns: Columns, schema: Schema | None, place: str, read: Reader
+) -> Examples:
+    """An example has the number of its first line as its row."""
+    annotator = _column(frame, str(columns.annotator), "--annotator", place)
+    cells, frame = frame[annotator], frame.drop(columns=annotator)
+    with warnings.catch_warnings(action="ignore"):  # they are given once the lines are joined
+        lines = read(frame, columns)
+    if lines.schema.label is None:
+        return read(frame.iloc[np.unique(_examples_of(frame, lines), return_index=True)[1]], columns)
+    numbers = _examples_of(frame, lines)
+    firsts = np.unique(numbers, return_index=True)[1]
+    if len(firsts) == len(frame) and not schema and "questions" not in frame.attrs:
+        warn(
+            f"No two lines of {place} have the same id or inputs, so each row has one vote. If lines do share an "
+            "example, name its column with --id."
+        )
+    of_votes = [] if schema else _varying(lines, numbers, place)
+    votes = from_lines(numbers, cells, frame[lines.schema.label], place)
+    examples = read(
+        frame.iloc[firsts].reset_index(drop=True), replace(columns, ignore=(*columns.ignore, *of_votes)), votes=votes
+    )
+    assert examples.votes is not None
+    has_ids = not np.array_equal(examples.ids, row_names(len(firsts))[examples.rows]) or examples.schema.id
+    return replace(
+        examples,
+        rows=firsts[examples.rows],
+        ids=examples.ids if has_ids else row_names(len(frame))[firsts[examples.rows]],
+        skipped=tuple(replace(each, row=int(firsts[each.row])) for each in examples.skipped),
+        votes=replace(examples.votes, rows=firsts[examples.votes.rows]),
+        schema=replace(examples.schema, annotator=annotator),
+    )
+
+
+def _examples_of(frame: pd.DataFrame, lines: Examples) -> np.ndarray:
+    """Each line's example, numbered as they first appear. An id that never repeats is the vote's, not the example's."""
+    keys = np.empty(len(frame), object)
+    keys[lines.rows] = row_keys(lines)
+    keys[[each.row for each in lines.skipped]] = [each.id for each in lines.skipped]
+    if lines.schema.id:
+        ids = to_texts(frame[lines.schema.id])
+        if pd.Index(ids[ids != ""]).has_duplicates:
+            keys = np.where(ids == "", keys, object_array(f"id {each}" for each in ids))
+    return pd.factorize(keys)[0]
+
+
+def _varying(lines: Examples, numbers: np.ndarray, place: str) -> list[str]:
+    """The columns that describe a vote, such as its time, rather than its example."""
+    _, firsts, example = np.unique(numbers[lines.rows], return_index=True, return_inverse=True)
+    shares = {}
+    for column in lines.inputs:
+        values = column_keys([column]) if column.values.ndim > 1 else pd.factorize(column.values)[0]
+        shares[column.name] = (values != values[firsts][example]).sum() / max(1, len(lines) - len(firsts))
+    varying = [name for name, share in shares.items() if share > 0.1]
+    if len(varying) == len(shares):
+        raise InputError(
+            f"Lines of {place} with the same {lines.schema.id!r} have different inputs, so it is unclear which are "
+            "one example; name the example's id with --id."
+        )
+    if varying:
+        warn(f"Left out of the features, as they differ between the votes on one example: {listed(varying)}.")
+    if few := [name for name, share in shares.items() if 0 < share <= 0.1]:
+        warn(f"Some lines of one example differ in {counted(len(few), 'column')} ({listed(few)}); the first counts.")
+    return varying
+
+
+def _column(frame: pd.DataFrame, name: str, option: str, place: str) -> str:
+    matches = [name] if name in frame.columns else [each for each in frame.columns if name_key(each) == name_key(name)]
+    if len(matches) != 1:
+        raise InputError(f"{place} has no column {name!r} for {option}; choose among {listed(frame.columns, 40)}.")
+    return matches[0]
