@@ -40,17 +40,33 @@ def review(
 
 def export(
     run: flags.Run,
-    corrected: Annotated[Path, Option(metavar="FILE", help="The table to write; for arrays, also an .npz.")],
+    corrected: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the data with the checked labels: a table, or an .npz.")
+    ] = None,
+    onnx: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the classifier, to be run without steadfit.")
+    ] = None,
     accept: Annotated[
         float | None, Option(metavar="P", min=0, max=1, help="Also take suggestions that are at least this probable.")
     ] = None,
     data: flags.MovedData = None,
     encoding: flags.Encoding = None,
 ) -> None:
-    """Write a copy of the data with the checked labels in place."""
-    from steadfit.run.export import export_corrected
-    from steadfit.wording import counted
+    """Write the corrected data, or the classifier as an ONNX file."""
+    from steadfit.wording import counted, listed
 
+    if [corrected, onnx].count(None) != 1:
+        raise InputError("Give one of --corrected and --onnx, to say what to write.")
+    if onnx:
+        if accept is not None or data or encoding:
+            raise InputError("--accept, --data and --encoding are about the data; leave them out with --onnx.")
+        from steadfit.onnx_export.file import export_onnx
+
+        print(f"Wrote {onnx}, which takes {listed(export_onnx(run, onnx))} and returns 'probabilities'.")
+        return
+    from steadfit.run.export import export_corrected
+
+    assert corrected is not None
     changes = export_corrected(run, corrected, accept, data, encoding)
     suggestions = (
         "; --accept P also takes suggestions" if accept is None else f" and {changes.accepted:,} by suggestions"

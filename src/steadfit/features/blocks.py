@@ -49,17 +49,19 @@ class Block:
             )
         return cls([column.name], backbone, backbone_format(column, backbone))
 
-    def encoding(self, examples: Examples, device: torch.device) -> Encoding | None:
-        return Encoding(self.backbone, self._own(examples)[0], self.pixel_format, device) if self.backbone else None
+    def encoding(self, examples: Examples, device: torch.device, exact: bool = False) -> Encoding | None:
+        if self.backbone is None:
+            return None
+        return Encoding(self.backbone, self._own(examples)[0], self.pixel_format, device, exact)
 
     def _own(self, examples: Examples) -> list[Column]:
         by_name = {column.name: column for column in examples.inputs}
         return [by_name[name] for name in self.columns]
 
-    def raw(self, examples: Examples, ranks: Ranks, *, keep: bool = True) -> list[Column]:
-        """What the scaler sees. With `keep`, an encoder's features are cached."""
+    def raw(self, examples: Examples, ranks: Ranks, *, keep: bool = True, exact: bool = False) -> list[Column]:
+        """What the scaler sees. With `keep`, an encoder's features are cached. `exact` ones are made in float32."""
         columns = self._own(examples)
-        if encoding := self.encoding(examples, ranks.device):
+        if encoding := self.encoding(examples, ranks.device, exact):
             return [Column("x", "vectors", encoding.features(ranks, keep=keep))]
         if self.pixel_format:
             pixels = self.pixel_format.inputs(columns[0], read_once=True)
@@ -93,6 +95,7 @@ def backbone_format(column: Column, backbone: Backbone) -> PixelFormat:
 class Features:
     blocks: list[Block]
     table_width: int = 0  # how many of the features, from the first, are a table's columns; known once fitted
+    predicts_exactly: bool = True  # RUNs of format 1 do not
 
     def fit_transform(self, examples: Examples, ranks: Ranks) -> Inputs:
         raw = [block.raw(examples, ranks) for block in self.blocks]
@@ -107,10 +110,12 @@ class Features:
                 block.weight = math.sqrt(BLOCK_VARIANCE / len(matrices) / max(float(variance), 1e-3))
         return self._joined(matrices)
 
-    def transform(self, examples: Examples, ranks: Ranks) -> Inputs:
+    def transform(self, examples: Examples, ranks: Ranks, *, to_predict: bool = False) -> Inputs:
+        """Rows `to_predict` are never encoded in bfloat16, so that any machine, or an ONNX file, answers alike."""
         # A test set comes back. Rows to predict do not, and would fill the cache without end.
-        keep = examples.labels is not None
-        return self._joined([block.transform(block.raw(examples, ranks, keep=keep)) for block in self.blocks])
+        keep, exact = examples.labels is not None, to_predict and self.predicts_exactly
+        raw = (block.raw(examples, ranks, keep=keep, exact=exact) for block in self.blocks)
+        return self._joined([block.transform(columns) for block, columns in zip(self.blocks, raw, strict=True)])
 
     def _joined(self, matrices: list[Any]) -> Inputs:
         if _stands_alone(matrices):
@@ -136,7 +141,7 @@ class Features:
                     "weight": block.weight,
                 }
             )
-        return {"blocks": blocks}, arrays
+        return {"blocks": blocks, "predicts_exactly": self.predicts_exactly}, arrays
 
     @classmethod
     def from_state(cls, config: dict[str, Any], arrays: Arrays) -> Self:
@@ -151,7 +156,7 @@ class Features:
             backbone = block["backbone"] and Backbone(**block["backbone"])
             pixel_format = block["pixel_format"] and PixelFormat(**block["pixel_format"])
             blocks.append(Block(block["columns"], backbone, pixel_format, scaler, block["weight"]))
-        return cls(blocks)
+        return cls(blocks, predicts_exactly=config.get("predicts_exactly", False))
 
 
 def _stands_alone(matrices: list[Any]) -> bool:

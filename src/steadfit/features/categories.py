@@ -1,6 +1,7 @@
 """A column's categories, and finding them again in later data."""
 
 import re
+import unicodedata
 import zlib
 from collections import Counter
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ _TRUTH = dict.fromkeys(("yes", "y", "true", "t", "1"), "yes") | dict.fromkeys(("
 class Categories:
     common: list[str]  # the spelling keys of those that have a feature
     rare: np.ndarray  # checksums of the others, which tell a rare category from an unseen one
+    spellings: list[str]  # of the common ones, those that differ from their key by more than ASCII's case
 
     @classmethod
     def fit(cls, values: np.ndarray) -> Self:
@@ -32,7 +34,9 @@ class Categories:
         fewest = 2 if len(counts) > 20 else 1
         ranked = sorted(counts, key=lambda key: (-counts[key], key))
         common = [key for key in ranked[:MOST_CATEGORIES] if counts[key] >= fewest]
-        return cls(common, np.array([_checksum(key) for key in ranked[len(common) :]], np.int64))
+        kept, pairs = set(common), zip(pd.unique(values), keys, strict=True)
+        spellings = sorted(text for text, key in pairs if key in kept and _plain(text) != _plain(key))
+        return cls(common, np.array([_checksum(key) for key in ranked[len(common) :]], np.int64), spellings)
 
     def one_hot(self, values: np.ndarray) -> np.ndarray:
         """A feature for each common category, and a last one that rare and unseen categories share."""
@@ -45,6 +49,16 @@ class Categories:
         codes, keys = _keyed(values)
         is_unseen = [bool(key) and self._position(key) < 0 and not self.has_seen(key) for key in keys]
         return values[np.array(is_unseen, bool)[codes]]
+
+    def positions_by_spelling(self) -> dict[str, int]:
+        """For programs that can only look a cell up: the likely spellings that have a feature."""
+        texts = [*self.common, *self.spellings, *(_TRUTH if self._is_yes_or_no else ())]
+        for number in [Decimal(key) for key in self.common if _NUMBER.fullmatch(key)]:
+            texts += [f"{number.normalize():f}", str(float(number))]
+        cased = (case(text) for text in texts for case in (str, str.lower, str.upper, str.title, str.capitalize))
+        spelt = (unicodedata.normalize(form, text) for text in cased for form in ("NFC", "NFD"))
+        positions = {text: self._position(spelling_key(text)) for text in dict.fromkeys([*texts, *spelt])}
+        return {text: position for text, position in positions.items() if position >= 0}
 
     def has_seen(self, key: str) -> bool:
         return key in self._positions or _checksum(key) in self._rare
@@ -84,6 +98,10 @@ class Categories:
 def _keyed(values: np.ndarray) -> tuple[np.ndarray, list[str]]:
     codes, distinct = pd.factorize(values)
     return codes, [spelling_key(value) for value in distinct]
+
+
+def _plain(text: str) -> bytes:
+    return b" ".join(word for word in text.encode(errors="surrogatepass").lower().split(b" ") if word)
 
 
 def _checksum(key: str) -> int:

@@ -36,9 +36,14 @@ class Encoding:
     """The features of one column: those that the cache has, and the means to make the rest."""
 
     def __init__(
-        self, backbone: Backbone, column: Column, pixel_format: PixelFormat | None, device: torch.device
+        self,
+        backbone: Backbone,
+        column: Column,
+        pixel_format: PixelFormat | None,
+        device: torch.device,
+        exact: bool = False,
     ) -> None:
-        self.backbone, self.device, self.bfloat16 = backbone, device, is_fast_at_bfloat16(device)
+        self.backbone, self.device, self.bfloat16 = backbone, device, is_fast_at_bfloat16(device) and not exact
         self.name, self.keys = column.name, column_keys([column])
         # Caches that were filled with the plain pooling do not name it.
         self.identity = repr((backbone, pixel_format, self.bfloat16)).replace(", pooling=None", "")

@@ -15,7 +15,7 @@ from steadfit.features.categories import Categories
 
 _CHUNK_VALUES = 1_000_000
 _SAMPLE_VALUES = 4_000_000
-_LINEAR_UP_TO = 3.0  # standard deviations; beyond that a value grows as its logarithm
+LINEAR_UP_TO = 3.0  # standard deviations; beyond that a value grows as its logarithm
 _DAYS_IN_CYCLE = (365.2425, 7.0, 1.0)
 
 Arrays = dict[str, np.ndarray]
@@ -43,13 +43,15 @@ class TableFeatures:
             values = _gather(part, by_name)
             if part["kind"] == "category":
                 categories = Categories.fit(values)
-                part["categories"] = categories.common
+                part["categories"], part["spellings"] = categories.common, categories.spellings
                 arrays |= {f"{position}.rare": categories.rare} if len(categories.rare) else {}
                 continue
-            part["width"] = values.shape[1]
+            part["width"], part["rounded"] = values.shape[1], part["kind"] != "date"
             if part["kind"] == "date":
                 part["cycles"] = _cycles_covered(values[np.isfinite(values)])
             measured = _fit_sparse(values) if sparse.issparse(values) else _fit_dense(values)
+            if part["rounded"] and "centre" in measured:  # so that the median itself still becomes 0
+                measured["centre"] = _rounded(measured["centre"], fits_float32(measured["centre"], measured["scale"]))
             arrays |= {f"{position}.{name}": array for name, array in measured.items()}
         return cls(parts, arrays)
 
@@ -66,7 +68,18 @@ class TableFeatures:
         return blocks[0] if len(blocks) == 1 else np.hstack(blocks)
 
     def categories(self, position: int) -> Categories:
-        return Categories(self.parts[position]["categories"], self.arrays.get(f"{position}.rare", np.zeros(0, int)))
+        part, rare = self.parts[position], self.arrays.get(f"{position}.rare", np.zeros(0, int))
+        return Categories(part["categories"], rare, part.get("spellings", []))
+
+    @property
+    def width(self) -> int:
+        return sum(map(self.width_of, range(len(self.parts))))
+
+    def width_of(self, position: int) -> int:
+        part = self.parts[position]
+        if part["kind"] == "category":
+            return len(part["categories"]) + 1
+        return part["width"] + int(np.sum(self.arrays.get(f"{position}.has_gaps", 0))) + 2 * len(part.get("cycles", ()))
 
     def unseen(self, columns: list[Column]) -> dict[str, np.ndarray]:
         """For each column of categories, its filled cells that match nothing in training."""
@@ -108,7 +121,9 @@ class TableFeatures:
         if (centre := self.arrays.get(f"{position}.centre")) is None:
             yield _finite_sparse(values) @ sparse.diags((1 / scale).astype(np.float32))
             return
-        yield _standardise(values, centre, scale, np.flatnonzero(self.arrays[f"{position}.has_gaps"]))
+        # An ONNX file is given float32. Were the numbers not rounded here too, one could fall on a tree's other branch.
+        rounded = fits_float32(centre, scale) & part.get("rounded", False)
+        yield _standardise(values, centre, scale, np.flatnonzero(self.arrays[f"{position}.has_gaps"]), rounded)
         for days in part.get("cycles", ()):
             angle = 2 * np.pi * values / days
             yield np.nan_to_num(np.hstack([np.sin(angle), np.cos(angle)])).astype(np.float32)
@@ -156,17 +171,32 @@ def _quantiles(sample: np.ndarray, shares: list[float]) -> np.ndarray:
     return quantiles
 
 
-def _standardise(values: Any, centre: np.ndarray, scale: np.ndarray, flagged: np.ndarray) -> np.ndarray:
+def fits_float32(centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """For each column, whether rounding moves a usual value by under a thousandth of the spread."""
+    return (np.abs(centre) < 2**14 * scale) & (np.abs(np.log10(scale)) < 25)
+
+
+def _rounded(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    if np.can_cast(values.dtype, np.float32):
+        return values
+    with np.errstate(over="ignore"):
+        single = values.astype(np.float32)
+    return np.where(columns & np.isfinite(single), single, values)
+
+
+def _standardise(
+    values: Any, centre: np.ndarray, scale: np.ndarray, flagged: np.ndarray, rounded: np.ndarray
+) -> np.ndarray:
     count, width = values.shape
     features = np.empty((count, width + len(flagged)), dtype=np.float32)
     for rows, chunk in _chunks(values):
         with np.errstate(over="ignore"):
-            scores = (chunk - centre) / scale
+            scores = (_rounded(chunk, rounded) - centre) / scale
         gaps = ~np.isfinite(scores)
         scores[gaps] = 0
-        far = np.abs(scores) > _LINEAR_UP_TO
+        far = np.abs(scores) > LINEAR_UP_TO
         outliers = scores[far]
-        scores[far] = np.sign(outliers) * (_LINEAR_UP_TO + np.log1p(np.abs(outliers) - _LINEAR_UP_TO))
+        scores[far] = np.sign(outliers) * (LINEAR_UP_TO + np.log1p(np.abs(outliers) - LINEAR_UP_TO))
         features[rows, :width] = scores
         features[rows, width:] = gaps[:, flagged]
     return features

@@ -68,6 +68,8 @@ class _Stage(nn.Sequential):
 
     def _suits_kernels(self, maps: Tensor, first: _Conv) -> bool:
         """Our CPU kernels are faster from about 32 channels on. They take whole vectors of 8, and call no hooks."""
+        if torch.compiler.is_compiling():
+            return False
         outputs, inputs = first.out_channels, first.in_channels
         is_plain = maps.is_cpu and maps.dtype == torch.float32 and not any(layer._forward_hooks for layer in self)
         return is_plain and len(maps) >= 8 and outputs >= 32 and inputs % 8 == outputs % 8 == 0

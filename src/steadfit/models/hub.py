@@ -71,7 +71,7 @@ def folder_hash(folder: Path) -> str:
     return digest.hexdigest()[:40]
 
 
-def cause_of(error: Exception) -> str:
+def cause_of(error: BaseException) -> str:
     return (str(error).strip().splitlines() or [type(error).__name__])[0][:200].rstrip(".")
 
 

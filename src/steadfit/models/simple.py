@@ -35,8 +35,9 @@ class _LeNetStage(nn.Module):
         self.conv, self.padding = nn.Conv2d(inputs, outputs, 5, padding=padding), padding
 
     def forward(self, images: Tensor) -> Tensor:
-        # A hook on the convolution wants to see its output, which the fused kernel never forms.
-        if images.is_cpu and images.dtype == torch.float32 and not self.conv._forward_hooks:
+        # A hook or a tracer wants to see the convolution's output, which the fused kernel never forms.
+        is_watched = self.conv._forward_hooks or torch.compiler.is_compiling()
+        if images.is_cpu and images.dtype == torch.float32 and not is_watched:
             from steadfit.kernels.fused_conv import ConvPoolReLU
 
             return ConvPoolReLU.apply(images, self.conv.weight, self.conv.bias, self.padding)

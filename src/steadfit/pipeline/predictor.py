@@ -42,7 +42,11 @@ class Predictor:
         return self.model.to(device)
 
     def _scan(self, examples: Examples, ranks: Ranks, reduce: Callable[[Tensor], Tensor]) -> Tensor:
-        inputs, model = self.representation.transform(examples, ranks).to(ranks.device), self._model_on(ranks.device)
+        if isinstance(self.representation, Features):
+            inputs = self.representation.transform(examples, ranks, to_predict=True)
+        else:
+            inputs = self.representation.transform(examples, ranks)
+        inputs, model = inputs.to(ranks.device), self._model_on(ranks.device)
         with evaluating(model):
             return scan(
                 inputs, torch.arange(len(inputs), device=ranks.device), lambda x, _: reduce(model(x)), ranks

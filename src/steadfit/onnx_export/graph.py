@@ -1,0 +1,126 @@
+"""Building an ONNX graph one operator at a time."""
+
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import compose, helper, numpy_helper
+
+from steadfit.errors import InputError
+
+OPSET, ML_OPSET, IR_VERSION = 20, 3, 9
+ML = "ai.onnx.ml"
+OUTPUT = "probabilities"
+MOST_BYTES = 2_000_000_000  # of weights; a protocol buffer holds 2 GiB
+
+
+@dataclass(frozen=True)
+class Value:
+    """A tensor in a graph. Numbers and arrays that meet it become constants of their own NumPy type."""
+
+    graph: "Graph"
+    name: str
+
+    def op(self, kind: str, *others: Any, **attributes: Any) -> "Value":
+        return self.graph.op(kind, self, *others, **attributes)
+
+    def cast(self, dtype: type) -> "Value":
+        return self.op("Cast", to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+    def where(self, chosen: Any, otherwise: Any) -> "Value":
+        return self.op("Where", chosen, otherwise)
+
+    def columns(self, start: Any, stop: Any) -> "Value":
+        return self.op("Slice", start, stop, [1])
+
+    def __add__(self, other: Any) -> "Value":
+        return self.op("Add", other)
+
+    def __sub__(self, other: Any) -> "Value":
+        return self.op("Sub", other)
+
+    def __mul__(self, other: Any) -> "Value":
+        return self.op("Mul", other)
+
+    def __truediv__(self, other: Any) -> "Value":
+        return self.op("Div", other)
+
+    def __lt__(self, other: Any) -> "Value":
+        return self.op("Less", other)
+
+
+class Graph:
+    def __init__(self) -> None:
+        self.model = helper.make_model(
+            helper.make_graph([], "steadfit", [], []),
+            ir_version=IR_VERSION,
+            opset_imports=[helper.make_opsetid("", OPSET), helper.make_opsetid(ML, ML_OPSET)],
+            producer_name="steadfit",
+        )
+        self._graph, self._numbers, self._bytes = self.model.graph, count(), 0
+
+    def input(self, name: str, dtype: type, *shape: int | str) -> Value:
+        """`shape` is that of one row."""
+        while not name or name == OUTPUT or any(name == each.name for each in self._graph.input):
+            name += "_"
+        self._graph.input.append(_described(name, dtype, shape))
+        return Value(self, name)
+
+    def note(self, key: str, text: str) -> None:
+        self.model.metadata_props.add(key=key, value=text)
+
+    def op(self, kind: str, *inputs: Any, **attributes: Any) -> Value:
+        """An input of None is an optional one that is left out."""
+        names = [self._name_of(each) for each in inputs]
+        return self._add(helper.make_node(kind, names, [self._new_name(kind)], **attributes))
+
+    def words(self, texts: Value) -> Value:
+        """Split at spaces, along a new last axis."""
+        return self._add(
+            helper.make_node("StringSplit", [texts.name], [self._new_name("words"), self._new_name("counts")])
+        )
+
+    def joined(self, blocks: list[Value]) -> Value:
+        return blocks[0] if len(blocks) == 1 else self.op("Concat", *blocks, axis=1)
+
+    def reserve(self, size: int) -> None:
+        """Before that many bytes of weights are added."""
+        self._bytes += size
+        if self._bytes > MOST_BYTES:
+            raise InputError("The model has more than the 2 GB that an ONNX file holds; fit a smaller --model.")
+
+    def include(self, part: onnx.GraphProto, *inputs: Value) -> Value:
+        """The one output of another graph, given its inputs."""
+        part = compose.add_prefix_graph(part, self._new_name("module") + "/", inplace=True)
+        self._graph.node.extend(
+            helper.make_node("Identity", [given.name], [taken.name])
+            for given, taken in zip(inputs, part.input, strict=True)
+        )
+        self._graph.node.extend(part.node)
+        self._graph.initializer.extend(part.initializer)
+        return Value(self, part.output[0].name)
+
+    def finished(self, probabilities: Value, classes: int) -> onnx.ModelProto:
+        self._add(helper.make_node("Identity", [probabilities.name], [OUTPUT]))
+        self._graph.output.append(_described(OUTPUT, np.float32, (classes,)))
+        return self.model
+
+    def _add(self, node: onnx.NodeProto) -> Value:
+        self._graph.node.append(node)
+        return Value(self, node.output[0])
+
+    def _new_name(self, kind: str) -> str:
+        return f"steadfit/{next(self._numbers)}/{kind}"
+
+    def _name_of(self, value: Any) -> str:
+        if value is None or isinstance(value, Value):
+            return value.name if value else ""
+        array = np.asarray(value, object if isinstance(value, str) else None)
+        self._graph.initializer.append(numpy_helper.from_array(array, name := self._new_name("constant")))
+        return name
+
+
+def _described(name: str, dtype: type, shape: tuple[int | str, ...]) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), ["rows", *shape])

@@ -1,0 +1,169 @@
+"""`export --onnx`, against ONNX Runtime."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import pytest
+import torch
+from commands import refusal, steadfit
+from PIL import Image
+from tiny_models import save_image_model, save_text_model
+from tokenizers import Tokenizer
+from torch import nn
+
+from steadfit import Classifier, load
+from steadfit.errors import InputError
+from steadfit.onnx_export import file, graph
+from steadfit.onnx_export.modules import applied
+
+STORED = Path(__file__).parents[1] / "run" / "stored" / "7571f13"
+TRUTH = np.arange(90) % 3
+TEXTS = [f"{'a ' * (row % 5)}{('red cat', 'green dog', 'the blue')[label]}" for row, label in enumerate(TRUTH)]
+
+
+@pytest.fixture(autouse=True)
+def _in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def exported(run="run"):
+    steadfit("export", run, "--onnx", "model.onnx")
+    onnx.checker.check_model("model.onnx", full_check=True)
+    session = onnxruntime.InferenceSession("model.onnx")
+    return session, session.get_modelmeta().custom_metadata_map
+
+
+def columns(session, table):
+    return {
+        each.name: table[[each.name]].fillna("").to_numpy(str)
+        if each.type == "tensor(string)"
+        else table[[each.name]].to_numpy(np.float32)
+        for each in session.get_inputs()
+        if each.name in table and each.type != "tensor(double)"
+    }
+
+
+def tokenised(metadata, texts, start=""):
+    encoded = Tokenizer.from_str(metadata[start + "tokenizer.json"]).encode_batch(list(texts))
+    return {
+        start + "input_ids": np.array([each.ids for each in encoded]),
+        start + "attention_mask": np.array([each.attention_mask for each in encoded]),
+    }
+
+
+def assert_agrees(session, feed, expected):
+    expected = np.asarray(expected)
+    assert np.ptp(expected, axis=0).max() > 0.01, "a model that ignores its inputs proves nothing"
+    for rows in (slice(None), slice(1)):
+        [found] = session.run(["probabilities"], {name: values[rows] for name, values in feed.items()})
+        np.testing.assert_allclose(found, expected[rows], atol=1e-3)
+
+
+def pictures(side, channels):
+    noise = np.random.default_rng(0).integers(0, 150, (len(TRUTH), side, side, channels))
+    return (noise + 50 * TRUTH[:, None, None, None]).astype(np.uint8)
+
+
+def test_a_table_through_every_learner():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(TRUTH[:, None], size=(90, 2)).round(1), columns=["size", "weight (kg)"])
+    table["town"] = np.array(["Köln", "New York", None, "Bonn"])[TRUTH + random.integers(0, 2, 90)]
+    table.loc[::7, "size"] = np.nan
+    model = Classifier(effort="best", epochs=2, settings={"folds": 2, "width": 8})
+    model.fit(table, np.array(["ant", "bee", "żuk"])[TRUTH]).save("run")
+    members = json.loads(Path("run/run.json").read_text())["architecture"]["members"]
+    assert {"boosted trees", "forest", "mlp"} < {member["family"] for member in members}
+
+    session, metadata = exported()
+    assert [each.name for each in session.get_inputs()] == list(table)
+    assert json.loads(metadata["classes"]) == ["ant", "bee", "żuk"]
+    assert str(Path(torch.__file__).parent).encode() not in Path("model.onnx").read_bytes()
+    table["size"] += 0.05  # midway between values of training, where the boosted trees' thresholds lie
+    assert_agrees(session, columns(session, table), model.predict_proba(table))
+
+
+def test_an_array():
+    x = np.random.default_rng(0).normal(1000 + TRUTH[:, None], size=(90, 5))
+    model = Classifier(method="gce", model="linear", epochs=5).fit(x, TRUTH)
+    model.save("run")
+    assert_agrees(exported()[0], {"x": x.astype(np.float32)}, model.predict_proba(x))
+
+
+def test_runs_of_the_first_release():
+    table, images = pd.read_csv(STORED / "table.csv"), np.load(STORED / "images.npz")["x"].astype(np.float32)
+    days = (pd.to_datetime(table["day"]) - pd.Timestamp(0)) / pd.Timedelta(days=1)
+    for run in ("table", "images"):
+        session, _ = exported(STORED / run)
+        feed = columns(session, table)
+        feed = feed | {"day": days.to_numpy()[:, None]} if feed else {"x": images.reshape(*images.shape[:3], -1)}
+        assert_agrees(session, feed, pd.read_csv(STORED / f"{run}-expected.csv").iloc[:, 4:])
+
+
+def test_lenet_without_its_kernel():
+    images = pictures(12, 1)
+    model = Classifier(method="ce", model="lenet", epochs=20).fit(images, TRUTH)
+    model.save("run")
+    assert_agrees(exported()[0], {"x": images.astype(np.float32)}, model.predict_proba(images))
+
+
+def test_a_table_with_encoded_text_and_pictures():
+    save_text_model(Path("encoder"))
+    images = pictures(20, 3)
+    for row, image in enumerate(images):
+        Image.fromarray(image).save(f"{row}.png")
+    table = pd.DataFrame({"note": TEXTS, "photo": [f"{row}.png" for row in range(90)], "size": TRUTH % 2 * 1.5})
+    table.assign(label=TRUTH).to_csv("data.csv", index=False)
+    with pytest.MonkeyPatch.context() as patch:
+        save_image_model(Path("looker"), "dinov2")
+        patch.setattr("steadfit.pipeline.plan.IMAGE_ENCODER", "looker")
+        patch.setattr("steadfit.features.encoding.is_fast_at_bfloat16", lambda _: True)
+        flags = "--text note --model encoder --effort quick --set image_size=32"
+        steadfit("fit", "data.csv", "--out", "run", *flags.split())
+        expected = load("run").predict_proba(table)
+    session, metadata = exported()
+    feed = columns(session, table[["size"]]) | tokenised(metadata, TEXTS) | {"photo": images.astype(np.float32)}
+    assert_agrees(session, feed, expected)
+
+
+def test_a_fine_tuned_text_encoder():
+    save_text_model(Path("encoder"))
+    model = Classifier(method="ce", model="encoder", epochs=15, settings={"finetune": True, "lr": 0.01})
+    model.fit(TEXTS, TRUTH).save("run")
+    session, metadata = exported()
+    assert_agrees(session, tokenised(metadata, TEXTS), model.predict_proba(TEXTS))
+
+
+def test_what_cannot_be_exported_says_why(monkeypatch):
+    assert "character n-grams" in refusal("export", STORED / "text", "--onnx", "model.onnx")
+    Classifier(method="ce", model=nn.Linear(1, 3), epochs=1).fit(TRUTH[:, None] * 1.0, TRUTH).save("own")
+    assert "a module of your own" in refusal("export", "own", "--onnx", "model.onnx")
+    monkeypatch.setattr(graph, "MOST_BYTES", 10)
+    assert "2 GB" in refusal("export", STORED / "table", "--onnx", "model.onnx")
+    monkeypatch.setattr(file, "find_spec", lambda name: None)
+    assert "pip install onnx" in refusal("export", STORED / "table", "--onnx", "model.onnx")
+    assert [path.name for path in Path().iterdir()] == ["own"]
+
+
+def test_a_graph_that_fixed_the_number_of_rows_is_refused():
+    class Counting(nn.Module):
+        def forward(self, x):
+            return x / len(x)
+
+    with pytest.raises(InputError, match=r"^It (has no ONNX form|gives other numbers)"):
+        applied(Counting(), [graph.Graph().input("x", np.float32, 2)], [torch.ones(3, 2)], "It")
+
+
+def test_no_other_file_is_replaced():
+    shutil.copytree(STORED / "table", "run")
+    Path("notes.txt").write_text("mine")
+    assert "run's own files" in refusal("export", "run", "--onnx", "run/model.safetensors")
+    assert "no .onnx file" in refusal("export", "run", "--onnx", "notes.txt")
+    assert "Give one of" in refusal("export", "run", "--onnx", "model.onnx", "--corrected", "out.csv")
+    assert "Give one of" in refusal("export", "run")
+    assert "leave them out" in refusal("export", "run", "--onnx", "model.onnx", "--accept", 0.9)
+    assert Path("notes.txt").read_text() == "mine" and not Path("model.onnx").exists()
