@@ -24,6 +24,12 @@ class Checks:
     def __len__(self) -> int:
         return len(self.positions)
 
+    def __getitem__(self, which: np.ndarray | slice) -> Self:
+        return type(self)(self.positions[which], self.labels[which], self.sampled[which])
+
+    def is_same(self, other: "Checks") -> bool:
+        return all(map(np.array_equal, vars(self).values(), vars(other).values()))
+
 
 @dataclass(frozen=True)
 class Annotations:

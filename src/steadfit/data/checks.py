@@ -57,6 +57,14 @@ def located(answers: pd.DataFrame, examples: Examples, keys: np.ndarray) -> pd.D
     return answers.assign(row=rows).drop(columns="id", errors="ignore")
 
 
+def keyed(answers: pd.DataFrame, examples: Examples, keys: np.ndarray) -> pd.DataFrame:
+    """With their rows' keys, so that they are found again when the data changes."""
+    answers = located(answers, examples, keys)
+    positions = pd.Index(examples.rows).get_indexer(answers["row"])
+    found = np.where(positions >= 0, keys[positions].astype(object), answers["key"].to_numpy(object))
+    return answers.assign(key=pd.Series(found, answers.index, dtype=object))
+
+
 def _rows_by(names: np.ndarray, rows: np.ndarray, wanted: pd.Series) -> np.ndarray:
     """The one row of each wanted name, or -1."""
     is_alone = ~pd.Index(names, dtype=object).duplicated(keep=False)

@@ -11,12 +11,14 @@ from torch import Tensor
 from steadfit.data.annotations import Annotations
 from steadfit.data.batches import Inputs
 from steadfit.data.scores import Scores, Targets
+from steadfit.label_model.beliefs import Beliefs
 from steadfit.label_model.class_prior import chance_of_equal_classes, rebalanced
+from steadfit.label_model.embedding import Embedding
 from steadfit.label_model.hypotheses import Weighed, weighed
 from steadfit.label_model.likelihood import FIT_ROWS, Fit, Hypothesis, Rows, calibrated
 from steadfit.label_model.minimise import minimise
 from steadfit.label_model.pairs import MOST_CLASSES_WITH_PAIRS, SHARPNESS, fit_pairs
-from steadfit.label_model.verified import corrected_posterior
+from steadfit.label_model.verified import Lesson, learn
 from steadfit.models.calibration import Calibration
 
 FEWEST_TO_JUDGE, CHANCE_THRESHOLD = 100, 3.0  # rows; standard errors
@@ -37,6 +39,8 @@ class Inference:
     kinds: dict[str, float]  # the belief in each kind of noise
     better_than_chance: bool  # whether the scores say anything about the labels
     equal_classes: float  # the chance that the true classes are equally common
+    beliefs: Beliefs  # from which further checks are learned
+    lesson: Lesson | None = None  # of the checks, if there are any
 
 
 @dataclass(frozen=True)
@@ -79,17 +83,23 @@ class LabelModel:
         kept = _representatives(beliefs)
         equal_classes = self._equal_classes(scores[sample], labels[sample], beliefs)
         kept = [(share, rebalanced(hypothesis, rows, equal_classes)) for share, hypothesis in kept]
-        parts = [_mixture(rows_at(at), kept) for at in torch.arange(len(scores)).split(CHUNK)]
-        prior, posterior = (
-            F.normalize(torch.cat(each)[:, : scores.classes.shape[1]], p=1) for each in zip(*parts, strict=True)
-        )
-        if len(annotations.checks):
-            posterior = corrected_posterior(scores, labels, prior, posterior, annotations.checks, features)
-        if len(annotations.checks) or np.ptp(weights[weights > 0]):
+
+        def mixed() -> list[Tensor]:
+            parts = [_mixture(rows_at(at), kept) for at in torch.arange(len(scores)).split(CHUNK)]
+            return [
+                F.normalize(torch.cat(each)[:, : scores.classes.shape[1]], p=1) for each in zip(*parts, strict=True)
+            ]
+
+        prior, posterior = mixed()
+        unchecked = Beliefs(scores.classes.numpy(), prior.numpy(), posterior.numpy(), prior.numpy(), scores.num_classes)
+        if lesson := self._lesson(unchecked, annotations, features):
+            unchecked, posterior = lesson.beliefs, torch.tensor(lesson.posterior)
+        if (lesson and lesson.is_material) or np.ptp(weights[weights > 0]):
             at = _sample(weights > 0)
             likeliest = max(kept, key=lambda each: each[0])[1]
             kept = [(1.0, _fitted_to(posterior[at].T, torch.tensor(weights)[at], rows_at(at), likeliest))]
-
+            prior = mixed()[0]
+            unchecked = replace(unchecked, predicted=prior.numpy())
         elif not self.perceptual and self.noise_rate is None:
             kept = _hedged(kept, clean.hypothesis, sum(each.share * each.fit.rate for each in beliefs))
 
@@ -109,7 +119,20 @@ class LabelModel:
             },
             knows,
             equal_classes,
+            unchecked,
+            lesson,
         )
+
+    def _lesson(self, unchecked: Beliefs, annotations: Annotations, features: Inputs | None) -> Lesson | None:
+        if not len(annotations.checks):
+            return None
+        if first := self.earlier and self.earlier.lesson:
+            directions = first.kernel.directions
+            # Models that were trained on what the answers showed agree with them, and hide how wrong the labels are.
+            unchecked = first.beliefs.among(unchecked.classes) if first.systematic > 0.5 else unchecked
+        else:
+            directions = None if features is None else Embedding(features).directions
+        return learn(unchecked, annotations.given, annotations.checks, directions)
 
     def _equal_classes(self, scores: Scores, labels: Tensor, beliefs: list[Weighed]) -> float:
         """Skewed counts are suspected only of labellers whose confusions are evident. Else they are as they seem."""

@@ -1,42 +1,86 @@
-"""What the checks say about the rows that resemble them, such as a whole cluster that was given the wrong name."""
+"""What the answers say of the rows that resemble the checked ones, such as all that one rule or prompt got wrong.
+
+It is a Gaussian process on the answers' indicators. Its kernel sums three: the likeness of two rows' features, that of
+their given labels and scores, and the product of both. The marginal likelihood weighs them, and it does not care how
+the checked rows were picked, as long as that was from their inputs and from earlier answers.
+"""
+
+import itertools
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
-import torch
-from scipy import sparse
-from sklearn.metrics.pairwise import euclidean_distances
-from torch import Tensor
+from scipy import linalg, sparse
+from scipy.special import softmax
 
-from steadfit.data.annotations import Checks
-from steadfit.data.batches import Inputs
-from steadfit.data.scores import Scores
+from steadfit.label_model.beliefs import Beliefs, chunks
 
-MOST_CHECKS = 2000
-BANDWIDTH = 1.0  # gamma times the mean squared distance between checked rows
-PENALTY = 0.3
-CHUNK = 4096
+NOISE = 0.3
+WEIGHTS = np.array(list(itertools.product([0.3, 1, 3, 9], [0.03, 0.3], [0, 1, 4])))
+TRUST = np.array([0, 0.3, 0.6, 1])  # the share of the mean that is the posterior without checks
+MOST_WEIGHING = 300  # checks that the weights are judged on
+
+Rows = np.ndarray | slice
 
 
-def nearby_surprise(features: Inputs, scores: Scores, posterior: Tensor, checks: Checks) -> Tensor:
-    """For each candidate, by how much more often it was the answer than `posterior` expected, at similar checked rows.
+@dataclass(frozen=True)
+class Kernel:
+    beliefs: Beliefs
+    given: np.ndarray
+    directions: np.ndarray | None  # of the rows' features
+    weights: np.ndarray = field(default_factory=lambda: np.array([1, 0.3, 1]))
 
-    It is a kernel ridge regression. A checked row's own answer is left out of its value.
-    """
-    positions, answers = torch.tensor(checks.positions[:MOST_CHECKS]), torch.tensor(checks.labels[:MOST_CHECKS])
-    surprise = torch.zeros(len(positions), scores.num_classes)
-    surprise.scatter_add_(1, scores.classes[positions], -posterior[positions])
-    surprise[torch.arange(len(positions)), answers] += 1
+    def __call__(self, rows: Rows, others: np.ndarray) -> np.ndarray:
+        first, second, both = (float(weight) for weight in self.weights)
+        features, labels = self.parts(rows, others)
+        return features * (first + both * labels) + second * (4 * labels + 1)
 
-    def stored(rows: Tensor) -> np.ndarray | sparse.csr_matrix:
-        return features.store[rows.numpy()] if features.is_sparse else features.take(rows).numpy()
+    def parts(self, rows: Rows, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of the features, and of the labels and scores. Each is 1 between a row and itself."""
+        labels = self._traits[rows] @ self._traits[others].T.toarray()
+        return (0 * labels if self.directions is None else self.directions[rows] @ self.directions[others].T), labels
 
-    def distances(rows: Tensor) -> Tensor:
-        return torch.tensor(euclidean_distances(stored(rows), checked, squared=True)).float()
+    def weighted(self, weights: np.ndarray) -> Self:
+        kernel = replace(self, weights=weights)
+        vars(kernel)["_traits"] = self._traits
+        return kernel
 
-    checked = stored(positions)
-    gamma = BANDWIDTH / distances(positions).mean().clamp(min=1e-6)
-    inverse = ((-gamma * distances(positions)).exp() + PENALTY * torch.eye(len(positions))).inverse()
-    weights = inverse @ surprise
-    chunks = torch.arange(len(scores)).split(CHUNK)
-    expected = torch.cat([((-gamma * distances(r)).exp() @ weights).gather(1, scores.classes[r]) for r in chunks])
-    expected[positions] = (surprise - weights / inverse.diagonal()[:, None]).gather(1, scores.classes[positions])
-    return expected
+    @cached_property
+    def _traits(self) -> sparse.csr_matrix:
+        beliefs, (count, width) = self.beliefs, self.beliefs.classes.shape
+        columns = np.column_stack([beliefs.classes, beliefs.num_classes + 1 + self.given])
+        values = np.sqrt(np.column_stack([beliefs.prior, np.ones(count, np.float32)]) / 2)
+        starts = np.arange(count + 1) * (width + 1)
+        return sparse.csr_matrix((values.ravel(), columns.ravel(), starts), (count, 2 * beliefs.num_classes + 1))
+
+
+def expected_answers(kernel: Kernel, positions: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, Kernel]:
+    """For each row's candidates, and the kernel as weighed. A checked row's own answer is left out of its values."""
+    beliefs, checked = kernel.beliefs, kernel.beliefs[positions]
+    even = 1 / beliefs.num_classes
+    answers = checked.dense((checked.classes == labels[:, None]).astype(float)) - even
+    believed = checked.dense(checked.posterior) - even
+    kernel, trust = _weighed(kernel, *(each[-MOST_WEIGHING:] for each in (positions, answers, believed)))
+
+    inverse = linalg.inv(kernel(positions, positions) + NOISE * np.eye(len(positions)))
+    solved = inverse @ (answers - trust * believed)
+    expected = trust * (beliefs.posterior - even)
+    for rows in chunks(len(beliefs)):
+        expected[rows] += np.take_along_axis(kernel(rows, positions) @ solved.astype("f"), beliefs.classes[rows], 1)
+    expected[positions] = np.take_along_axis(answers - solved / inverse.diagonal()[:, None], checked.classes, 1)
+    return expected, kernel
+
+
+def _weighed(kernel: Kernel, positions: np.ndarray, answers: np.ndarray, believed: np.ndarray) -> tuple[Kernel, float]:
+    """The means of the weights and of the trust, by their likelihood. The classes count as one: they sum to 1."""
+    features, labels = kernel.parts(positions, positions)
+    parts, count = np.stack([features, 4 * labels + 1, features * labels]).astype(float), len(positions)
+    evidence = []
+    for weights in WEIGHTS:
+        factor = np.linalg.cholesky(np.tensordot(weights, parts, 1) + NOISE * np.eye(count))
+        a, b = (linalg.solve_triangular(factor, each, lower=True, check_finite=False) for each in (answers, believed))
+        error = (a * a).sum() - 2 * TRUST * (a * b).sum() + TRUST**2 * (b * b).sum()
+        evidence.append(-count / 2 * np.log(error.clip(0) + 1e-3) - np.log(factor.diagonal()).sum())
+    shares = softmax(evidence)
+    return kernel.weighted(shares.sum(1) @ WEIGHTS), float(shares.sum(0) @ TRUST)

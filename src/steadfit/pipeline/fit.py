@@ -13,12 +13,14 @@ from steadfit.data.folds import validation_split
 from steadfit.data.scores import Targets
 from steadfit.data.weights import class_weights
 from steadfit.features.representations import AsGiven
-from steadfit.label_model.model import LabelModel
+from steadfit.label_model.beliefs import moved_to
+from steadfit.label_model.model import Inference, LabelModel
 from steadfit.learners.end_to_end import EndToEnd
 from steadfit.learners.estimator import OwnEstimator
 from steadfit.models.catalogue import HEADS
 from steadfit.models.network import Ensemble
 from steadfit.models.own import Kept
+from steadfit.pipeline.correction import hidden_features
 from steadfit.pipeline.job import Job
 from steadfit.pipeline.options import Options
 from steadfit.pipeline.outcome import DataFacts, Facts, Fitted, Outcome
@@ -63,7 +65,8 @@ def fit(job: Job, observer: Observer | None = None, own: OwnEstimator | None = N
         # Weighing the given labels would weigh their mistakes too. This is what weighing the true ones converges to.
         model.favour(torch.tensor(weights).clamp(min=1e-12).log().float())
     votes = None if examples.schema.votes is None else examples.votes
-    return Fitted(predictor, found, history.drop(columns="stage_index", errors="ignore"), facts, votes=votes)
+    history = history.drop(columns="stage_index", errors="ignore")
+    return Fitted(predictor, found, history, facts, inference.beliefs.compact(), votes=votes)
 
 
 def _held_out(job: Job, own: OwnEstimator | None) -> np.ndarray | None:
@@ -121,7 +124,7 @@ def _train_named(job: Job, observer: Observer | None) -> Outcome:
         targets = inference.posterior
         still_wrong = float(1 - targets.probabilities.max(1).values.numpy()[targets.weights > 0].mean())
         outcome = _train_one(job, min(still_wrong, HIGHEST_RATE), targets, "training", observer)
-        outcome = outcome._replace(inference=inference)
+        outcome = _with_audit(outcome, inference)
     if _needs_noise_rate(job):
         outcome.members[0].settings["noise_rate"] = noise_rate
     return outcome
@@ -134,10 +137,20 @@ def _train_one(job: Job, noise_rate: float, targets: Targets, title: str, observ
     folds = validation_split(targets.likeliest, job.fold_groups, network.recipe.validation, job.runtime.seed)
     fitted = learner.cross_fit(job.inputs, targets, folds, job.annotations.named_classes)
     held_out = np.flatnonzero((folds == 1) & (job.labels >= 0))
+    features = job.features
+    if features is None and len(job.annotations.checks):
+        features = hidden_features(fitted.parts[0], job.inputs, job.runtime.ranks)
     inference = LabelModel(job.options.noise_rate, equal_classes, job.is_perceptual).infer(
-        fitted.scores, job.annotations, job.features, held_out
+        fitted.scores, job.annotations, features, held_out
     )
-    return Outcome(Ensemble(fitted.parts), [fitted], inference)
+    return _with_audit(Outcome(Ensemble(fitted.parts), [fitted], inference), inference)
+
+
+def _with_audit(outcome: Outcome, inference: Inference) -> Outcome:
+    """One network predicts by its own logits, without the label model's calibration."""
+    scores, beliefs = outcome.members[0].scores, inference.beliefs
+    predicted = moved_to(beliefs.classes, scores.classes.numpy(), scores.logits[:, :, 0].softmax(1).numpy())
+    return outcome._replace(inference=replace(inference, beliefs=replace(beliefs, predicted=predicted)))
 
 
 def _needs_noise_rate(job: Job) -> bool:

@@ -11,7 +11,7 @@ import pandas as pd
 from steadfit.audit.likeness import Likeness, likeness_of
 from steadfit.data.annotations import Annotations, Checks, annotations_of
 from steadfit.data.batches import Inputs
-from steadfit.data.checks import located, match_checks
+from steadfit.data.checks import keyed, match_checks
 from steadfit.data.examples import Examples
 from steadfit.data.folds import linked_groups
 from steadfit.data.keys import fingerprint, row_keys
@@ -88,11 +88,7 @@ class Job:
         return self.inputs if self.plan.has_features else None
 
     def keyed(self, answers: pd.DataFrame) -> pd.DataFrame:
-        """With their rows' keys, so that they are found again when the data changes."""
-        answers = located(answers, self.examples, self.keys)
-        positions = pd.Index(self.examples.rows).get_indexer(answers["row"])
-        keys = np.where(positions >= 0, self.keys[positions].astype(object), answers["key"].to_numpy(object))
-        return answers.assign(key=pd.Series(keys, answers.index, dtype=object))
+        return keyed(answers, self.examples, self.keys)
 
     def variant(self, **changes: Any) -> Self:
         """Another training on the same inputs."""

@@ -7,6 +7,7 @@ import pandas as pd
 
 from steadfit.audit.summary import Audit
 from steadfit.data.votes import Votes
+from steadfit.label_model.beliefs import Beliefs
 from steadfit.label_model.model import Inference
 from steadfit.learners.learner import CrossFit
 from steadfit.models.calibration import Model
@@ -62,4 +63,5 @@ class Fitted:
     audit: Audit
     history: pd.DataFrame
     facts: Facts
+    beliefs: Beliefs | None = None  # compact; an older RUN has none
     votes: Votes | None = field(default=None, kw_only=True)  # if they came apart from the data

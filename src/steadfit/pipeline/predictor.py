@@ -13,6 +13,7 @@ from steadfit.features.blocks import Features
 from steadfit.features.representations import Representation
 from steadfit.models.calibration import Model
 from steadfit.models.catalogue import Architecture
+from steadfit.models.corrected import Corrected
 from steadfit.models.network import Network
 from steadfit.ranks import Ranks
 from steadfit.training.scoring import evaluating, scan, top_scores
@@ -24,7 +25,7 @@ class Predictor:
     schema: Schema
     representation: Representation
     architectures: list[Architecture]  # one for each member
-    model: Model
+    model: Model | Corrected
 
     @property
     def width(self) -> int | None:
@@ -34,7 +35,7 @@ class Predictor:
             return None
         return self.representation.blocks[0].scaler.parts[0]["width"]  # type: ignore[union-attr]
 
-    def _model_on(self, device: torch.device) -> Model:
+    def _model_on(self, device: torch.device) -> Model | Corrected:
         """In one precision and layout, so that it predicts the same whether it was just trained or loaded."""
         for member in self.model.members:
             if isinstance(member, Network):

@@ -18,8 +18,10 @@ from steadfit.data.votes import Votes
 from steadfit.errors import InputError
 from steadfit.features.representations import REPRESENTATIONS
 from steadfit.io.write import write_table
+from steadfit.label_model.beliefs import Beliefs
 from steadfit.models.calibration import Calibration, Model, Stack
 from steadfit.models.catalogue import Architecture, build
+from steadfit.models.corrected import Corrected
 from steadfit.models.network import Ensemble
 from steadfit.models.own import Kept, OwnModule
 from steadfit.pipeline.outcome import Facts, Fitted
@@ -29,6 +31,8 @@ from steadfit.run.manifest import Manifest, undamaged
 from steadfit.run.storage import ANNOTATORS, holds_annotators, new_results
 from steadfit.run.votes import as_arrays, load_annotators, load_votes, protect_others_annotators
 from steadfit.training.checkpoints import portable
+
+_BELIEFS = ("classes", "prior", "posterior", "predicted")
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,8 @@ def save_run(run: Path, fitted: Fitted, report: str) -> None:
         tensors |= {name: torch.from_numpy(array) for name, array in as_arrays(fitted.votes).items()}
     if audit.annotators is not None:
         protect_others_annotators(run)
+    if fitted.beliefs:
+        tensors |= {f"beliefs.{name}": torch.from_numpy(getattr(fitted.beliefs, name)) for name in _BELIEFS}
     with new_results(run) as folder:
         if audit.annotators is not None:
             write_table(audit.annotators, folder / ANNOTATORS)
@@ -77,7 +83,17 @@ def save_run(run: Path, fitted: Fitted, report: str) -> None:
 
 def load_run(run: Path, module: Any = None) -> Fitted:
     findings = load_findings(run)
-    return Fitted(load_predictor(run, module), findings.audit, findings.history, findings.facts, votes=findings.votes)
+    beliefs = load_beliefs(run, len(findings.classes))
+    return Fitted(
+        load_predictor(run, module), findings.audit, findings.history, findings.facts, beliefs, votes=findings.votes
+    )
+
+
+def load_beliefs(run: Path, num_classes: int) -> Beliefs | None:
+    with undamaged(run, "model.safetensors") as path, safe_open(path, "np") as file:
+        if "beliefs.classes" not in file.keys():  # noqa: SIM118
+            return None
+        return Beliefs(**{name: file.get_tensor(f"beliefs.{name}") for name in _BELIEFS}, num_classes=num_classes)
 
 
 def load_findings(run: Path) -> Findings:
@@ -96,7 +112,7 @@ def load_predictor(run: Path, module: Any = None) -> Predictor:
     """`module` is the user's own, for a run that was trained with one. It is copied, not changed."""
     manifest = Manifest.read(run)
     with undamaged(run, "model.safetensors") as path, safe_open(path, "pt") as file:
-        tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        tensors = {name: file.get_tensor(name) for name in file.keys() if not name.startswith("beliefs.")}  # noqa: SIM118
 
     def group(prefix: str) -> dict[str, torch.Tensor]:
         return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
@@ -105,7 +121,7 @@ def load_predictor(run: Path, module: Any = None) -> Predictor:
         arrays = {name: tensor.numpy() for name, tensor in group("inputs.").items()}
         representation = REPRESENTATIONS[manifest.input_kind].from_state(manifest.input_config, arrays)
         members = [_member(run, architecture, module) for architecture in manifest.members]
-        model = _combined(members, manifest.combination, tensors)
+        model = _combined(members, manifest.combination, group("model."))
     try:
         model.load_state_dict(group("model."))
     except RuntimeError as error:
@@ -115,10 +131,16 @@ def load_predictor(run: Path, module: Any = None) -> Predictor:
     return Predictor(manifest.classes, manifest.schema, representation, manifest.members, model.eval())
 
 
-def _combined(members: list[nn.Module], combination: dict[str, Any], tensors: dict[str, torch.Tensor]) -> Model:
+def _combined(
+    members: list[nn.Module], combination: dict[str, Any], state: dict[str, torch.Tensor]
+) -> Model | Corrected:
+    model: Model
+    correction = combination.get("correction")
     if "calibration" in combination:
-        return Stack(members, combination["sizes"], Calibration(**combination["calibration"]))
-    return Ensemble(members, combination["weights"], tensors["model.bias"].clone())
+        model = Stack(members, combination["sizes"], Calibration(**combination["calibration"]))
+    else:
+        model = Ensemble(members, combination["weights"], state["base.bias" if correction else "bias"].clone())
+    return Corrected(model, build(correction["architecture"]), **correction) if correction else model
 
 
 def _member(run: Path, architecture: Architecture, module: Any) -> nn.Module:

@@ -1,0 +1,118 @@
+"""From what checks have taught to a model, without training: a ridge regression beside the fitted one."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from scipy.special import softmax
+
+from steadfit.data.annotations import Checks
+from steadfit.data.batches import Inputs
+from steadfit.label_model.beliefs import Beliefs, normalised
+from steadfit.label_model.embedding import Embedding
+from steadfit.label_model.verified import Lesson, learn, softmax_regression
+from steadfit.models.calibration import Model
+from steadfit.models.corrected import FLOOR, Corrected
+from steadfit.ranks import Ranks
+from steadfit.training.scoring import evaluating, scan
+
+PENALTY = 0.5
+LEAST_SURPRISE = 0.5  # below which the fitted model stays as it is
+MOST_WEIGHING, MOST_CLASSES_WITH_BIAS = 3000, 32
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Correction:
+    """The logits are trust·log p + components·weights + bias."""
+
+    trust: float
+    weights: np.ndarray
+    bias: np.ndarray
+    logits: np.ndarray  # of the candidates of the rows that it was made on, each left out of the regression
+
+    def applied(self, model: Model, embedding: Embedding, hidden: bool, favour: np.ndarray) -> Corrected:
+        """`favour` is added to the logits."""
+        return Corrected(model, *embedding.network(self.weights, self.bias + favour), self.trust, hidden)
+
+
+def correction_for(lesson: Lesson, rows: np.ndarray, embedding: Embedding, weights: np.ndarray) -> Correction | None:
+    """`lesson` and `weights` are of `rows`, which begin with the embedding's sample. None if nothing needs mending."""
+    if lesson.surprise < LEAST_SURPRISE:
+        return None
+    beliefs, count = lesson.beliefs, len(embedding.sample)
+    classes, weights = beliefs.num_classes, weights[:count, None]
+    targets = beliefs[:count].dense(np.where(weights > 0, lesson.posterior[:count], beliefs.predicted[:count]))
+    slopes, shares, fitted = _regressed(embedding, rows, targets)
+
+    biases = classes * (classes <= MOST_CLASSES_WITH_BIAS)
+    signals = np.stack([np.log(beliefs.predicted + FLOOR), np.take_along_axis(fitted, beliefs.classes, 1)], 2)
+    some = slice(0, count, -(-count // MOST_WEIGHING))
+    known = np.concatenate([signals[some], beliefs.classes[some, :, None] == np.arange(biases)], 2)
+    wanted = lesson.posterior[some] * weights[some] / max(weights.mean(), 1e-12)
+    found = softmax_regression(known, wanted, np.r_[1, np.zeros(1 + biases)], np.r_[1, 10, np.ones(biases)])[0]
+    bias = found[2:] if biases else np.zeros(classes)
+    logits = signals @ found[:2] + bias[beliefs.classes]
+    return Correction(float(found[0]), found[1] * slopes, found[1] * shares + bias, logits)
+
+
+def _regressed(embedding: Embedding, rows: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The slopes, the intercept and the predictions at `rows`. The first rows have the targets, and are left out."""
+    components, count = embedding.components[rows], len(targets)
+    shares, shrunk = targets.mean(0), 1 / (embedding.spectrum + PENALTY)
+    slopes = components[:count].T @ (targets - shares) * shrunk[:, None]
+    fitted, leverage = components @ slopes, (components[:count] ** 2 @ shrunk)[:, None]
+    fitted[:count] = (fitted[:count] - leverage * (targets - shares)) / (1 - leverage).clip(1e-3)
+    return slopes, shares, fitted + shares
+
+
+def with_own_prior(beliefs: Beliefs, embedding: Embedding, given: np.ndarray, was_checked: np.ndarray) -> Beliefs:
+    """For a RUN that stored a posterior alone: a regression on that stands in for what the inputs said."""
+    sample = embedding.sample
+    slopes, shares, left_out = _regressed(embedding, sample, beliefs[sample].dense(beliefs.posterior[sample]))
+    fitted = embedding.components @ slopes + shares
+    fitted[sample] = left_out
+    signals = np.take_along_axis(fitted, beliefs.classes, 1)[:, :, None]
+    scale = softmax_regression(signals[sample], beliefs.posterior[sample], np.zeros(1), np.array([10.0]))[0]
+    prior = normalised(softmax(signals @ scale, 1))
+    # The stored posterior of a checked row is its answer, from which nothing could be learned.
+    guess = normalised(prior * (0.1 + (beliefs.classes == given[:, None])))
+    return replace(
+        beliefs, prior=prior, predicted=prior, posterior=np.where(was_checked[:, None], guess, beliefs.posterior)
+    )
+
+
+def held_out_hits(
+    lesson: Lesson, checks: Checks, embedding: Embedding | None, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Whether the model is right on each randomly drawn row: without any checks, and with all but a fifth of the draws.
+
+    That fifth holds the row, whose answer would otherwise come back to it by way of its neighbours.
+    """
+    given, checks = lesson.kernel.given, checks[checks.labels < lesson.beliefs.num_classes]
+    drawn = np.flatnonzero(checks.sampled & (given[checks.positions] >= 0))
+    unchecked = lesson.beliefs[checks.positions[drawn]]
+    before = unchecked.classes[np.arange(len(drawn)), unchecked.prior.argmax(1)] == checks.labels[drawn]
+    after = before.copy()
+    if embedding is None or lesson.surprise < LEAST_SURPRISE:
+        return before, after
+    rows = np.r_[embedding.sample, np.setdiff1d(checks.positions, embedding.sample)]
+    checks = replace(checks, positions=np.argsort(rows)[np.searchsorted(np.sort(rows), checks.positions)])
+    # A model that was refitted has seen the answers, so the one without checks stands in for it.
+    beliefs = replace(lesson.beliefs[rows], predicted=lesson.beliefs.prior[rows])
+    directions = embedding.directions[rows]
+    for fold in range(min(FOLDS, len(drawn))):
+        held, others = checks[drawn[fold::FOLDS]], checks[np.delete(np.arange(len(checks)), drawn[fold::FOLDS])]
+        taught = learn(beliefs, given[rows], others, directions)
+        if correction := correction_for(taught, rows, embedding, weights[rows]):
+            best = correction.logits[held.positions].argmax(1)
+            after[fold::FOLDS] = beliefs.classes[held.positions, best] == held.labels
+    return before, after
+
+
+def hidden_features(network: torch.nn.Module, inputs: Inputs, ranks: Ranks) -> Inputs:
+    """What a network that was trained end to end gives its head."""
+    with evaluating(network.to(ranks.device)):
+        rows = torch.arange(len(inputs), device=ranks.device)
+        features = scan(inputs.to(ranks.device), rows, lambda x, _: network.outputs(x)[0], ranks)  # type: ignore[operator]
+    return Inputs(features.float().cpu().numpy())
