@@ -68,7 +68,8 @@ class Boosting:
 
         least, best_round, held_out = np.inf, 0, np.zeros(shares.shape, np.float32)
         threads = min(torch.get_num_threads(), len(growers))
-        with ThreadPoolExecutor(threads) as pool, progress_bar("Boosting", effort.boosting_rounds) as show:
+        pool = ThreadPoolExecutor(threads, initializer=_silence)
+        with pool, progress_bar("Boosting", effort.boosting_rounds) as show:
             for number in range(1 + (self.most_rounds or effort.boosting_rounds)):
                 # A round first sees the trees before it.
                 loss = sum((pool.map if threads > 1 else map)(_Grower.grow, growers)) / weights.sum()
@@ -92,6 +93,13 @@ class Boosting:
             history,
             {"boosting_rounds": best_round},
         )
+
+
+def _silence() -> None:
+    """LightGBM keeps a verbosity for each thread, and takes it from the last parameters that the thread gave."""
+    import lightgbm
+
+    lightgbm.Dataset(np.zeros((1, 1)), params={"verbose": -1, "num_threads": 1}).construct()
 
 
 class _Grower:
