@@ -1,5 +1,8 @@
 """What this machine can do."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import psutil
 import torch
 
@@ -31,6 +34,20 @@ def is_fast_at_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
     return device.type == "cpu" and (torch.cpu._is_avx512_bf16_supported() or has_matrix_units())
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For small work. Threads gain little on it, and wait at every step for one that another program has displaced."""
+    from threadpoolctl import threadpool_limits
+
+    threads = torch.get_num_threads()
+    try:
+        with threadpool_limits(1, "blas"):
+            torch.set_num_threads(1)
+            yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def free_memory() -> int:

@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that --help answers at once."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -13,7 +15,20 @@ from steadfit.files import NO_ROOM
 from steadfit.progress import narrated
 
 
+def _tune_process() -> None:
+    """Before torch and NumPy are loaded, and only where steadfit is the whole program."""
+    # An idle thread spins for milliseconds by default, on the core that its displaced partner is waiting for.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        for name, brief in {"GOMP_SPINCOUNT": "10000", "KMP_BLOCKTIME": "1", "OPENBLAS_THREAD_TIMEOUT": "20"}.items():
+            os.environ.setdefault(name, brief)
+    # Full collections walk the libraries' million objects, several times during the imports and again at the end.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
+    if arguments is None:
+        _tune_process()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a class's name may be in a script that the terminal lacks
         sys.stdout.reconfigure(errors="backslashreplace")
     speaks = os.environ.get("RANK", "0") == "0"

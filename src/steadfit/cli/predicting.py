@@ -26,7 +26,7 @@ def predict(
     from steadfit.io.write import check_table_path, write_table
     from steadfit.pipeline.mismatch import warn_of_mismatch
     from steadfit.ranks import Ranks
-    from steadfit.run.folder import load_predictor
+    from steadfit.run.loading import load_predictor
     from steadfit.run.outputs import protect
     from steadfit.run.predictions import prediction_table
     from steadfit.wording import counted
@@ -58,7 +58,7 @@ def evaluate(
     from steadfit.pipeline.held_out import find_leaks
     from steadfit.pipeline.mismatch import warn_of_mismatch
     from steadfit.ranks import Ranks
-    from steadfit.run.folder import load_predictor
+    from steadfit.run.loading import load_predictor
     from steadfit.run.training_rows import NOT_AT_HAND, training_rows
 
     ranks, predictor = Ranks.alone(device), load_predictor(run)
@@ -119,8 +119,9 @@ def audit(
     from steadfit.report.excerpts import excerpts_of
     from steadfit.report.page import render
     from steadfit.run import storage
-    from steadfit.run.folder import Findings, load_predictor
+    from steadfit.run.folder import Findings
     from steadfit.run.label_list import write_label_list
+    from steadfit.run.loading import load_predictor
     from steadfit.run.manifest import Manifest
     from steadfit.run.training_rows import NOT_AT_HAND, training_rows
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from steadfit.errors import InputError
 from steadfit.files import check_writable, replacing
-from steadfit.run.folder import load_predictor
+from steadfit.run.loading import load_predictor
 from steadfit.run.manifest import Manifest
 from steadfit.run.outputs import protect
 

@@ -1,5 +1,6 @@
 """From a prepared job to a classifier and an audit."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from steadfit.data.folds import validation_split
 from steadfit.data.scores import Targets
 from steadfit.data.weights import class_weights
 from steadfit.features.representations import AsGiven
+from steadfit.hardware import one_thread
 from steadfit.label_model.beliefs import moved_to
 from steadfit.label_model.model import Inference, LabelModel
 from steadfit.learners.end_to_end import EndToEnd
@@ -31,9 +33,22 @@ from steadfit.training.engine import Observer
 from steadfit.training.seeds import own_randomness
 
 HIGHEST_RATE = 0.9  # that a method is told
+FEW_ROWS, FEW_CELLS = 5000, 1_000_000  # a fit on features within both takes seconds on one thread
 
 
 def fit(job: Job, observer: Observer | None = None, own: OwnEstimator | None = None) -> Fitted:
+    with one_thread() if own is None and _is_small(job) else nullcontext():
+        return _fit(job, observer, own)
+
+
+def _is_small(job: Job) -> bool:
+    """It depends on the data alone, and not on the machine's load, since the number of threads changes the rounding."""
+    if not job.plan.has_features or job.plan.model == "own":
+        return False
+    return len(job.inputs) <= FEW_ROWS and len(job.inputs) * job.inputs.shape[0] <= FEW_CELLS
+
+
+def _fit(job: Job, observer: Observer | None, own: OwnEstimator | None) -> Fitted:
     options, examples = job.options, job.examples
     with own_randomness(job.runtime.ranks.device):
         model, members, inference = train_stack(job, own) if job.is_cross_validated else _train_named(job, observer)

@@ -1,17 +1,20 @@
 """What a fit hands back."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
-from steadfit.audit.summary import Audit
-from steadfit.data.votes import Votes
-from steadfit.label_model.beliefs import Beliefs
-from steadfit.label_model.model import Inference
-from steadfit.learners.learner import CrossFit
-from steadfit.models.calibration import Model
-from steadfit.pipeline.predictor import Predictor
+if TYPE_CHECKING:  # run.json is read without the code that trains
+    from steadfit.audit.summary import Audit
+    from steadfit.data.votes import Votes
+    from steadfit.label_model.beliefs import Beliefs
+    from steadfit.label_model.model import Inference
+    from steadfit.learners.learner import CrossFit
+    from steadfit.models.calibration import Model
+    from steadfit.pipeline.predictor import Predictor
 
 
 class Outcome(NamedTuple):
