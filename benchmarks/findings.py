@@ -25,6 +25,7 @@ from sklearn.metrics.pairwise import cosine_distances
 from steadfit.audit.leaks import leaks_of
 from steadfit.audit.outliers import are_outliers
 from steadfit.data.examples import Examples
+from steadfit.data.keys import row_keys
 from steadfit.errors import DataWarning
 from steadfit.io.objects import as_examples
 from steadfit.io.read import read_data
@@ -115,7 +116,8 @@ def edited_image(pixels: np.ndarray, number: int) -> np.ndarray:
 
 def copies(name: str, pretrained: bool) -> dict[str, float]:
     examples = read(name, IMAGES if name == "cifar10" else ROWS)
-    sources = np.random.default_rng(0).permutation(len(examples))[: len(examples) // 20]
+    unique = np.flatnonzero(~pd.Series(row_keys(examples)).duplicated(keep=False))
+    sources = np.random.default_rng(0).permutation(unique)[: len(examples) // 20]
     job = job_of(with_planted(examples, sources, edited), pretrained=pretrained)
     originals, planted = job.likeness.originals, len(examples) + np.arange(len(sources))
     is_other = ~np.isin(job.examples.rows, [*sources, *planted]) & ~pd.Series(job.keys).duplicated(keep=False)

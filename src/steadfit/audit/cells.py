@@ -16,7 +16,7 @@ def is_table(examples: Examples) -> bool:
 
 
 def evidence_of_copying(
-    asked: Examples, rows: np.ndarray, known: Examples, twins: np.ndarray, around: np.ndarray, *, are_identical: bool
+    asked: Examples, rows: np.ndarray, known: Examples, twins: np.ndarray, around: np.ndarray
 ) -> np.ndarray:
     """Minus the log of the chance that one of the rows `around` a row (-1 for none) is as like it as its twin is.
 
@@ -24,16 +24,16 @@ def evidence_of_copying(
     """
     evidence, own_columns = np.zeros(len(rows)), {column.name: column for column in asked.inputs}
     for column in known.inputs if len(rows) else ():
-        step = _least_step(column) if are_identical and column.kind != "category" else None
+        step = _least_step(column) if column.kind != "category" else None
         size = max(1, BLOCK // (around.shape[1] * (column.values.shape[1] if column.kind == "vectors" else 1)))
         for part in (slice(start, start + size) for start in range(0, len(rows), size)):
             values, counts = _taken(own_columns[column.name], rows[part, None]), around[part, :, None] >= 0
             gaps, twin_gaps = (_gaps(values, _taken(column, at)) for at in (around[part], twins[part, None]))
             as_close = ((gaps <= twin_gaps) & counts).sum(1)
             shares = (as_close + 1) / (counts.sum(1) + 1)
-            if step is not None:  # the more digits were recorded, the rarer a match is
-                spread = 2 * np.where(np.isfinite(gaps), gaps, 0).mean(1)
-                shares = np.where(as_close == 0, np.minimum(shares, step / np.maximum(spread, step)), shares)
+            if step is not None:  # where none comes as close, the more digits agree, the rarer that is
+                width, spread = np.maximum(2 * twin_gaps[:, 0], step), 2 * np.where(np.isfinite(gaps), gaps, 0).mean(1)
+                shares = np.where(as_close == 0, np.fmin(shares, _ratio(width, spread)), shares)
             evidence[part] -= np.log(shares).sum(1)
     return evidence
 
@@ -42,6 +42,11 @@ def steps_between_values(column: Column) -> np.ndarray:
     """In a sample of the rows: for each entry, the gaps between its sorted values."""
     sample = np.unique(np.linspace(0, column.values.shape[0] - 1, SURVEYED, dtype=int))
     return np.diff(np.sort(_taken(column, sample), axis=0), axis=0)
+
+
+def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return (part / whole).clip(1e-12)
 
 
 def _least_step(column: Column) -> np.ndarray:

@@ -11,15 +11,18 @@ import numpy as np
 
 from steadfit.audit.cells import evidence_of_copying, is_table
 from steadfit.audit.search import Neighbours
-from steadfit.audit.spaces import is_perceptual
+from steadfit.audit.spaces import is_image, is_perceptual
 from steadfit.data.examples import Examples
 
 MOST_NEIGHBOURS, FEWEST_NEIGHBOURS = 24, 4
-# Shares of the usual distance to the farthest neighbour. A table's numbers are only ever rounded or jittered, and
-# texts this near are merely candidates.
-NEAR, NEAR_IN_TABLE, NEAR_IN_TEXT = 0.475, 0.1, 0.8
+# Shares of the usual distance to the farthest neighbour.
+NEAR = 0.48
+NEAR_IN_IMAGE = 0.42  # stricter, since thumbnails find some of the rest
+NEAR_IN_THUMBNAIL = 0.5  # of the row's own distance, since plain pictures are all much alike
+NEAR_IN_TABLE = 0.1  # its numbers are only ever rounded or jittered
+NEAR_IN_TEXT = 0.8  # for the candidates
 CHANCE, CHANCE_OF_CELLS = 0.001, 0.003  # that a row has a neighbour so close, though it has no copy
-GAP = 0.3
+GAP = 0.3  # the distance of a row's copies, over that of its next neighbour
 DENSEST = 0.05  # the share of the rows whose neighbours may all be copies of them
 SHINGLE, SHARED_SHINGLES, COMPARED_CHARACTERS = 4, 0.65, 5000
 FEWEST_COINCIDENCES = 10
@@ -40,6 +43,7 @@ class Comparison:
     known: Examples
     candidates: np.ndarray
     neighbours: Neighbours  # of the `rows`, among the `candidates`
+    by_thumbnails: bool = False
 
     def near_copies(self, usual: Neighbours) -> np.ndarray:
         """2×pairs: places among the rows and among the candidates, each row's nearest first."""
@@ -66,7 +70,7 @@ class Comparison:
         if not self._is_plain_table:
             return np.ones(repeats.shape[1], bool)
         is_other = self.neighbours.positions[repeats[0]] != repeats[1][:, None]
-        is_telling = self._are_no_coincidence(repeats, is_other, are_identical=True)
+        is_telling = self._are_no_coincidence(repeats, is_other)
         # Where coincidences abound, the rest are probably the rarer ones among them.
         return is_telling & ((~is_telling).sum() < max(FEWEST_COINCIDENCES, is_telling.sum() / 2))
 
@@ -85,13 +89,19 @@ class Comparison:
         # In D dimensions, the number of rows within a distance r grows as r^D.
         inverse_dimension = np.median(np.log(reach[is_usable] / middle[is_usable])) / np.log(count / (count // 2))
         by_chance = (CHANCE / count) ** inverse_dimension * distances[:, -1:].clip(least)
-        return distances < np.minimum((NEAR_IN_TABLE if self._is_plain_table else NEAR) * typical, by_chance)
+        if self.by_thumbnails:
+            near = NEAR_IN_THUMBNAIL * distances[:, -1:].clip(least / 2, typical)
+        elif is_image(self.known):
+            near = NEAR_IN_IMAGE * typical
+        else:
+            near = (NEAR_IN_TABLE if self._is_plain_table else NEAR) * typical
+        return distances < np.minimum(near, by_chance)
 
-    def _are_no_coincidence(self, pairs: np.ndarray, counts: np.ndarray, *, are_identical: bool = False) -> np.ndarray:
+    def _are_no_coincidence(self, pairs: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """`counts` says which of each pair's neighbours show what is common there."""
         around = np.where(counts, self.candidates[self.neighbours.positions[pairs[0]]], -1)
         rows, twins = self.rows[pairs[0]], self.candidates[pairs[1]]
-        evidence = evidence_of_copying(self.asked, rows, self.known, twins, around, are_identical=are_identical)
+        evidence = evidence_of_copying(self.asked, rows, self.known, twins, around)
         return evidence > np.log(around.shape[1] / CHANCE_OF_CELLS)
 
 

@@ -37,7 +37,8 @@ def leaks_of(
     if (count := neighbour_count(labels[distinct])) >= FEWEST_NEIGHBOURS:
         for training_points, points in spaces_of([training, examples], features):
             known, asked = training_points.taken(distinct).coordinates, points.coordinates
-            comparison = Comparison(examples, rows, training, distinct, nearest(known, count, asked))
+            neighbours = nearest(known, count, asked)
+            comparison = Comparison(examples, rows, training, distinct, neighbours, points.are_thumbnails)
             repeats = np.stack([rows, same])[:, (same >= 0) & (found < 0)]
             near = comparison.near_copies(_yardstick(known, count))
             pairs = np.hstack([repeats[:, comparison.are_telling(repeats)], near[:, same[near[0]] < 0]])

@@ -13,6 +13,9 @@ from steadfit.audit.search import BLOCK, Neighbours
 NEAREST, NEAR = 3, 10  # neighbours
 LANDMARKS, STRAY_SHARE = 400, 0.03
 COVARIANCE_ROWS, SHRINKAGE = 4000, 0.05
+LIFT = 0.7
+THICK = 0.15  # the share of the rows that lie in the thick of the data, and so are no strays
+SPAN_DISCOUNT = 0.4  # in a table, a large value is less often a stray than an odd mixture is
 FEWEST_ROWS = 50
 
 
@@ -20,18 +23,18 @@ def remoteness_of(points: np.ndarray, lengths: np.ndarray | None, neighbours: Ne
     """On the scale of `_on_tail`. With `lengths`, the points are the directions of rows that are so long."""
     if len(points) < FEWEST_ROWS:
         return np.zeros(len(points))
+    at, distances = neighbours.positions, neighbours.distances
     norms = np.sqrt(np.einsum("ij,ij->i", points, points)).clip(1e-6)
-    at = neighbours.positions
-    cosines = 1 + ((norms[:, None] - norms[at]) ** 2 - neighbours.distances**2) / (2 * norms[:, None] * norms[at])
-    signs = [_mean_angle(cosines, NEAREST)]
-    for far in _from_sample(points, norms, norms if lengths is None else lengths):
-        signs.append(far + far[at[:, :NEAREST]].mean(1))
+    from_sample = _from_sample(points, norms, norms if lengths is None else lengths)
+    far_by_angle, far = (each + each[at[:, :NEAREST]].mean(1) for each in from_sample)
     if lengths is not None:  # each of these has a short tail, so any one may speak alone
-        return np.max(list(map(_on_tail, signs)), 0)
-    distances = np.nan_to_num(neighbours.distances[:, :NEAR], posinf=0).mean(1)
-    signs[-1] = np.log(signs[-1] + 1e-6)
-    signs += [np.log(distances + 1e-6), _mean_angle(_whitened_cosines(points, at), NEAR)]
-    return _on_tail(logsumexp(list(map(_on_tail, signs)), 0))
+        return np.max(list(map(_on_tail, [_angle_to_nearest(norms, distances, at), far_by_angle, far])), 0)
+    views = (norms, distances), _whitened(points, at)
+    angles = [_angle_to_nearest(_lifted(norms), distances, at) for norms, distances in views]
+    spans = np.nan_to_num(distances[:, :NEAR], posinf=0).mean(1), far
+    signs = [*map(_on_tail, angles), *(_on_tail(np.log(span + 1e-6)) - SPAN_DISCOUNT for span in spans)]
+    remoteness = _on_tail(logsumexp(signs, 0))
+    return np.where(far < np.quantile(far, THICK), remoteness.clip(max=0), remoteness)
 
 
 def _on_tail(values: np.ndarray) -> np.ndarray:
@@ -40,9 +43,15 @@ def _on_tail(values: np.ndarray) -> np.ndarray:
     return (values - highest) / max(highest - high, 0.01 * abs(highest), 1e-6)
 
 
-def _mean_angle(cosines: np.ndarray, count: int) -> np.ndarray:
-    """To the `count` nearest, as a chord."""
-    return np.sqrt(2 - 2 * np.sort(cosines, 1)[:, -count:].clip(-1, 1)).mean(1)
+def _lifted(norms: np.ndarray) -> np.ndarray:
+    """As seen from above the centre. From the centre itself, the most ordinary rows lie at the widest angles."""
+    return np.hypot(norms, LIFT * np.median(norms) + 1e-6)
+
+
+def _angle_to_nearest(norms: np.ndarray, distances: np.ndarray, at: np.ndarray) -> np.ndarray:
+    """As a chord, by the law of cosines."""
+    squares = (distances**2 - (norms[:, None] - norms[at]) ** 2) / (norms[:, None] * norms[at])
+    return np.sqrt(np.sort(squares, 1)[:, :NEAREST].clip(0, 4)).mean(1)
 
 
 def _from_sample(points: np.ndarray, norms: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -59,13 +68,13 @@ def _from_sample(points: np.ndarray, norms: np.ndarray, lengths: np.ndarray) -> 
     return np.sqrt(angles.clip(0)), np.sqrt(distances.clip(0))
 
 
-def _whitened_cosines(points: np.ndarray, at: np.ndarray) -> np.ndarray:
-    """With each neighbour, once the columns are uncorrelated. This shows a row whose cells do not go together."""
+def _whitened(points: np.ndarray, at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Norms and distances once the columns are uncorrelated. They show a row whose cells do not go together."""
     sample = points[:: -(-len(points) // COVARIANCE_ROWS)]
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(sample.T)))
     whitening = (axes / np.sqrt(variances.clip(0) + SHRINKAGE * variances.mean() + 1e-12)).astype(np.float32)
     white = torch.from_numpy(points @ whitening).sub_(torch.from_numpy(sample.mean(0) @ whitening))
-    white /= white.norm(dim=1, keepdim=True).clamp(min=1e-6)
     step = max(1, BLOCK // 8 // (at.shape[1] * points.shape[1]))
     parts = zip(white.split(step), torch.from_numpy(at % len(at)).split(step), strict=True)
-    return torch.cat([(torch.embedding(white, near) * own[:, None]).sum(2) for own, near in parts]).numpy()
+    distances = torch.cat([torch.embedding(white, near).sub_(own[:, None]).norm(dim=2) for own, near in parts])
+    return white.norm(dim=1).numpy(), distances.numpy()

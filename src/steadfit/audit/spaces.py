@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from steadfit.audit.cells import steps_between_values
+from steadfit.audit.cells import SURVEYED, steps_between_values
 from steadfit.data.batches import Inputs
 from steadfit.data.examples import Column, Examples
 from steadfit.errors import DataWarning
@@ -20,17 +20,20 @@ from steadfit.ranks import Ranks
 # Wider rows are projected at random, which keeps their distances; the more rows, the further.
 WIDEST, NARROWEST, MOST_NUMBERS = 512, 64, 2**27
 FEWEST_PERCEPTUAL = 100  # entries of a vector
+UNEVEN = 10
+COLOUR = 0.3  # the weight of a thumbnail's hues, beside its shades
 BLOCK = 2**21  # numbers
 
 
 class Points(NamedTuple):
     coordinates: np.ndarray
     lengths: np.ndarray | None  # where rows are compared by angle, and the coordinates are their directions
+    are_thumbnails: bool = False
 
     def taken(self, rows: np.ndarray) -> "Points":
         if len(rows) == len(self.coordinates):
             return self
-        return Points(self.coordinates[rows], None if self.lengths is None else self.lengths[rows])
+        return Points(self.coordinates[rows], None if self.lengths is None else self.lengths[rows], self.are_thumbnails)
 
 
 def spaces_of(sets: Sequence[Examples], features: Sequence[Inputs] | None) -> list[list[Points]]:
@@ -40,17 +43,32 @@ def spaces_of(sets: Sequence[Examples], features: Sequence[Inputs] | None) -> li
     """
     first = sets[0]
     width = max(NARROWEST, min(WIDEST, MOST_NUMBERS // len(first)))
-    is_image = len(first.inputs) == len(first.of_kind("image", "pixels")) == 1
+    if _is_on_one_scale(first):  # an encoder's own angles are those that it was trained for
+        features = [Inputs(examples.inputs[0].values) for examples in sets]
     spaces = []
-    if features or not is_image:
+    if features or not is_image(first):
         features = features or _plain_features(sets)
         spaces.append([_points(inputs, width, by_angle=is_perceptual(first)) for inputs in features])
-    if is_image:  # an encoder sees through cropping and mirroring, but is thrown by blur, which thumbnails are not
+    if is_image(first):  # an encoder sees through cropping and mirroring, but is thrown by blur, unlike thumbnails
         thumbnail = Block.of(first.inputs[0], None).pixel_format
         assert thumbnail is not None
         images = (thumbnail.inputs(examples.inputs[0], read_once=True) for examples in sets)
-        spaces.append([_points(inputs, width // 2, by_angle=False) for inputs in images])
+        spaces.append([_points(each, width // 2, by_angle=True, are_thumbnails=True) for each in images])
     return spaces
+
+
+def is_image(examples: Examples) -> bool:
+    return len(examples.inputs) == len(examples.of_kind("image", "pixels")) == 1
+
+
+def _is_on_one_scale(examples: Examples) -> bool:
+    """Whether the rows are an embedding, rather than many measurements in units of their own."""
+    column, *others = examples.inputs
+    if others or not _is_embedding(column) or sparse.issparse(column.values):
+        return False
+    sample = np.asarray(column.values[:: -(-len(examples) // SURVEYED)], np.float64)
+    with np.errstate(invalid="ignore"):
+        return bool(np.sqrt((sample**2).mean(0)).max() < UNEVEN * np.median(sample.std(0)))
 
 
 def is_perceptual(examples: Examples) -> bool:
@@ -87,7 +105,7 @@ def _flat(column: Column) -> Column:
     return column
 
 
-def _points(inputs: Inputs, width: int, *, by_angle: bool) -> Points:
+def _points(inputs: Inputs, width: int, *, by_angle: bool, are_thumbnails: bool = False) -> Points:
     size, random = math.prod(inputs.shape), np.random.default_rng(0)
     if size <= width and isinstance(inputs.store, torch.Tensor) and not by_angle:
         return Points(inputs.store.float().flatten(1).numpy(), None)
@@ -99,10 +117,17 @@ def _points(inputs: Inputs, width: int, *, by_angle: bool) -> Points:
         if inputs.is_sparse:
             block = (inputs.store[rows.numpy()] @ sketch).toarray()
         else:
-            block = inputs.take(rows).flatten(1).numpy()
+            taken = inputs.take(rows)
+            block = (_contrasts(taken) if are_thumbnails else taken).flatten(1).float().numpy()
             block = np.nan_to_num(block @ sketch if size > width else block, posinf=0, neginf=0)
         points[rows.numpy()] = block
     if not by_angle:
         return Points(points, None)
     lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
-    return Points(np.divide(points, lengths[:, None].clip(1e-12), out=points), lengths)
+    return Points(np.divide(points, lengths[:, None].clip(1e-12), out=points), lengths, are_thumbnails)
+
+
+def _contrasts(images: torch.Tensor) -> torch.Tensor:
+    """Without their brightness, or all pictures of an empty sky would be alike."""
+    shades = images.mean(1, keepdim=True)
+    return shades - shades.mean((2, 3), keepdim=True) + COLOUR * (images - shades)
