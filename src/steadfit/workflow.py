@@ -25,7 +25,7 @@ from steadfit.pipeline.mismatch import warn_of_mismatch
 from steadfit.pipeline.outcome import Fitted, TestFacts
 from steadfit.pipeline.plan import make_plan
 from steadfit.progress import log
-from steadfit.report.excerpts import excerpts_of
+from steadfit.report.excerpts import Leaks, excerpts_of
 from steadfit.report.page import render
 from steadfit.run import storage
 from steadfit.run.checked import CheckedFile, merge_answers, stored_answers
@@ -82,7 +82,7 @@ class FitRun:
     test_encoding: str | None = None
     old_test: TestFacts | None = None  # of the RUN that a refit replaces
     checked: Path | None = None
-    leaks: np.ndarray | None = None  # of the test set, once it is measured
+    leaks: Leaks | None = None  # of the test set, once it is measured
 
     def complete(self, *, resume: bool, overwrite: bool) -> Fitted | None:
         """None if the RUN is complete already. Ctrl-C and SIGTERM leave checkpoints, and raise KeyboardInterrupt."""
@@ -155,19 +155,17 @@ class FitRun:
             source = str(self.test.source.resolve()) if self.test.source else None
             warn_of_mismatch(self.test, fitted.predictor.representation)
             ranks, predictor = job.runtime.ranks, fitted.predictor
-            self.leaks = find_leaks(self.test, job.examples, predictor, ranks, job.features)
+            repeated = find_leaks(self.test, job.examples, predictor, ranks, job.features)
+            self.leaks = Leaks(self.test, job.examples, repeated)
             log.info("Training plainly, for comparison.")
             plain = evaluate(fit_plainly(job).predictor, self.test, ranks)["accuracy"]
-            own = evaluate(predictor, self.test, ranks, self.leaks)
+            own = evaluate(predictor, self.test, ranks, repeated)
             on_leaks = {name: own[name] for name in ("leaked", "accuracy_without_leaks")}
             test = TestFacts(own["accuracy"], plain, source, self.test_encoding, **on_leaks)
         data = replace(fitted.facts.data, encoding=self.encoding)
         return replace(fitted, facts=replace(fitted.facts, data=data, test=test))
 
     def write(self, fitted: Fitted) -> None:
-        excerpts = excerpts_of(self.job.examples, fitted.audit, self.job.keys)
-        findings = findings_of(fitted)
-        if findings.facts.test and findings.facts.test.is_old:  # the report speaks of this model alone
-            findings = replace(findings, facts=replace(findings.facts, test=None))
-        save_run(self.run, fitted, render(findings, excerpts))
+        excerpts = excerpts_of(self.job.examples, fitted.audit, self.job.keys, self.leaks)
+        save_run(self.run, fitted, render(findings_of(fitted), excerpts))
         storage.clear_checkpoints(self.run)

@@ -15,6 +15,7 @@ from steadfit.audit.finding import row_numbers
 from steadfit.audit.summary import Audit
 from steadfit.data.examples import Column, Examples, Schema, Skipped
 from steadfit.data.keys import row_keys
+from steadfit.data.votes import Votes
 from steadfit.pipeline import outcome
 from steadfit.pipeline.outcome import DataFacts, Facts
 from steadfit.report.confusion import confusion_of
@@ -33,10 +34,10 @@ def audit_of(given, suggested, noise_rate=0.2, **more):
     return Audit(table.assign(p_wrong=p_wrong, flagged=flagged), np.zeros((0, 0)), noise_rate, **more)
 
 
-def excerpts(audit, *inputs, skipped=()):
+def excerpts(audit, *inputs, skipped=(), **more):
     table = audit.table
     examples = Examples(inputs, None, table["row"].to_numpy(), table["id"].to_numpy(), Schema({}), skipped=skipped)
-    return pickle.loads(pickle.dumps(excerpts_of(examples, audit, row_keys(examples))))
+    return pickle.loads(pickle.dumps(excerpts_of(examples, audit, row_keys(examples), **more)))
 
 
 def page_of(audit, shown=Excerpts(), history=(), **facts):  # noqa: B008 (it is frozen)
@@ -146,6 +147,14 @@ def test_arrays_become_thumbnails(kind, scale):
     assert (image.getpixel((2, 1)), image.getpixel((0, 0))) == ((255, 0, 0), (0, 0, 0))
 
 
+def test_a_rows_votes_are_shown_by_label():
+    names, audit = tuple("abcdefgh"), audit_of(["cat", "cat"], ["cat", "dog"])
+    votes = Votes(np.r_[0, [1] * 7], np.arange(8), np.array(["cat", "dog"] + ["cat"] * 6, object), np.ones(8), names)
+    examples = Examples((), None, np.arange(2), np.array(["0", "1"]), Schema({}), votes=votes)
+    [look] = excerpts_of(examples, audit, np.arange(2)).suspects
+    assert look.votes == [("cat", "6: c, d, e, f, g, …"), ("dog", "1: b")]
+
+
 def test_skipped_rows():
     audit, texts = audit_of(["a", "b"], ["a", "b"]), Column("text", "text", np.array(["one", "two"], object))
     shown = excerpts(audit, texts, skipped=(Skipped(7, "cat/7.png", "truncated or damaged"),))
@@ -174,7 +183,7 @@ def test_confirmed_labels_count_in_the_headline_and_the_confusions():
             "No test row was found to repeat",
             "without the",
         ),
-        ({"is_old": True}, "Before the refit, it was 95.0%", "95.0% right on your test set About"),
+        ({"is_old": True}, "An earlier model was 95.0%", "95.0% right on your test set About"),
     ],
 )
 def test_how_good_the_model_is(test, said, unsaid):
@@ -184,10 +193,9 @@ def test_how_good_the_model_is(test, said, unsaid):
     assert "names the given label 75.0% of the time" in text and "commonest class would get about 75%" in text
 
 
-def test_a_cut_list_keeps_the_rare_classes_and_the_order_of_suspicion(monkeypatch):
-    monkeypatch.setattr("steadfit.report.excerpts.ALL_LISTINGS", 6000)
+def test_a_cut_list_keeps_the_rare_classes_and_the_order_of_suspicion():
     audit = audit_of(["common"] * 997 + ["rare"] * 3, ["other"] * 1000)
-    shown = excerpts(audit, Column("text", "text", np.full(1000, "long " * 50, object)))
+    shown = excerpts(audit, Column("text", "text", np.full(1000, "long " * 50, object)), room=6000)
     cards = json.loads(shown.wrong.json)["cards"]
     rows = [members[0][0] for (_, _, members), *_ in cards]
     assert rows == [*range(len(rows) - 3), 997, 998, 999] and len(shown.wrong.json) <= 6000

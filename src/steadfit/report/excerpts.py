@@ -16,7 +16,8 @@ from steadfit.report.row_views import Content, RowView, Size, Viewer, content_of
 from steadfit.wording import counted
 
 # These bound the size of the page.
-ALL_LISTINGS, MINOR_LISTING = 8_500_000, 1_200_000  # bytes
+ROOM, ROOM_IN_PICKLE = 8_500_000, 150_000  # bytes, for all listings; a shipped model should hold few of the rows
+MINOR_SHARE = 1 / 7  # of that, for each kind of finding but wrong labels
 MOST_SKIPPED, MOST_WITHOUT_SCRIPT, MOST_IN_GROUP, MOST_LISTED = 100, 12, 3, 8
 CARD = Size(side=160, texts=3, characters=500, cells=4)
 NOTHING = Listing()
@@ -43,14 +44,16 @@ class Excerpts:
     skipped_count: int = 0
 
 
-def excerpts_of(examples: Examples, audit: Audit, keys: np.ndarray, leaks: Leaks | None = None) -> Excerpts:
-    viewer, table = Viewer(examples, audit.table), audit.table
-    duplicates, disagreeing = _duplicates(viewer, keys) if "duplicate_of" in table else (NOTHING, 0)
-    outliers = _outliers(viewer, audit.remotest) if "outlier" in table else NOTHING
-    leaked = _leaks(leaks) if leaks else NOTHING
+def excerpts_of(
+    examples: Examples, audit: Audit, keys: np.ndarray, leaks: Leaks | None = None, room: int = ROOM
+) -> Excerpts:
+    viewer, table, minor = Viewer(examples, audit.table), audit.table, int(MINOR_SHARE * room)
+    duplicates, disagreeing = _duplicates(viewer, keys, minor) if "duplicate_of" in table else (NOTHING, 0)
+    outliers = _outliers(viewer, audit.remotest, minor) if "outlier" in table else NOTHING
+    leaked = _leaks(leaks, minor) if leaks else NOTHING
     flagged = np.flatnonzero(table["flagged"])
     flagged = flagged[np.argsort(-table["p_wrong"].to_numpy()[flagged], kind="stable")]
-    room = ALL_LISTINGS - sum(len(each.json) for each in (duplicates, outliers, leaked))
+    room -= sum(len(each.json) for each in (duplicates, outliers, leaked))
     return Excerpts(
         list(viewer.looks(flagged[:MOST_WITHOUT_SCRIPT], CARD)),
         _wrong_labels(viewer, flagged, np.flatnonzero(table["row"].isin(audit.confirmed)), room),
@@ -84,7 +87,7 @@ def _wrong_labels(viewer: Viewer, flagged: np.ndarray, confirmed: np.ndarray, ro
     return listing_of(len(order), cards(), ([look] for look in viewer.looks(positions[order], CARD)), room)
 
 
-def _duplicates(viewer: Viewer, keys: np.ndarray) -> tuple[Listing, int]:
+def _duplicates(viewer: Viewer, keys: np.ndarray, room: int) -> tuple[Listing, int]:
     """Groups whose labels disagree come first, and then the largest."""
     table, examples = viewer.table, viewer.examples
     firsts = table["duplicate_of"].fillna(table["row"]).to_numpy(np.int64)
@@ -111,10 +114,10 @@ def _duplicates(viewer: Viewer, keys: np.ndarray) -> tuple[Listing, int]:
             yield place, Card(rows, "Labels disagree" if disagree else "Labels agree", note)
 
     contents = (_compared([(examples, viewer.cells, position) for position in rows]) for rows in chosen)
-    return listing_of(len(ranked), cards(), contents, MINOR_LISTING), int(ranked["disagree"].sum())
+    return listing_of(len(ranked), cards(), contents, room), int(ranked["disagree"].sum())
 
 
-def _outliers(viewer: Viewer, remotest: tuple[int, ...]) -> Listing:
+def _outliers(viewer: Viewer, remotest: tuple[int, ...], room: int) -> Listing:
     table, examples, rank = viewer.table, viewer.examples, {row: place for place, row in enumerate(remotest)}
     positions = np.flatnonzero(table["outlier"])
     positions = positions[np.argsort([rank.get(row, len(rank)) for row in examples.rows[positions]], kind="stable")]
@@ -126,10 +129,10 @@ def _outliers(viewer: Viewer, remotest: tuple[int, ...]) -> Listing:
         return content_of(examples, position, CARD, cells)
 
     cards = ((i, Card([_member(examples, positions[i], given[i])])) for i in order)
-    return listing_of(len(order), cards, ([content(position)] for position in positions[order]), MINOR_LISTING)
+    return listing_of(len(order), cards, ([content(position)] for position in positions[order]), room)
 
 
-def _leaks(leaks: Leaks) -> Listing:
+def _leaks(leaks: Leaks, room: int) -> Listing:
     sets, leaked = (leaks.test, leaks.training), np.flatnonzero(leaks.rows >= 0)
     pairs = np.column_stack([leaked, pd.Index(leaks.training.rows).get_indexer(leaks.rows[leaked])])
     cells = list(map(Cells, sets))
@@ -143,7 +146,7 @@ def _leaks(leaks: Leaks) -> Listing:
         )
 
     contents = (_compared(list(zip(sets, cells, pair, strict=True))) for pair in pairs)
-    return listing_of(len(pairs), enumerate(map(card, pairs)), contents, MINOR_LISTING)
+    return listing_of(len(pairs), enumerate(map(card, pairs)), contents, room)
 
 
 def _member(examples: Examples, position: int, label: object, note: str = "") -> Member:

@@ -84,6 +84,7 @@ def _content(content: Content, word: Callable[[str], int]) -> list[Any]:
         content.picture or "",
         [[word(name), text] for name, text in content.texts],
         [[word(cell.name), cell.value, word(cell.given), word(cell.suggested)] for cell in content.cells],
+        [[word(label), who] for label, who in content.votes],
     ]
 
 

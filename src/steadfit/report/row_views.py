@@ -8,12 +8,14 @@ import pandas as pd
 
 from steadfit.data.cells import cell_text
 from steadfit.data.examples import Column, Examples
+from steadfit.data.votes import Votes
 from steadfit.report.cell_views import NAME_LENGTH, Cell, Cells, ClassCells, clipped, number_text
 from steadfit.report.pictures import data_url, is_picture, picture_of
 
 __all__ = ["Cell", "Content", "RowView", "Size", "Viewer", "clipped", "content_of", "id_text", "number_text"]
 
 CHUNK = 256  # rows
+MOST_VOTED, MOST_VOTERS = 6, 5
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Content:
     picture: str | None  # a data URL
     texts: list[tuple[str, str]]
     cells: list[Cell]
+    votes: list[tuple[str, str]]  # each label and who gave it, the commonest first
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,8 @@ def content_of(examples: Examples, position: int, size: Size, cells: list[Cell])
         (clipped(column.name), clipped(_text(column, position), size.characters))
         for column in examples.of_kind("text", "tokens")[: size.texts]
     ]
-    return Content(data_url(image) if image else None, texts, cells)
+    votes = _votes(examples.votes, examples.rows[position]) if examples.votes else []
+    return Content(data_url(image) if image else None, texts, cells, votes)
 
 
 def id_text(id_: object, row: int) -> str:
@@ -88,3 +92,18 @@ class Viewer:
 def _text(column: Column, position: int) -> str:
     value = column.values[position]
     return value if column.kind == "text" else "Tokens " + " ".join(map(str, value[value >= 0]))
+
+
+def _votes(votes: Votes, row: int) -> list[tuple[str, str]]:
+    by_label: dict[str, list[int]] = {}
+    for vote in range(*np.searchsorted(votes.rows, [row, row + 1])):
+        by_label.setdefault(clipped(votes.labels[vote]), []).append(vote)
+
+    def who(own: list[int]) -> str:
+        if votes.are_probabilities:
+            return f"{votes.strengths[own].sum():.0%}"
+        names = [clipped(votes.names[annotator], 24) for annotator in votes.annotators[own[:MOST_VOTERS]]]
+        return f"{len(own)}: {', '.join(names + ['…'] * (len(own) > MOST_VOTERS))}"
+
+    ranked = sorted(by_label.items(), key=lambda pair: -votes.strengths[pair[1]].sum())
+    return [(label, who(own)) for label, own in ranked[:MOST_VOTED]]

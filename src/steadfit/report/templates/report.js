@@ -14,11 +14,12 @@ function unpacked({ words, cards }) {
     note: words[note],
     members: members.map(([row, id, given, suggested, note]) => (
       { row, id, given: words[given], suggested: words[suggested], note: words[note] })),
-    contents: contents.map(([picture, texts, cells]) => ({
+    contents: contents.map(([picture, texts, cells, votes]) => ({
       picture,
       texts: texts.map(([name, text]) => ({ name: words[name], text })),
       cells: cells.map(([name, value, given, suggested]) => (
         { name: words[name], value, given: words[given], suggested: words[suggested] })),
+      votes: votes.map(([label, who]) => ({ label: words[label], who })),
     })),
   }));
 }
@@ -30,7 +31,8 @@ const capital = (text) => text[0].toUpperCase() + text.slice(1);
 function searchable(card) {
   return card.searchable ??= folded([
     ...card.members.flatMap((member) => [member.id, member.given, member.suggested]),
-    ...card.contents.flatMap(({ texts, cells }) => [...texts.map((each) => each.text), ...cells.map((each) => each.value)]),
+    ...card.contents.flatMap(({ texts, cells, votes }) => (
+      [...texts.map((each) => each.text), ...cells.map((each) => each.value), ...votes.map((each) => each.who)])),
   ].join("\n"));
 }
 
@@ -75,8 +77,11 @@ function drawn(card) {
   const inputs = (content, i) => pictureAndTexts(content, members[i]);
   const shared = isEachShown ? [] : [...contents.flatMap(inputs), contents[0]?.cells.length ? cellsOf(card) : null];
   const rows = members.map((member, i) => element("div", "member", ...(isEachShown && contents[i] ? inputs(contents[i], i) : []), caption(member, isDisputed)));
+  const votes = members.length > 1 ? [] : (contents[0]?.votes ?? []).map(
+    ({ label, who }) => element("p", "small", element("b", "", label), element("span", "soft", ` ${who}`)));
   const isStacked = isEachShown && contents[0].texts.length;
-  return element("article", "panel card", ...shared, element("div", isStacked ? "members stacked" : "members", ...rows),
+  return element("article", "panel card", ...shared, votes.length ? element("div", "votes", ...votes) : null,
+    element("div", isStacked ? "members stacked" : "members", ...rows),
     card.note && element("p", "soft small", card.note));
 }
 
