@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import torch
+from onnx.inliner import inline_local_functions
 from torch import Tensor, nn
 
 from steadfit.errors import InputError
@@ -17,6 +18,7 @@ from steadfit.onnx_export.graph import OPSET, Value
 
 TOLERANCE = 1e-3  # as a share of the largest output
 TRACED_ROWS = 3
+TRACED_OPSET = 18  # which every torch writes without converting. Ours only adds to the operators that networks use.
 
 
 def applied(module: nn.Module, inputs: Sequence[Value], examples: Sequence[Tensor], what: str) -> Value:
@@ -36,11 +38,12 @@ def applied(module: nn.Module, inputs: Sequence[Value], examples: Sequence[Tenso
                 (list(examples),),
                 dynamo=True,
                 dynamic_shapes=([free] * len(examples),),
-                opset_version=OPSET,
+                opset_version=TRACED_OPSET,
                 verbose=False,
             )
         assert program is not None
-        model = program.model_proto
+        model = inline_local_functions(program.model_proto)
+        next(opset for opset in model.opset_import if not opset.domain).version = OPSET
         found = _output(model, trial)
     except Exception as error:
         raise InputError(
