@@ -22,8 +22,8 @@ NAMES = {
 }
 COLUMNS = "label text image id group ignore encoding"
 FLAGS = {
-    "fit": f"out {COLUMNS} keep weight annotator votes method model optimizer effort no-pretrained noise-rate epochs seed device "
-    "set checked test dry-run resume overwrite unlabelled test-encoding checked-encoding",
+    "fit": f"out {COLUMNS} keep weight method model optimizer effort no-pretrained noise-rate epochs seed device "
+    "set checked test dry-run resume overwrite unlabelled test-encoding checked-encoding annotator votes",
     "predict": "out probabilities encoding device",
     "evaluate": "json label encoding device unlabelled",
     "audit": f"out run probabilities {COLUMNS} device unlabelled probabilities-encoding",

@@ -37,4 +37,4 @@ def independence(annotations: Annotations, is_rule: np.ndarray) -> np.ndarray:
     similarity = np.where(is_rule[first] | is_rule[second], jaccard, similarity)
     copies = sparse.csr_array((similarity, (first, second)), (len(is_rule),) * 2)
     copies.eliminate_zeros()
-    return 1 / (1 + (voted @ copies)[positions, annotators])
+    return 1 / (1 + (voted @ copies)[positions.copy(), annotators.copy()])

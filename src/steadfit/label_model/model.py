@@ -11,6 +11,7 @@ from torch import Tensor
 from steadfit.data.annotations import Annotations
 from steadfit.data.batches import Inputs
 from steadfit.data.scores import Scores, Targets
+from steadfit.label_model.annotators import consensus
 from steadfit.label_model.beliefs import Beliefs
 from steadfit.label_model.class_prior import chance_of_equal_classes, rebalanced
 from steadfit.label_model.embedding import Embedding
@@ -27,6 +28,8 @@ TAIL = 0.05  # of the belief, on either side of the range
 MARGIN = 0.005  # for right labels on rows so unusual that they look like mistakes
 HEDGE, HEDGED_RATE = 0.5, 0.05  # the chance of that, and the rate at which it has fallen by e
 OVERRULING_ROWS = 4000
+LEAST_MOVED = 0.005  # of the posterior, by the votes
+LEAST_OVERLAP = 1.5  # votes a row, from which they can judge each other without the inputs
 CHUNK = 65_536
 
 
@@ -37,10 +40,11 @@ class Inference:
     calibration: Calibration  # which gives that for any scores
     noise_range: tuple[float, float]
     kinds: dict[str, float]  # the belief in each kind of noise
-    better_than_chance: bool  # whether the scores say anything about the labels
+    better_than_chance: bool  # whether the scores, or the other votes, say anything about the labels
     equal_classes: float  # the chance that the true classes are equally common
     beliefs: Beliefs  # from which further checks are learned
     lesson: Lesson | None = None  # of the checks, if there are any
+    is_told: bool = False  # whether votes or checks say enough beyond the given labels to train on
 
 
 @dataclass(frozen=True)
@@ -90,18 +94,27 @@ class LabelModel:
                 F.normalize(torch.cat(each)[:, : scores.classes.shape[1]], p=1) for each in zip(*parts, strict=True)
             ]
 
-        prior, posterior = mixed()
+        (prior, posterior), judging = mixed(), kept
+        noise_range, is_told = self._range(beliefs, rows) if knows else (0.0, 1.0), False
+        if annotations.are_votes:
+            posterior, majority = consensus(scores, prior, posterior, annotations), posterior
+            is_told = bool((posterior - majority)[sample].abs().sum(1).mean() / 2 > LEAST_MOVED)
+            if knows or len(annotations.labels) > LEAST_OVERLAP * int((labels >= 0).sum()):
+                p_right = scores.at(posterior, labels)[labels >= 0]
+                noise_range, knows = _with_votes(noise_range if knows else None, p_right), True
         unchecked = Beliefs(scores.classes.numpy(), prior.numpy(), posterior.numpy(), prior.numpy(), scores.num_classes)
         if lesson := self._lesson(unchecked, annotations, features):
             unchecked, posterior = lesson.beliefs, torch.tensor(lesson.posterior)
-        if (lesson and lesson.is_material) or np.ptp(weights[weights > 0]):
+            is_told = is_told or lesson.is_material
+        if is_told or np.ptp(weights[weights > 0]):
             at = _sample(weights > 0)
             likeliest = max(kept, key=lambda each: each[0])[1]
             kept = [(1.0, _fitted_to(posterior[at].T, torch.tensor(weights)[at], rows_at(at), likeliest))]
-            prior = mixed()[0]
-            unchecked = replace(unchecked, predicted=prior.numpy())
         elif not self.perceptual and self.noise_rate is None:
             kept = _hedged(kept, clean.hypothesis, sum(each.share * each.fit.rate for each in beliefs))
+        if kept is not judging:
+            prior = mixed()[0]
+            unchecked = replace(unchecked, predicted=prior.numpy())
 
         tensors = {
             name: torch.stack([getattr(each, name) for _, each in kept])
@@ -112,7 +125,7 @@ class LabelModel:
             Targets(scores.classes, posterior, scores.num_classes, weights),
             prior,
             Calibration.of(label_weights=label_weights, label_bias=plain.bias, shares=shares, **tensors),
-            self._range(beliefs, rows) if knows else (0.0, 1.0),
+            noise_range,
             {
                 kind: sum(each.share for each in beliefs if each.kind == kind)
                 for kind in {each.kind: 0 for each in beliefs}
@@ -121,6 +134,7 @@ class LabelModel:
             equal_classes,
             unchecked,
             lesson,
+            is_told,
         )
 
     def _lesson(self, unchecked: Beliefs, annotations: Annotations, features: Inputs | None) -> Lesson | None:
@@ -188,6 +202,14 @@ def _representatives(beliefs: list[Weighed]) -> list[tuple[float, Hypothesis]]:
         for place, count in zip(places, counts, strict=True)
     ]
     return [(float(clean.share), clean.fit.hypothesis), *kept]
+
+
+def _with_votes(allowed: tuple[float, float] | None, p_right: Tensor) -> tuple[float, float]:
+    """The range of the majority's noise. Annotators may share mistakes, so it keeps the top that the inputs allow."""
+    rate = 1 - float(p_right.mean())
+    reach = 0.25 * rate + 2 * math.sqrt(max(rate * (1 - rate), 0) / len(p_right))
+    low, high = allowed or (1.0, 0.0)
+    return max(min(low, rate - reach), 0.0), min(max(high, rate + reach), 1.0)
 
 
 def _hedged(kept: list[tuple[float, Hypothesis]], clean: Hypothesis, rate: float) -> list[tuple[float, Hypothesis]]:

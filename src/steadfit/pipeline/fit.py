@@ -131,10 +131,11 @@ def fit_plainly(job: Job) -> Fitted:
 
 def _train_named(job: Job, observer: Observer | None) -> Outcome:
     noise_rate, given = _noise_rate_for_method(job), job.given_targets
-    if not len(job.annotations.checks):
+    if not len(job.annotations.checks) and not job.annotations.are_votes:
         outcome = _train_one(job, noise_rate, given, "training", observer)
     else:
-        # The first training must not see the checks, so that they can show where it goes wrong.
+        # The first training must not see the checks, so that they can show where it goes wrong. It takes the
+        # majority of any votes, and the second their consensus.
         inference = _train_one(job, noise_rate, given, "audit").inference
         targets = inference.posterior
         still_wrong = float(1 - targets.probabilities.max(1).values.numpy()[targets.weights > 0].mean())

@@ -74,7 +74,7 @@ def train_stack(job: Job, own: Learner | None = None) -> Outcome:
     is_smooth = lead > (-CLEAR_LEAD if job.is_perceptual else CLEAR_LEAD)
     inference = first = inferred(members, None)
     if first.better_than_chance:
-        is_told = bool(first.lesson and first.lesson.is_material) or bool(job.options.general.equal_classes)
+        is_told = first.is_told or bool(job.options.general.equal_classes)
         # Trees would only learn the first round's scores back from the posterior, and with them the held-out labels.
         retrains = is_told or (is_smooth and first.kinds.get("none", 0) < 0.5)
         rounds = (effort.rounds - 1) * retrains
