@@ -5,7 +5,9 @@ Datalab's rules are run through its own issue managers. Times are processor seco
 
 import argparse
 import io
+import itertools
 import resource
+import shutil
 import time
 import warnings
 from dataclasses import replace
@@ -16,7 +18,7 @@ import numpy as np
 import pandas as pd
 import torch
 from cleanlab import Datalab
-from common import Record
+from common import Record, trial
 from PIL import Image, ImageDraw
 from scipy import sparse
 from sklearn.metrics import average_precision_score, f1_score
@@ -32,19 +34,27 @@ from steadfit.io.read import read_data
 from steadfit.pipeline.fit import fit
 from steadfit.pipeline.job import Job, prepare
 from steadfit.pipeline.options import Options
+from steadfit.pipeline.outcome import Fitted
 from steadfit.ranks import Ranks
+from steadfit.report.excerpts import excerpts_of
+from steadfit.report.page import render
+from steadfit.run.folder import findings_of
 from steadfit.training.engine import Runtime
 
-PARTS = ["leaks", "copies", "outliers", "cost", "scale"]
+PARTS = ["leaks", "copies", "outliers", "folds", "cost", "scale", "report"]
 TABLES = ["adult", "phoneme", "spambase", "letters", "wine-quality", "mammography", "music-genre"]
 ROWS, IMAGES, FEATURES = 3000, 500, "cifar10n-worst-features"
+# The sets in which near duplicates are found, and those with very many identical rows.
+FOLDED = ["phoneme", "spambase", "wine-quality", "mammography", "doctor-visits"]
+FOLDED = [name + noise for name in FOLDED for noise in ("", "-sym20", "-missed30")]
+FOLDED += ["ag-news", "hausa-news", "trec-rules", "semeval-llm"]
 STRAYS = [("cifar10", "fashion-mnist"), ("cifar10", "invoices"), (FEATURES, "a class")]
 STRAYS += [("ag-news", "sentiment"), ("ag-news", "trec-rules"), ("sentiment", "ag-news")]
 STRAYS += [(name, kind) for name in TABLES for kind in ("shuffled", "uniform")]
 
 
 def job_of(examples: Examples, **options: Any) -> Job:
-    return prepare(examples, Options(effort="quick", **options), Runtime(Ranks.alone("cpu"), 0))
+    return prepare(examples, Options(**options), Runtime(Ranks.alone("cpu"), 0))
 
 
 def read(name: str, rows: int | None = None, split: str = "train") -> Examples:
@@ -179,17 +189,45 @@ def outliers(name: str, strays: str) -> dict[str, float]:
     }
 
 
-def seconds(work: Any, *inputs: Any) -> float:
+def folds(name: str, seed: int, shared: bool) -> dict[str, Any]:
+    this = trial(flags, name, Options(seed=seed))
+    if not shared:
+        vars(this.job)["fold_groups"] = this.job.groups
+    fitted = fit(this.job)
+    return this.scores(fitted, this.job.labels >= 0) | {"estimate": fitted.audit.accuracy}
+
+
+def timed(work: Any, *inputs: Any) -> tuple[float, Any]:
     started = time.process_time()
-    work(*inputs)
-    return time.process_time() - started
+    result = work(*inputs)
+    return time.process_time() - started, result
+
+
+def page_of(examples: Examples, fitted: Fitted, keys: np.ndarray) -> str:
+    return render(findings_of(fitted), excerpts_of(examples, fitted.audit, keys))
 
 
 def cost(name: str) -> dict[str, float]:
+    """Encoded features come from the cache, which makes the fit as short as it can be."""
     job = job_of(read(name))
-    preparing, own = seconds(lambda: job.inputs), seconds(lambda: job.likeness)
-    rest = preparing + seconds(fit, job)
-    return {"seconds": own, "fit_seconds": rest, "added": own / rest}
+    preparing, finding = timed(lambda: job.inputs)[0], timed(lambda: job.likeness)[0]
+    training, fitted = timed(fit, job)
+    reporting, rest = timed(page_of, job.examples, fitted, job.keys)[0], preparing + training
+    return {"finding": finding, "reporting": reporting, "fit_seconds": rest, "added": (finding + reporting) / rest}
+
+
+def report() -> dict[str, float]:
+    """CIFAR-10N's worst labels, with the pictures. The time is on the clock, from asking for the file to the cards."""
+    from playwright.sync_api import sync_playwright
+
+    job, path = job_of(read(FEATURES), effort="quick"), flags.out / "report.html"
+    path.write_text(page_of(read("cifar10"), fit(job), job.keys), encoding="utf-8")
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        started = time.perf_counter()
+        page.goto(path.resolve().as_uri())
+        page.wait_for_selector("#suspects img")
+        return {"seconds": time.perf_counter() - started, "megabytes": path.stat().st_size / 1e6}
 
 
 def scale(rows: int) -> dict[str, float]:
@@ -200,7 +238,7 @@ def scale(rows: int) -> dict[str, float]:
     job = job_of(as_examples(x, labels))
     assert job.features is not None
     return {
-        "seconds": seconds(lambda: job.likeness),
+        "seconds": timed(lambda: job.likeness)[0],
         "recall": np.mean(job.likeness.originals[-1000:] == np.arange(1000)),
         "peak_gigabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6,
     }
@@ -212,9 +250,12 @@ if __name__ == "__main__":
     parser.add_argument("--leaks", type=Path, help="ciFAIR's list of test images, as a table with a column test_row")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--out", type=Path, default=Path("results"), help="the folder for the record")
+    parser.set_defaults(device="cpu")
     flags = parser.parse_args()
     warnings.simplefilter("ignore", DataWarning)
     record = Record(flags.out, "findings")
+    for rows in (100_000, 1_000_000) * ("scale" in flags.only):  # first, for the peak of memory
+        record.measure(scale, rows, part="scale", rows=rows)
     if "leaks" in flags.only and flags.leaks:
         record.measure(leaks, part="leaks")
     if "copies" in flags.only:
@@ -224,7 +265,10 @@ if __name__ == "__main__":
     if "outliers" in flags.only:
         for name, strays in STRAYS:
             record.measure(outliers, name, strays, part="outliers", data=name, strays=strays)
+    if "folds" in flags.only:
+        for name, seed, shared in itertools.product(FOLDED, (0, 1), (False, True)):
+            record.measure(folds, name, seed, shared, part="folds", data=name, seed=seed, shared=shared)
     for name in [*TABLES, "ag-news", FEATURES] * ("cost" in flags.only):
         record.measure(cost, name, part="cost", data=name)
-    for rows in (100_000, 1_000_000) * ("scale" in flags.only):
-        record.measure(scale, rows, part="scale", rows=rows)
+    if "report" in flags.only:
+        record.measure(report, part="report")

@@ -187,10 +187,10 @@ def test_confirmed_labels_count_in_the_headline_and_the_confusions():
     ],
 )
 def test_how_good_the_model_is(test, said, unsaid):
-    audit = audit_of([0, 1, 1, 1], [0, 1, 1, 1], agreement=0.75, accuracy=0.931, model_range=(0.15, 0.2))
+    audit = audit_of([0, 1, 1, 1], [0, 1, 1, 1], agreement=0.75, accuracy=0.931, commonest=0.6)
     text = words(page_of(audit, method="auto", test=test and outcome.TestFacts(0.95, **test)))
     assert said in text and unsaid not in text
-    assert "names the given label 75.0% of the time" in text and "commonest class would get about 75%" in text
+    assert "names the given label 75.0% of the time" in text and "commonest class would get about 60%" in text
 
 
 def test_a_cut_list_keeps_the_rare_classes_and_the_order_of_suspicion():

@@ -35,11 +35,11 @@ def likeness_of(examples: Examples, keys: np.ndarray, labels: np.ndarray, featur
     else:
         links: list[np.ndarray] = []
         for [space] in spaces_of([examples], None if features is None else [features]):
-            points, lengths, are_thumbnails = space.taken(distinct)
-            neighbours = nearest(points, count)
-            comparison = Comparison(examples, distinct, examples, distinct, neighbours, are_thumbnails)
+            points = space.taken(distinct)
+            neighbours = nearest(points.coordinates, count)
+            comparison = Comparison(examples, distinct, examples, distinct, neighbours, points.are_thumbnails)
             if not links:
-                remoteness, repeated = remoteness_of(points, lengths, neighbours), np.flatnonzero(is_repeated)
+                remoteness, repeated = remoteness_of(points, neighbours), np.flatnonzero(is_repeated)
                 is_repeated[repeated] = comparison.are_telling(np.stack([repeated, repeated]))
             links.append(comparison.near_copies(neighbours))
         groups = _groups(np.hstack(links), labels[distinct])

@@ -9,18 +9,21 @@ import torch
 from scipy.special import logsumexp
 
 from steadfit.audit.search import BLOCK, Neighbours
+from steadfit.audit.spaces import Points
 
 NEAREST, NEAR = 3, 10  # neighbours
 LANDMARKS, STRAY_SHARE = 400, 0.03
 COVARIANCE_ROWS, SHRINKAGE = 4000, 0.05
 LIFT = 0.7
+LONG_TAIL = 1.3  # of tables and thumbnails, beside an encoder's features
 THICK = 0.15  # the share of the rows that lie in the thick of the data, and so are no strays
 SPAN_DISCOUNT = 0.4  # in a table, a large value is less often a stray than an odd mixture is
 FEWEST_ROWS = 50
 
 
-def remoteness_of(points: np.ndarray, lengths: np.ndarray | None, neighbours: Neighbours) -> np.ndarray:
-    """On the scale of `_on_tail`. With `lengths`, the points are the directions of rows that are so long."""
+def remoteness_of(space: Points, neighbours: Neighbours) -> np.ndarray:
+    """0 at the 95th percentile, and above 1 for few rows but strays."""
+    points, lengths, are_thumbnails = space
     if len(points) < FEWEST_ROWS:
         return np.zeros(len(points))
     at, distances = neighbours.positions, neighbours.distances
@@ -28,12 +31,13 @@ def remoteness_of(points: np.ndarray, lengths: np.ndarray | None, neighbours: Ne
     from_sample = _from_sample(points, norms, norms if lengths is None else lengths)
     far_by_angle, far = (each + each[at[:, :NEAREST]].mean(1) for each in from_sample)
     if lengths is not None:  # each of these has a short tail, so any one may speak alone
-        return np.max(list(map(_on_tail, [_angle_to_nearest(norms, distances, at), far_by_angle, far])), 0)
+        signs = list(map(_on_tail, [_angle_to_nearest(norms, distances, at), far_by_angle, far]))
+        return np.max(signs, 0) / (LONG_TAIL if are_thumbnails else 1)
     views = (norms, distances), _whitened(points, at)
     angles = [_angle_to_nearest(_lifted(norms), distances, at) for norms, distances in views]
     spans = np.nan_to_num(distances[:, :NEAR], posinf=0).mean(1), far
     signs = [*map(_on_tail, angles), *(_on_tail(np.log(span + 1e-6)) - SPAN_DISCOUNT for span in spans)]
-    remoteness = _on_tail(logsumexp(signs, 0))
+    remoteness = _on_tail(logsumexp(signs, 0)) / LONG_TAIL
     return np.where(far < np.quantile(far, THICK), remoteness.clip(max=0), remoteness)
 
 
@@ -75,6 +79,7 @@ def _whitened(points: np.ndarray, at: np.ndarray) -> tuple[np.ndarray, np.ndarra
     whitening = (axes / np.sqrt(variances.clip(0) + SHRINKAGE * variances.mean() + 1e-12)).astype(np.float32)
     white = torch.from_numpy(points @ whitening).sub_(torch.from_numpy(sample.mean(0) @ whitening))
     step = max(1, BLOCK // 8 // (at.shape[1] * points.shape[1]))
-    parts = zip(white.split(step), torch.from_numpy(at % len(at)).split(step), strict=True)
-    distances = torch.cat([torch.embedding(white, near).sub_(own[:, None]).norm(dim=2) for own, near in parts])
+    distances = torch.empty(at.shape)
+    for own, near, out in zip(*(each.split(step) for each in (white, torch.from_numpy(at), distances)), strict=True):
+        out[:] = torch.embedding(white, near % len(at)).sub_(own[:, None]).norm(dim=2)
     return white.norm(dim=1).numpy(), distances.numpy()

@@ -98,8 +98,11 @@ def _centres(points: Tensor, among: Tensor, count: int) -> Tensor:
 
 
 def _closest(points: Tensor, rows: Tensor, centres: Tensor, count: int) -> Tensor:
-    chunks = rows.split(max(1, BLOCK // max(centres.shape)))
-    return torch.cat([_least(squared_distances(points.index_select(0, c), centres), count)[1] for c in chunks])
+    # Filled in place: small results that are kept between large blocks would fragment the heap.
+    closest, step = torch.empty((len(rows), count), dtype=torch.int64), max(1, BLOCK // max(centres.shape))
+    for chunk, out in zip(rows.split(step), closest.split(step), strict=True):
+        out[:] = _least(squared_distances(points.index_select(0, chunk), centres), count)[1]
+    return closest
 
 
 def _by_cell(rows: Tensor, cells: Tensor, count: int) -> tuple[Tensor, ...]:

@@ -35,6 +35,7 @@ class Audit:
     # How often the model, on rows that it did not learn from, names the given label; and, probably, the true one.
     agreement: float | None = None
     accuracy: float | None = None
+    commonest: float | None = None  # the share of the commonest true class
     annotators: pd.DataFrame | None = None  # annotators.csv, if there are votes
 
     @property
@@ -114,6 +115,7 @@ def _summed_up(table: pd.DataFrame, evidence: Evidence, remotest: tuple[int, ...
         remotest=remotest,
         agreement=agreement,
         accuracy=accuracy,
+        commonest=float((counts := inference.posterior.counts).max() / counts.sum()),
         annotators=annotator_table(evidence),
     )
 

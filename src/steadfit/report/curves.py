@@ -26,9 +26,10 @@ class Chart:
 
 
 def charts_of(history: pd.DataFrame) -> list[Chart]:
-    """A single point is no curve."""
+    """Single points are no curves."""
     known = {name: np.isfinite(_numbers(history[name])).sum() for name in TITLES if name in history}
-    return [_chart(history, name) for name, points in known.items() if points > 1]
+    charts = [_chart(history, name) for name, points in known.items() if points > 1]
+    return [chart for chart in charts if max(map(len, chart.lines)) > 1]
 
 
 def _numbers(cells: pd.Series) -> np.ndarray:

@@ -49,7 +49,6 @@ def render(findings: "Findings", excerpts: Excerpts) -> str:
         confirmed=len(audit.confirmed),
         duplicates=int(table["duplicate_of"].count()) if "duplicate_of" in table else 0,
         is_compared="duplicate_of" in table and bool(findings.schema.inputs),
-        commonest=_share_of_commonest(audit),
         precision=table["p_wrong"][table["flagged"]].mean(),
         classes=len(findings.classes),
         is_opaque=set(findings.schema.inputs.values()) in ({"vectors"}, {"tokens"}),
@@ -66,12 +65,6 @@ def render(findings: "Findings", excerpts: Excerpts) -> str:
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     return text.encode(errors="replace").decode()  # a file's name may not be valid Unicode
-
-
-def _share_of_commonest(audit: Audit) -> float:
-    """Of the probable true classes, which is the accuracy of always naming one."""
-    table = audit.table[audit.table["given"].notna()]
-    return float(table["suggested"].value_counts(normalize=True).max())
 
 
 def _verdict(audit: Audit) -> Literal["unknown", "clean", "ambiguous", "unlocated", "noisy"]:
