@@ -54,7 +54,7 @@ STRAYS += [(name, kind) for name in TABLES for kind in ("shuffled", "uniform")]
 
 
 def job_of(examples: Examples, **options: Any) -> Job:
-    return prepare(examples, Options(**options), Runtime(Ranks.alone("cpu"), 0))
+    return prepare(examples, Options(**options), Runtime(Ranks.alone(flags.device), 0))
 
 
 def read(name: str, rows: int | None = None, split: str = "train") -> Examples:
@@ -250,7 +250,7 @@ if __name__ == "__main__":
     parser.add_argument("--leaks", type=Path, help="ciFAIR's list of test images, as a table with a column test_row")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--out", type=Path, default=Path("results"), help="the folder for the record")
-    parser.set_defaults(device="cpu")
+    parser.add_argument("--device", help="by default a GPU if there is one")
     flags = parser.parse_args()
     warnings.simplefilter("ignore", DataWarning)
     record = Record(flags.out, "findings")

@@ -48,6 +48,7 @@ def test_evaluate_and_audit_name_the_leaks_while_the_training_rows_are_at_hand(f
     assert "30 test rows repeat" in steadfit("audit", "test.csv", "--run", "run", "--out", "audit").out
     leaks = pd.read_csv("audit/labels.csv", index_col="row")["leak_of"].dropna()
     assert leaks.to_dict() == {row: row + 10 for row in range(30)}
+    assert '<section id="leaks">' in Path("audit/report.html").read_text(encoding="utf-8")
     moved = Path("data.csv").rename("moved.csv")
     try:
         assert "were not looked for" in steadfit("evaluate", "run", "test.csv").out

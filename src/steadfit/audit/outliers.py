@@ -5,7 +5,7 @@ import pandas as pd
 
 from steadfit.audit.finding import Evidence, Finding
 
-FENCE, FEWEST_IN_CLASS = 1.0, 10
+FENCE, FEWEST_IN_CLASS = 1.15, 10
 RANKED = 60
 
 

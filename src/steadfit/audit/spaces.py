@@ -111,7 +111,7 @@ def _points(inputs: Inputs, width: int, *, by_angle: bool, are_thumbnails: bool 
         return Points(inputs.store.float().flatten(1).numpy(), None)
     # A count sketch: each entry is added to, or taken from, one coordinate.
     signs, places = random.choice(np.array([-1, 1], np.float32), size), random.permutation(size) % width
-    sketch = sparse.csr_matrix((signs, (np.arange(size), places)))
+    sketch = sparse.csr_matrix((signs, (np.arange(size), places))) if size > width else sparse.eye(size, format="csr")
     points = np.empty((len(inputs), min(size, width)), np.float32)
     for rows in torch.arange(len(inputs)).split(max(1, BLOCK // (width if inputs.is_sparse else size))):
         if inputs.is_sparse:

@@ -116,7 +116,7 @@ def audit(
     from steadfit.pipeline.mismatch import warn_of_mismatch
     from steadfit.pipeline.outcome import DataFacts, Facts
     from steadfit.ranks import Ranks
-    from steadfit.report.excerpts import excerpts_of
+    from steadfit.report.excerpts import Leaks, excerpts_of
     from steadfit.report.page import render
     from steadfit.run import storage
     from steadfit.run.folder import Findings
@@ -131,6 +131,7 @@ def audit(
     storage.protect_others_files(out, ("labels.csv", "report.html"))
     columns = flags.columns_of(label, text, image, id_, group, ignore, encoding)
     columns = replace(columns, unlabelled=tuple(unlabelled or ()))
+    test = leaks = None
     if run and not probabilities:
         ranks, predictor = Ranks.alone(device), load_predictor(run)
         examples, classes = read_data(data, columns, schema=predictor.schema, split="test"), predictor.classes
@@ -138,27 +139,25 @@ def audit(
         keys = row_keys(examples)
         if fingerprint(keys, examples.labels) == Manifest.read(run).facts.data.fingerprint:
             warn(f"The model was trained on these labels, so it will favour them; {run / 'labels.csv'} judges better.")
-        training = training_rows(run)
-        found = audit_by_model(examples, predictor, ranks, training)
-        test = None if training is None else measured(predictor, examples, ranks, found)
-        on_leaks = (
-            [NOT_AT_HAND]
-            if test is None
-            else [leak_line(test.leaked, test.accuracy_without_leaks)]
-            if test.leaked
-            else []
-        )
+        found = audit_by_model(examples, predictor, ranks, training := training_rows(run))
+        if training is not None:
+            test = measured(predictor, examples, ranks, found)
+            leaks = Leaks(examples, training, found.table["leak_of"].to_numpy(int, na_value=-1))
     elif probabilities and not run:
         examples = read_data(data, columns, split="test", needs_inputs=False)
         keys, (classes, found) = row_keys(examples), audit_by_file(examples, probabilities, probabilities_encoding)
-        training, test, on_leaks = None, None, []
     else:
         raise InputError("Give either --run or --probabilities, to say which model judges the labels.")
 
     facts = Facts(DataFacts(str(data), len(examples)), test=test)
-    page = render(Findings(classes, examples.schema, found, pd.DataFrame(), facts), excerpts_of(examples, found, keys))
+    excerpts = excerpts_of(examples, found, keys, leaks)
+    page = render(Findings(classes, examples.schema, found, pd.DataFrame(), facts), excerpts)
     with storage.claimed(out), storage.new_results(out) as folder:
         write_label_list(found.table, folder / "labels.csv")
         (folder / "report.html").write_text(page, encoding="utf-8", errors="backslashreplace")
-    print(found.verdict(), *found.other_findings(), *on_leaks, sep="\n")
+    print(found.verdict(), *found.other_findings(), sep="\n")
+    if test and test.leaked:
+        print(leak_line(test.leaked, test.accuracy_without_leaks))
+    elif run and not test:
+        print(NOT_AT_HAND)
     print(f"Open {out / 'report.html'}; the whole list is {out / 'labels.csv'}.")
