@@ -80,8 +80,8 @@ def test_a_tight_class_is_no_group():
 
 @pytest.mark.parametrize("width", [2, 8, 128])
 def test_strays_are_outliers_alone_or_together_and_central_rows_are_not(width):
-    random, labels = np.random.default_rng(0), np.arange(1000) % 2
-    x = random.normal(size=(1000, width)) + 2 * labels[:, None]
+    random, labels = np.random.default_rng(0), np.arange(2000) % 2
+    x = random.normal(size=(2000, width)) + 2 * labels[:, None]
     x[:2] = random.normal(0, 8, (2, width)) + 8 * np.resize([1, -1], width)
     x[2:10] = random.normal(0, 0.3, (8, width)) + 7 * np.resize([-1, 1], width)
     x[10] = x.mean(0)

@@ -41,6 +41,8 @@ def likeness_of(examples: Examples, keys: np.ndarray, labels: np.ndarray, featur
             if not links:
                 remoteness, repeated = remoteness_of(points, neighbours), np.flatnonzero(is_repeated)
                 is_repeated[repeated] = comparison.are_telling(np.stack([repeated, repeated]))
+                common = repeated[~is_repeated[repeated]]  # what recurs by chance is no stray
+                remoteness[common] = remoteness[common].clip(max=0)
             links.append(comparison.near_copies(neighbours))
         groups = _groups(np.hstack(links), labels[distinct])
     is_grouped = (is_repeated | (np.bincount(groups)[groups] > 1))[place]

@@ -20,7 +20,8 @@ from steadfit.ranks import Ranks
 # Wider rows are projected at random, which keeps their distances; the more rows, the further.
 WIDEST, NARROWEST, MOST_NUMBERS = 512, 64, 2**27
 FEWEST_PERCEPTUAL = 100  # entries of a vector
-UNEVEN = 10
+UNEVEN = 10  # an embedding's largest entries, over its usual ones
+HUGE = 1e15  # whose squares still add up in float32
 COLOUR = 0.3  # the weight of a thumbnail's hues, beside its shades
 BLOCK = 2**21  # numbers
 
@@ -64,11 +65,11 @@ def is_image(examples: Examples) -> bool:
 def _is_on_one_scale(examples: Examples) -> bool:
     """Whether the rows are an embedding, rather than many measurements in units of their own."""
     column, *others = examples.inputs
-    if others or not _is_embedding(column) or sparse.issparse(column.values):
+    if others or not _is_embedding(column) or sparse.issparse(column.values) or not column.values.dtype.isnative:
         return False
     sample = np.asarray(column.values[:: -(-len(examples) // SURVEYED)], np.float64)
-    with np.errstate(invalid="ignore"):
-        return bool(np.sqrt((sample**2).mean(0)).max() < UNEVEN * np.median(sample.std(0)))
+    with np.errstate(all="ignore"):
+        return bool(1e-6 < np.sqrt((sample**2).mean(0)).max() < min(1e6, UNEVEN * np.median(sample.std(0))))
 
 
 def is_perceptual(examples: Examples) -> bool:
@@ -120,7 +121,7 @@ def _points(inputs: Inputs, width: int, *, by_angle: bool, are_thumbnails: bool 
             taken = inputs.take(rows)
             block = (_contrasts(taken) if are_thumbnails else taken).flatten(1).float().numpy()
             block = np.nan_to_num(block @ sketch if size > width else block, posinf=0, neginf=0)
-        points[rows.numpy()] = block
+        points[rows.numpy()] = block.clip(-HUGE, HUGE)
     if not by_angle:
         return Points(points, None)
     lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
