@@ -14,7 +14,7 @@ from steadfit.pipeline.options import General, Options
 from steadfit.training.recipe import Recipe
 
 NAMES = {
-    "steadfit": "Classifier load",
+    "steadfit": "Classifier audit_labels load",
     "steadfit.optim": "CDR",
     "steadfit.nn": "ELR SOP GradientSwitching apl_loss dmi_loss forward_loss gce_loss peer_loss sl_loss",
     "steadfit.noise": "asymmetric instance pairflip symmetric",
@@ -27,7 +27,7 @@ FLAGS = {
     "predict": "out probabilities encoding device",
     "evaluate": "json label encoding device unlabelled",
     "audit": f"out run probabilities {COLUMNS} device unlabelled probabilities-encoding",
-    "review": "queue out data port encoding",
+    "review": "queue out data port encoding checked checked-encoding",
     "refit": "data checked device encoding checked-encoding test test-encoding resume",
     "export": "corrected onnx accept data encoding",
     "corrupt": f"noise rate out map inclusive truth seed {COLUMNS}",
@@ -41,6 +41,14 @@ SIGNATURES = {
     "settings device random_state verbose",
     "Classifier.fit": "self X y * votes sample_weight groups checked keep",
     "Classifier.save": "self path * overwrite",
+    "Classifier.suspects": "self",
+    "Classifier.queue": "self count",
+    "Classifier.learn": "self answers",
+    "Classifier.progress": "self",
+    "Classifier.review": "self * port wait",
+    "Classifier.corrected": "self accept",
+    "Classifier.audit": "self X y",
+    "audit_labels": "y probabilities",
     "load": "path model",
     "optim.CDR": "params lr * noise_rate momentum weight_decay rule",
     "nn.ELR": "labels num_classes * target_momentum regulariser_weight",

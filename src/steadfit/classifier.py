@@ -2,46 +2,58 @@
 
 import numbers
 import os
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
+from steadfit.auditing import audit_frame, indexed, own_index
 from steadfit.data.examples import Columns, Examples, Schema
-from steadfit.data.labels import match_labels
+from steadfit.data.keys import fingerprint, row_keys
+from steadfit.data.labels import class_names, match_labels
 from steadfit.data.weights import row_weights
-from steadfit.errors import InputError
+from steadfit.errors import InputError, warn
 from steadfit.io.answers import as_answers
 from steadfit.io.arrow_tables import is_foreign_frame, to_pandas
 from steadfit.io.description import describe_classes
 from steadfit.io.objects import as_examples
 from steadfit.io.table_files import tidy_names
 from steadfit.io.votes import with_votes
-from steadfit.learners.estimator import OwnEstimator, in_class_order
+from steadfit.learners.estimator import OwnEstimator, in_class_order, logits_of
 from steadfit.models.own import Kept, OwnModule, takes_mask
 from steadfit.pipeline.cost import check_memory
 from steadfit.pipeline.fit import fit, method_reason
+from steadfit.pipeline.held_out import audit_by_model, audit_by_probabilities, find_leaks
 from steadfit.pipeline.job import prepare
 from steadfit.pipeline.mismatch import warn_of_mismatch
 from steadfit.pipeline.options import Options
 from steadfit.pipeline.outcome import Fitted
 from steadfit.progress import log, narrated
 from steadfit.ranks import Ranks
-from steadfit.report.excerpts import Excerpts, excerpts_of
+from steadfit.report.excerpts import excerpts_of
 from steadfit.report.page import render
+from steadfit.review.progress import Progress, progress_of
+from steadfit.review.session import Session, Training
+from steadfit.review.suspects import suspects_with_reasons
 from steadfit.run import storage
-from steadfit.run.checked import merge_answers, stored_answers
+from steadfit.run.checked import CheckedFile, latest, merge_answers, no_answers
+from steadfit.run.export import corrected_labels
 from steadfit.run.folder import findings_of, load_run, save_run
 from steadfit.training.engine import Runtime
+
+if TYPE_CHECKING:
+    from steadfit.review.server import Page
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
@@ -71,6 +83,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     noise_range_ : (low, high), which holds it. Mistakes that were made consistently may lie above.
     transition_ : entry [i, j] is the probability that a row of class i was labelled j.
     annotators_ : after a fit on votes, a DataFrame of each annotator's votes, accuracy and commonest confusion.
+    checked_ : the answers so far, as checked.csv holds them.
     history_ : a DataFrame with a line for each epoch.
     module_ : the trained copy of your own module.
     estimator_ : a copy of your own scikit-learn classifier, fitted to the corrected labels. It makes the predictions.
@@ -153,8 +166,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
                     self.model, _inputs_alone(X, examples.schema), examples.rows, job.classes, options.seed
                 )
             fitted = fit(job, own=own)
-        answers = None if answers is None else job.keyed(answers)
-        self._adopt(fitted, excerpts_of(examples, fitted.audit, job.keys), answers)
+        training, report = (
+            Training(examples, job.keys, job.features, own),
+            excerpts_of(examples, fitted.audit, job.keys),
+        )
+        answers = no_answers() if answers is None else latest(job.keyed(answers))
+        self._begin(Session(fitted, answers, self.device, report, training, own_index(X, y)))
         if isinstance(X, pd.DataFrame) or is_foreign_frame(X):
             X = to_pandas(X)
             aside = examples.schema.label, examples.schema.group
@@ -198,18 +215,90 @@ class Classifier(ClassifierMixin, BaseEstimator):
             raise InputError("score needs a row with a label, and one sample_weight for each row if any.")
         return float(np.average(self._predicted(X, examples) == labels, weights=weights * (labels >= 0)))
 
+    def suspects(self) -> pd.DataFrame:
+        """The flagged lines of `audit_`, the most suspect first, under X's index and with a `reason` for each."""
+        check_is_fitted(self)
+        session = self._session
+        return indexed(suspects_with_reasons(self._fitted.audit.table, self.classes_, session.checks()), session.index)
+
+    def queue(self, count: int = 10) -> pd.DataFrame:
+        """The next rows to check, under X's index; `row` is their position. Those marked `sampled` are random."""
+        check_is_fitted(self)
+        if not isinstance(count, numbers.Integral) or count < 0:
+            raise InputError(f"count is {count!r}; pass the number of rows that you want to check.")
+        return indexed(self._session.queue(int(count)), self._session.index)
+
+    def learn(self, answers: Any) -> Self:
+        """Add checked labels. The attributes, the queue and the predictions follow at once, without a new fit.
+
+        `answers` is a dict from `row` to the true label, a Series under X's index, or a DataFrame or file with the
+        columns row (or id) and label. A later answer replaces an earlier one, and None is no answer.
+        """
+        check_is_fitted(self)
+        with narrated(self.verbose):
+            self._session.learn(answers, self._adopt)
+        return self
+
+    def progress(self) -> Progress:
+        """What the checks have shown and gained, and whether to go on. Print it, or read its fields."""
+        check_is_fitted(self)
+        return progress_of(self._session.loop, self._session.standing())
+
+    def review(self, *, port: int | None = None, wait: bool | None = None) -> "Page":
+        """Serve the review page, whose answers this model learns as they come.
+
+        With `wait`, as in a script, it returns after Ctrl-C. Without, as in a notebook or at a prompt, it returns at
+        once, and the page has a `url` and is served until its `close()`.
+        """
+        check_is_fitted(self)
+        page = self._session.page(port, self._adopt)
+        print(f"The answers are also kept in {page.review.file.path}.")
+        if wait or (wait is None and not hasattr(sys, "ps1") and "ipykernel" not in sys.modules):
+            page.wait()
+        else:
+            print(f"Open {page.url} to check labels.", flush=True)
+        return page
+
+    def corrected(self, accept: float | None = None) -> pd.Series:
+        """The labels under X's index, with the answers in place, and suggestions at least as probable as `accept`."""
+        check_is_fitted(self)
+        if accept is not None and not (isinstance(accept, numbers.Real) and 0 <= accept <= 1):
+            raise InputError(f"accept is {accept!r}; pass a probability from 0 to 1, such as 0.9.")
+        audit, session = self._fitted.audit, self._session
+        labels = corrected_labels(audit, self.classes_, session.checks(), accept, "accept")[0]
+        return indexed(audit.table[["row"]].assign(label=class_names(self.classes_, labels)), session.index)["label"]
+
+    def audit(self, X: Any, y: Any = None) -> pd.DataFrame:
+        """Like `audit_`, for rows that the model was not trained on. Its `attrs` hold noise_rate and noise_range.
+
+        While the training data is at hand, `leak_of` names the training row that a row repeats.
+        """
+        examples, predictor, ranks = self._examples(X, y), self._fitted.predictor, Ranks.alone(self.device)
+        if examples.labels is None:
+            raise InputError("audit needs labels; pass y.")
+        if fingerprint(row_keys(examples), examples.labels) == self._fitted.facts.data.fingerprint:
+            warn("The model was trained on these labels, so it will favour them; audit_ judges better.")
+        training = self._session.training_rows()
+        with narrated(self.verbose):
+            if hasattr(self, "estimator_"):
+                leaks = None if training is None else find_leaks(examples, training, predictor, ranks)
+                chances = softmax(logits_of(self.estimator_, _inputs_alone(X, predictor.schema), self.classes_), 1)
+                found = audit_by_probabilities(examples, self.classes_, [chances], leaks)
+            else:
+                found = audit_by_model(examples, predictor, ranks, training)
+        return audit_frame(found, own_index(X, y))
+
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write a RUN folder. One that holds results is replaced only with `overwrite`, and keeps its checked.csv."""
         check_is_fitted(self)
-        run, report = Path(path), self._report
+        run, report = Path(path), self._session.report
         storage.protect_others_files(run)
         with storage.claimed(run):
             if storage.holds_results(run) and not overwrite:
                 raise InputError(f"{run} already holds results; pass overwrite=True, or choose another folder.")
             page = report if isinstance(report, str) else render(findings_of(self._fitted), report)
             save_run(run, self._fitted, page)
-            if self._answers is not None:
-                merge_answers(run, self._answers)
+            merge_answers(run, self._session.answers)
 
     def _options(self) -> Options:
         seed = self.random_state or 0
@@ -218,10 +307,18 @@ class Classifier(ClassifierMixin, BaseEstimator):
         shared = {name: getattr(self, name) for name in _SHARED_WITH_OPTIONS}
         return Options(**shared, class_weight=self.class_weight, seed=int(seed), settings=self.settings or {})
 
-    def _adopt(self, fitted: Fitted, report: Excerpts | str, answers: pd.DataFrame | None) -> None:
+    def _begin(self, session: Session) -> None:
+        if "_session" in vars(self):
+            self._session.close()
         for name in ("feature_names_in_", "n_features_in_", "module_", "estimator_", "annotators_"):
             self.__dict__.pop(name, None)
-        self._fitted, self._report, self._answers = fitted, report, answers
+        self._session: Session = session
+        if (width := session.first.predictor.width) is not None:
+            self.n_features_in_ = width
+        self._adopt(session.first)
+
+    def _adopt(self, fitted: Fitted) -> None:
+        self._fitted, self.checked_ = fitted, self._session.answers.copy()
         self.classes_, self.history_ = fitted.predictor.classes, fitted.history
         self.audit_, self.transition_ = fitted.audit.table.copy(), fitted.audit.transition
         self.noise_rate_ = np.nan if fitted.facts.noise_rate is None else fitted.facts.noise_rate
@@ -232,8 +329,6 @@ class Classifier(ClassifierMixin, BaseEstimator):
             self.module_ = first.module
         elif isinstance(first, Kept):
             self.estimator_ = first.estimator
-        if (width := fitted.predictor.width) is not None:
-            self.n_features_in_ = width
 
     def _examples(self, X: Any, y: Any = None) -> Examples:
         check_is_fitted(self)
@@ -276,5 +371,6 @@ def load(path: str | os.PathLike[str], model: Any = None) -> Classifier:
     if model is not None:
         parameters["model"] = model
     classifier = Classifier(**parameters, settings=options["settings"] or None, random_state=options["seed"])
-    classifier._adopt(fitted, report.read_text(encoding="utf-8") if report.exists() else "", stored_answers(run))
+    page = report.read_text(encoding="utf-8") if report.exists() else ""
+    classifier._begin(Session(fitted, CheckedFile(run).answers(), None, page))
     return classifier

@@ -2,12 +2,15 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from steadfit.cli import flags
-from steadfit.errors import InputError
+from steadfit.errors import InputError, warn
+
+if TYPE_CHECKING:
+    from steadfit.review.state import Review
 
 
 def review(
@@ -17,25 +20,50 @@ def review(
     data: flags.MovedData = None,
     port: Annotated[int | None, Option(metavar="N", min=0, max=65535, help="Of the page; 0 is any free one.")] = None,
     encoding: flags.Encoding = None,
+    checked: flags.Checked = None,
+    checked_encoding: flags.CheckedEncoding = None,
 ) -> None:
-    """Check labels on a local page, or in a spreadsheet."""
+    """Check labels on a local page, or in a spreadsheet. RUN learns from the answers."""
     if (queue is None) != (out is None):
         raise InputError("--queue and --out go together; give both, as in --queue 100 --out queue.csv, or neither.")
+    from steadfit.io.answers import as_answers
     from steadfit.io.write import check_table_path
-    from steadfit.review.server import serve
     from steadfit.review.sheet import write_queue
     from steadfit.review.state import Review
     from steadfit.wording import counted
 
-    if queue and out:
+    if out:
         check_table_path(out)
-        sheet = write_queue(Review(run, data, encoding), queue, out)
+    opened, name = Review(run, data, encoding), shlex.quote(str(run))
+    if checked:
+        opened.add(as_answers(checked, opened.loop.examples.schema, checked_encoding, "--checked-encoding"))
+        _learn(opened)
+    if queue and out:
+        sheet, file = write_queue(opened, queue, out), shlex.quote(str(out))
+        options = {"--data": data, "--encoding": encoding} if data else {}
+        same = "".join(f" {flag} {shlex.quote(str(value))}" for flag, value in options.items() if value)
         print(f"Wrote {counted(len(sheet), 'row')} to {out}, {sheet['sampled'].sum():,} of them drawn at random.")
         print("From the top, write each row's true class under label, even where the given one is right.")
-        print(f"Then learn from them with: steadfit refit {shlex.quote(str(run))} --checked {shlex.quote(str(out))}")
-    else:
-        serve(Review(run, data, encoding), port)
-        print(f"The answers are in {run / 'checked.csv'}. Learn from them with: steadfit refit {shlex.quote(str(run))}")
+        print(f"For the next rows: steadfit review {name}{same} --checked {file} --queue {queue} --out {file}")
+        print(f"Or finish with: steadfit refit {name}{same} --checked {file}")
+        return
+    if not checked:
+        from steadfit.review.server import Page
+
+        Page(opened, port).wait()
+        _learn(opened)
+    print(f"The answers are in {run / 'checked.csv'}. To train anew on them: steadfit refit {name}")
+
+
+def _learn(opened: "Review") -> None:
+    try:
+        is_changed = opened.save()
+    except InputError as error:
+        is_changed = False
+        warn(f"The answers are saved, but the model in {opened.run} has not learned them. {error}")
+    print(opened.follower.progress)
+    if is_changed:
+        print(f"The model, labels.csv and the report in {opened.run} now follow the answers.")
 
 
 def export(

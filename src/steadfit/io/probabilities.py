@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -45,16 +46,36 @@ def read_probabilities(
         for start in range(0, len(wanted), step):
             # Mapped anew, so that the pages that have been read do not count against this process.
             stored = _mapped_array(path) if isinstance(probabilities, np.memmap) else probabilities
-            chunk = np.asarray(stored[wanted[start : start + step]], np.float32)[:, order]
-            is_valid = (chunk >= 0).all(1) & np.isclose(chunk.sum(1), 1, atol=0.05)
-            if not is_valid.all():
-                raise InputError(
-                    f"Row {examples.rows[start + is_valid.argmin()]} of {path} does not hold probabilities that add "
-                    "up to 1; give a column for every class, and apply softmax to logits."
-                )
-            yield chunk
+            yield _valid(stored[wanted[start : start + step]][:, order], examples.rows[start:], path)
 
     return classes, chunks()
+
+
+def as_probabilities(given: Any, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The same from an array or a DataFrame, all at once. Columns that are merely numbered count as an array's."""
+    name = "probabilities"
+    if isinstance(given, pd.DataFrame) and not given.columns.equals(pd.RangeIndex(given.shape[1])):
+        classes, values = _class_columns(name, given.set_axis(list(map(cell_text, given.columns)), axis=1), classes)
+    else:
+        try:
+            values = np.asarray(given, np.float32)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise InputError(f"{name} cannot be read as an array of numbers ({error}).") from error
+        if values.shape[1:] != (len(classes),):
+            classes, order = _numbered_columns(name, values.shape, classes)
+            values = values[:, order]
+    return classes, _valid(values, np.arange(len(values)), name)
+
+
+def _valid(values: np.ndarray, rows: np.ndarray, path: Path | str) -> np.ndarray:
+    values = np.asarray(values, np.float32)
+    is_valid = (values >= 0).all(1) & np.isclose(values.sum(1), 1, atol=0.05)
+    if not is_valid.all():
+        raise InputError(
+            f"Row {rows[is_valid.argmin()]} of {path} does not hold probabilities that add up to 1; "
+            "give a column for every class, and apply softmax to logits."
+        )
+    return values
 
 
 def _mapped_array(path: Path) -> np.ndarray:
@@ -67,7 +88,7 @@ def _mapped_array(path: Path) -> np.ndarray:
     return array
 
 
-def _numbered_columns(path: Path, shape: tuple[int, ...], classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _numbered_columns(path: Path | str, shape: tuple[int, ...], classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where labels are class numbers, a model may have columns for some that no row has. Returns the columns' order."""
     texts, width = [cell_text(name) for name in classes.tolist()], shape[1] if len(shape) == 2 else 0
     numbers = [int(text) for text in texts if text.isdecimal()]
@@ -99,7 +120,7 @@ def _lines_of(examples: Examples, frame: pd.DataFrame) -> np.ndarray | None:
     return None
 
 
-def _class_columns(path: Path, frame: pd.DataFrame, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _class_columns(path: Path | str, frame: pd.DataFrame, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     plain = {column: unescape(column) for column in frame.columns}
     prefixed = {column: _PREFIX.sub("", name) for column, name in plain.items() if _PREFIX.match(name)}
     for names in (prefixed, plain):

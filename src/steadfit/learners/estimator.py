@@ -31,7 +31,7 @@ class OwnEstimator:
             if len(np.unique(labels[rows])) > 1:
                 with warnings.catch_warnings(action="ignore"):  # the final fit will give the same ones
                     fitted = self.fitted(rows, labels[rows], targets.weights[rows])
-                    logits = self._logits(fitted, self._rows(held))
+                    logits = logits_of(fitted, self._rows(held), self.classes)
             parts.append(Scores.top(torch.tensor(logits).float(), torch.tensor(include[held])))
         return CrossFit(type(self.estimator).__name__, [], [], gathered(parts, folds))
 
@@ -84,14 +84,15 @@ class OwnEstimator:
             prefix, final = f"{prefix}{final.steps[-1][0]}__", final.steps[-1][1]
         return f"{prefix}sample_weight" if has_fit_parameter(final, "sample_weight") else ""
 
-    def _logits(self, fitted: Any, X: Any) -> np.ndarray:
-        if hasattr(fitted, "predict_proba"):
-            return np.log(in_class_order(fitted, fitted.predict_proba(X), self.classes, 0) + 1e-3 / len(self.classes))
-        if not hasattr(fitted, "decision_function"):
-            return np.eye(len(self.classes))[match_labels(np.asarray(fitted.predict(X)), self.classes)[0]]
-        margins = fitted.decision_function(X)
-        margins = np.column_stack([-margins, margins]) if margins.ndim == 1 else margins
-        return in_class_order(fitted, margins, self.classes, margins.min())
+
+def logits_of(fitted: Any, X: Any, classes: np.ndarray) -> np.ndarray:
+    if hasattr(fitted, "predict_proba"):
+        return np.log(in_class_order(fitted, fitted.predict_proba(X), classes, 0) + 1e-3 / len(classes))
+    if not hasattr(fitted, "decision_function"):
+        return np.eye(len(classes))[match_labels(np.asarray(fitted.predict(X)), classes)[0]]
+    margins = fitted.decision_function(X)
+    margins = np.column_stack([-margins, margins]) if margins.ndim == 1 else margins
+    return in_class_order(fitted, margins, classes, margins.min())
 
 
 def in_class_order(fitted: Any, columns: np.ndarray, classes: np.ndarray, absent: float) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Auditing data that the judging model was not trained on."""
 
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -77,14 +78,20 @@ def _is_cheap_to_transform(examples: Examples, predictor: Predictor, ranks: Rank
 def audit_by_file(examples: Examples, path: Path, encoding: str | None = None) -> tuple[np.ndarray, Audit]:
     """With the classes, followed by any that only the file of probabilities names."""
     assert examples.labels is not None
-    classes, labels = encode_labels(examples.labels)
-    classes, chunks = read_probabilities(path, examples, classes, encoding)
-    parts, start = [], 0
+    classes, chunks = read_probabilities(path, examples, encode_labels(examples.labels)[0], encoding)
+    return classes, audit_by_probabilities(examples, classes, chunks)
+
+
+def audit_by_probabilities(
+    examples: Examples, classes: np.ndarray, chunks: Iterable[np.ndarray], leaks: np.ndarray | None = None
+) -> Audit:
+    """`chunks` hold the examples' probabilities of the classes, some rows at a time."""
+    labels, parts, start = _known_labels(examples, classes), [], 0
     for chunk in chunks:
-        logits = torch.tensor(chunk).add(1e-4 / len(classes)).log()
+        logits = torch.tensor(chunk).float().add(1e-4 / len(classes)).log()
         parts.append(Scores.top(logits, torch.tensor(labels[start : (start := start + len(chunk))])[:, None]))
     candidates, logits = torch.cat([part.classes for part in parts]), torch.cat([part.logits for part in parts])
-    return classes, _audit(examples, classes, labels, Scores(candidates, logits, len(classes)))
+    return _audit(examples, classes, labels, Scores(candidates, logits, len(classes)), leaks=leaks)
 
 
 def _audit(
@@ -109,7 +116,8 @@ def _known_labels(examples: Examples, classes: np.ndarray) -> np.ndarray:
     labels, unseen = match_labels(examples.labels, classes)
     labels[labels >= len(classes)] = -1
     if (labels < 0).all():
-        raise InputError(f"No label in {examples.source} is one of the model's ({listed(classes)}); check --label.")
+        place, flag = (examples.source, "--label") if examples.source else ("the data", "y")
+        raise InputError(f"No label in {place} is one of the model's ({listed(classes)}); check {flag}.")
     if unseen:
         warn(f"Training never saw {listed(unseen)}; rows with such a label get a suggestion, but are not judged.")
     return labels

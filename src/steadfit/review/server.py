@@ -4,14 +4,17 @@ import re
 import shlex
 import socket
 import threading
-from typing import Any
+from contextlib import suppress
+from importlib.resources import files
+from typing import Any, Self
 
 import waitress
 from flask import Flask, Response, abort, request
+from waitress import wasyncore
 
 from steadfit.errors import InputError
 from steadfit.report.page import templates
-from steadfit.review.state import Answer, Review
+from steadfit.review.state import Answer, Clash, Review, View
 
 LOOPBACK = "127.0.0.1"
 # A steady port lets an open tab carry on after a restart.
@@ -43,43 +46,113 @@ def create_app(review: Review) -> Flask:
         return response
 
     @app.errorhandler(InputError)
-    def explain(error: InputError) -> tuple[dict[str, str], int]:
-        return {"error": str(error)}, 409
+    def explain(error: InputError) -> tuple[dict[str, Any], int]:
+        return {"error": str(error), "clash": isinstance(error, Clash)}, 409
 
     @app.get("/")
     def page() -> str:
-        setup = {"classes": review.names, "run": str(review.run.resolve())}
-        return templates().get_template("review.html").render(setup=setup, run=shlex.quote(str(review.run)))
+        return (
+            templates()
+            .from_string(_own_file("review.html"))
+            .render(
+                setup={"classes": review.names, "identity": review.identity},
+                run=review.refit and shlex.quote(str(review.run)),
+            )
+        )
 
-    @app.get("/review.js")
-    def script() -> Response:
-        return Response(templates().get_template("review.js").render(), mimetype="text/javascript")
+    @app.get("/<any('review.js', 'views.js', 'picker.js'):name>")
+    def script(name: str) -> Response:
+        return Response(_own_file(name), mimetype="text/javascript")
 
-    @app.post("/<any(next, answer, undo):action>")
+    @app.post("/<any(next, answer, undo, skip, unskip, row, overview, refit):action>")
     def act(action: str) -> dict[str, Any]:
         body = request.get_json()  # which refuses the content types that a foreign form can send
-        skipped, only = _field(body, "skipped", list | None) or [], _field(body, "only", int | None)
-        if not all(isinstance(row, int) for row in skipped):
-            abort(400)
         with turn:
-            if action == "next":
-                return review.state(skipped, only)
-            answer = Answer(**{name: _field(body, name, kind) for name, kind in Answer.__annotations__.items()})
-            if action == "answer":
-                return {"previous": review.record(answer)} | review.state(skipped, only)
-            is_undone = review.take_back(answer, _field(body, "previous", str | None))
-            return {"undone": is_undone} | review.state(skipped, only, answer if is_undone else None)
+            review.refresh()
+            if _field(body, "identity", str | None) not in (None, review.identity):
+                raise InputError("Nothing was saved: this tab shows another RUN, or other classes; reload the page.")
+            return _reply(review, action, body)
 
     return app
 
 
-def serve(review: Review, port: int | None) -> None:
-    """Until Ctrl-C."""
-    review.state()  # stale checks are refused here, not on the page
-    listener = _listener(port)
-    server = waitress.create_server(create_app(review), sockets=[listener], ident="steadfit")
-    print(f"Open http://{LOOPBACK}:{listener.getsockname()[1]}/ to check labels; Ctrl-C stops.", flush=True)
-    server.run()
+def _reply(review: Review, action: str, body: dict[str, Any]) -> dict[str, Any]:
+    skipped = _field(body, "skipped", list | None) or []
+    if not all(isinstance(row, int) for row in skipped):
+        abort(400)
+    view = View(_field(body, "tab", str | None), _field(body, "only", int | None), skipped)
+    match action:
+        case "answer":
+            seen = [_field(body, "seen", str | None)] if "seen" in body else []
+            return {"previous": review.record(_answer(body), seen)} | review.state(view)
+        case "undo":
+            answer = _answer(body)
+            if review.take_back(answer, _field(body, "previous", str | None)):
+                return {"undone": True} | review.state(view, review.position(answer.row), answer.sampled)
+            return {"undone": False} | review.state(view)
+        case "skip":
+            review.skip(review.position(_field(body, "row", int)))
+        case "unskip":
+            position = None if (row := _field(body, "row", int | None)) is None else review.position(row)
+            review.unskip(position)
+            return review.state(view, position, bool(body.get("sampled")))
+        case "row":
+            step = _field(body, "step", int | None) or 0
+            position = review.beside(_field(body, "row", int | None), step)
+            return review.state(view, position, not step and bool(body.get("sampled")))
+        case "overview" | "refit":
+            if action == "refit" and review.refit:
+                review.refit.start()
+            return review.overview(view, _field(body, "most", int | None) or 0)
+    return review.state(view)
+
+
+class Page:
+    """The review page, served in the background until it is closed."""
+
+    def __init__(self, review: Review, port: int | None) -> None:
+        listener = _listener(port)
+        self.review, self.url, self.is_open = review, f"http://{LOOPBACK}:{listener.getsockname()[1]}/", True
+        self._sockets: dict[int, Any] = {}
+        self._server = waitress.create_server(create_app(review), self._sockets, sockets=[listener], ident="steadfit")
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+        self._thread.start()
+
+    def _serve(self) -> None:
+        while self.is_open:
+            wasyncore.loop(0.1, map=self._sockets, count=1)
+        self._server.task_dispatcher.shutdown()
+        wasyncore.close_all(self._sockets)
+
+    def wait(self) -> None:
+        """Until Ctrl-C, which closes it."""
+        with suppress(KeyboardInterrupt):
+            print(f"Open {self.url} to check labels; Ctrl-C stops.", flush=True)
+            while self.is_open:
+                threading.Event().wait(0.2)
+        self.close()
+
+    def close(self) -> None:
+        """Returns once every answer is learned."""
+        self.is_open = False
+        self._thread.join()
+        self.review.follower.wait()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<The review page, {f'at {self.url}' if self.is_open else 'closed'}>"
+
+    def _repr_html_(self) -> str | None:
+        return f'<a href="{self.url}" target="_blank">Open the review page</a>' if self.is_open else None
+
+
+def _own_file(name: str) -> str:
+    return (files("steadfit.review") / "page" / name).read_text(encoding="utf-8")
 
 
 def _listener(port: int | None) -> socket.socket:
@@ -89,6 +162,10 @@ def _listener(port: int | None) -> socket.socket:
         if port is None:
             return _listener(0)
         raise InputError(f"Port {port} is taken or not allowed; choose another --port, or leave it out.") from error
+
+
+def _answer(body: dict[str, Any]) -> Answer:
+    return Answer(**{name: _field(body, name, kind) for name, kind in Answer.__annotations__.items()})
 
 
 def _field(body: Any, name: str, kind: Any) -> Any:

@@ -25,16 +25,17 @@ WIDEST_VECTOR = 32  # beyond this, the entries mean nothing to a person
 
 
 def write_queue(review: Review, count: int, out: Path) -> pd.DataFrame:
-    protect(out, review.run, review.examples.source)
-    positions, is_draw = review.upcoming(review.checks(), count)
-    lines = review.table.iloc[positions]
-    sheet = {"row": lines["row"], "label": [None] * len(lines), "key": review.keys[positions], "sampled": is_draw}
-    shown = ["given", "suggested", "p_wrong"] if review.better_than_chance else ["given"]
+    loop = review.loop
+    protect(out, review.run, loop.examples.source)
+    lines = loop.upcoming(review.caught_up(), count, review.skips.positions())
+    positions, is_draw = lines.index.to_numpy(), lines["sampled"]
+    sheet = {"row": lines["row"], "label": [None] * len(lines), "key": loop.keys[positions], "sampled": is_draw}
+    shown = ["given", "suggested", "p_wrong"] if loop.better_than_chance else ["given"]
     if (lines["id"] != lines["row"].astype(str)).any():
         shown.append("id")
     sheet |= {name: lines[name] for name in shown}
     taken = {name_key(name) for name in sheet}
-    for column in review.examples.inputs[:MOST_COLUMNS]:
+    for column in loop.examples.inputs[:MOST_COLUMNS]:
         for name, cells in _readable(review, column, positions, out).items():
             name = unused_name(name, lambda candidate: name_key(candidate) in taken)
             taken.add(name_key(name))
@@ -65,7 +66,10 @@ def _readable(review: Review, column: Column, positions: np.ndarray, out: Path) 
 
 def _save_picture(review: Review, column: Column, position: int, out: Path) -> str:
     """Images in an array or in a table's cells have no files of their own to point to."""
-    name, image = f"{out.stem}-images/{review.examples.rows[position]}.png", picture_of(column, position, FULL.side)
+    name, image = (
+        f"{out.stem}-images/{review.loop.examples.rows[position]}.png",
+        picture_of(column, position, FULL.side),
+    )
     assert image is not None
     if (out.parent / name).exists() and not _is_own_picture(out.parent / name, image):
         raise InputError(f"{out.parent / name} is a file that steadfit did not write; give the queue another name.")

@@ -1,7 +1,9 @@
-"""Checking a run's rows: what comes next, and what an answer does. The answers live in checked.csv alone."""
+"""The review page's state, all of which is here or on disk: answers, skips, and which tab has which row."""
 
-from collections.abc import Collection
-from dataclasses import asdict, dataclass
+import hashlib
+import time
+from collections.abc import Callable, Collection
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +12,21 @@ import pandas as pd
 
 from steadfit.data.annotations import Checks
 from steadfit.data.cells import cell_text
-from steadfit.data.checks import match_checks
-from steadfit.data.keys import row_keys
 from steadfit.errors import InputError
 from steadfit.label_model.verified import sampled_noise_rate
-from steadfit.report.row_views import Size, Viewer
+from steadfit.report.row_views import Size, Viewer, clipped
+from steadfit.review.follower import Follower
+from steadfit.review.learned import save_learned
+from steadfit.review.loop import Loop, Standing
+from steadfit.review.opening import loop_of_run
+from steadfit.review.refit import Refit
 from steadfit.run.checked import CheckedFile
-from steadfit.run.export import class_numbers
-from steadfit.run.folder import load_findings
-from steadfit.run.queue import Queue
-from steadfit.run.source import source_of
+from steadfit.run.skipped import SkippedFile
+from steadfit.run.storage import claimed, stored
 
-FULL = Size(side=768, texts=20, characters=20_000, cells=100)
-CELLS_OF_VECTORS = 8
+FULL = Size(side=768, texts=20, characters=20_000, cells=100_000)
+WIDEST_LISTED, CELLS_OF_VECTORS = 256, 8  # the entries of a wider vector mean nothing to a person
+HOLD_SECONDS = 90  # for which a silent tab's row is kept from the others; one in the background calls each minute
 
 
 @dataclass(frozen=True)
@@ -33,62 +37,146 @@ class Answer:
     sampled: bool
 
 
+@dataclass(frozen=True)
+class View:
+    """What a tab says of itself."""
+
+    tab: str | None = None
+    only: int | None = None  # the class that it is filtered by
+    skipped: Collection[int] = ()  # rows, beyond those in skipped.csv
+
+
+@dataclass
+class Hold:
+    """The open row that a tab shows."""
+
+    position: int
+    is_draw: bool
+    only: int | None
+    heard: float
+
+
+class Clash(InputError):
+    """The row has had another answer since the tab showed it."""
+
+
 class Review:
-    def __init__(self, run: Path, data: Path | None = None, encoding: str | None = None) -> None:
-        findings = load_findings(run)
-        self.run, self.table, self.classes = run, findings.audit.table, findings.classes
-        self.examples, _ = source_of(findings, data, encoding)
-        self.keys = row_keys(self.examples)
-        self.names = [cell_text(name) for name in self.classes.tolist()]
-        self.given, self.suggested = (class_numbers(self.table[name], self.classes) for name in ("given", "suggested"))
-        self.better_than_chance = findings.audit.noise_rate is not None
-        self.queue, self.viewer = Queue(self.table), Viewer(self.examples, self.table)
-        self.file = CheckedFile(run, self.examples.rows[self.queue.draws])
+    """Of a RUN; or of a `loop` in memory, whose answers go to the folder `run` and to the `listener`."""
+
+    def __init__(
+        self,
+        run: Path,
+        data: Path | None = None,
+        encoding: str | None = None,
+        *,
+        loop: Loop | None = None,
+        listener: Callable[[Standing], None] | None = None,
+    ) -> None:
+        self.run, self._source, self._listener = run, (data, encoding), listener
+        self.refit = None if loop else Refit(run, data, encoding)
+        self._version = self._stored_version()
+        self._begin(loop or loop_of_run(run, data, encoding))
+
+    def _begin(self, loop: Loop) -> None:
+        examples = loop.examples
+        file = CheckedFile(self.run, loop.drawn_rows)
+        self._first_checks = loop.checks(file.answers())
+        self.follower = Follower(loop, self._first_checks, self._listener)
+        self.loop, self.file, self.skips = loop, file, SkippedFile(self.run, examples.rows, loop.keys)
+        self.names, self.viewer = list(map(cell_text, loop.classes.tolist())), Viewer(examples, loop.audit.table)
+        self.identity = hashlib.sha256(ascii([self.run.resolve(), self.names]).encode()).hexdigest()[:16]
+        self._held: dict[str, Hold] = {}
+
+    def _stored_version(self) -> tuple[int, int] | None:
+        try:
+            status = stored(self.run, "run.json").stat()
+        except OSError:
+            return None
+        return status.st_mtime_ns, status.st_size
+
+    def refresh(self) -> None:
+        """Takes up a refit, wherever it was started."""
+        if self.refit and (version := self._stored_version()) not in (None, self._version):
+            held, rows = self._held, len(self.loop.given)
+            self._begin(loop_of_run(self.run, *self._source))
+            self._version, self._held = version, held if rows == len(self.loop.given) else {}
 
     def checks(self) -> Checks:
-        return match_checks(self.file.answers(), self.examples, self.keys, self.classes)[0]
+        self.follower.follow(checks := self.loop.checks(self.file.answers()))
+        return checks
 
-    def upcoming(
-        self, checks: Checks, count: int, skipped: Collection[int] = (), only: int | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Positions, and whether each is drawn at random. Within the class `only`, none is."""
-        is_open = ~np.isin(self.examples.rows, list(skipped))
-        is_open[checks.positions] = False
-        if only is None:
-            return self.queue.next(is_open, count)
-        positions = self.queue.suspects[(is_open & (self.given == only))[self.queue.suspects]][:count]
-        return positions, np.zeros(len(positions), bool)
+    def state(self, view: View, position: int | None = None, is_draw: bool = False) -> dict[str, Any]:
+        """What the page shows: the tally, and the next row or that at `position`."""
+        checks, skipped = self.checks(), self.skips.positions()
+        if position is None:
+            position, is_draw = self._next(view, checks, skipped)
+        if view.tab and position is not None and position not in checks.positions:
+            self._held[view.tab] = Hold(position, is_draw, view.only, time.monotonic())
+        item = None if position is None else self._item(position, is_draw, checks)
+        return {"item": item} | self.tally(checks)
 
-    def state(
-        self, skipped: Collection[int] = (), only: int | None = None, again: Answer | None = None
-    ) -> dict[str, Any]:
-        """What the page shows: the next row, or the one whose answer was just taken back, and the tally."""
-        checks = self.checks()
-        positions, is_draw = self.upcoming(checks, 1, skipped, only)
-        if again:
-            positions, is_draw = np.array([self._position(again)]), np.array([again.sampled])
-        given = self.given[checks.positions]
+    def tally(self, checks: Checks) -> dict[str, Any]:
+        given = self.loop.given[checks.positions]
+        is_suspect = self.follower.study.standing.audit.table["flagged"].to_numpy().copy()
+        skipped = self.skips.positions()
+        is_suspect[checks.positions] = is_suspect[skipped] = False
         return {
-            "item": self._item(positions[0], bool(is_draw[0])) if len(positions) else None,
             "checked": len(checks),
             "changed": int((checks.labels != given).sum()),
             "sampled": int((checks.sampled & (given >= 0)).sum()),
-            "rate": sampled_noise_rate(checks, self.given),
+            "rate": sampled_noise_rate(checks, self.loop.given),
+            "put_aside": len(np.setdiff1d(skipped, checks.positions)),
+            "suspects": np.bincount(self.loop.given[is_suspect], minlength=len(self.names)).tolist(),
         }
 
-    def record(self, answer: Answer) -> str | None:
-        """Returns the row's earlier answer."""
-        self._position(answer)
+    def overview(self, view: View, most: int) -> dict[str, Any]:
+        """What the checks have gained, and the latest answers."""
+        if view.tab in self._held:
+            self._held[view.tab].heard = time.monotonic()
+        checks, is_learning = self.checks(), self.follower.is_busy
+        progress, texts = self.follower.progress, self.loop.examples.of_kind("text")
+        answers = []
+        for position, label in zip(checks.positions[::-1][:most], self._labels(checks)[::-1], strict=False):
+            row, about = int(self.loop.examples.rows[position]), self.loop.examples.ids[position]
+            about = texts[0].values[position] if texts else "" if about == str(row) else about
+            answers.append({"row": row, "given": self._given(position), "label": label, "about": clipped(about)})
+        return self.tally(checks) | {
+            "learning": is_learning,
+            "goal": progress.goal,
+            "figures": progress.figures,
+            "advice": progress.advice,
+            "answers": answers,
+            "refit": self.refit and {"running": self.refit.is_running, "message": self.refit.message},
+            "version": str(self._version),
+        }
+
+    def beside(self, row: int | None, step: int) -> int | None:
+        """The position of the row that was answered `step` after this one. After the last answer comes the queue."""
+        positions = self.checks().positions
+        found = np.flatnonzero(self.loop.examples.rows[positions] == row)
+        if not step:
+            return None if row is None else self.position(row)
+        place = max(0, (found[0] if len(found) else len(positions)) + step)
+        return int(positions[place]) if place < len(positions) else None
+
+    def record(self, answer: Answer, seen: Collection[str | None] = ()) -> str | None:
+        """Returns the row's earlier answer. If `seen` holds the one that the tab knew of, any other is a clash."""
+        self.position(answer.row, answer.key)
         if answer.label not in self.names:
             raise InputError(f"There is no class {answer.label!r} in {self.run}; reload the page.")
         with self.file.locked():
             previous = self._label_of(answer.row)
+            if seen and previous not in (None, answer.label, *seen):
+                raise Clash(
+                    f"Not saved: row {answer.row} has been answered elsewhere, with {previous}. "
+                    "Answer again to replace that, or go on."
+                )
             self.file.merge(pd.DataFrame([asdict(answer)]))
         return previous
 
     def take_back(self, answer: Answer, previous: str | None) -> bool:
         """Unless the row has had another answer since, which stays."""
-        self._position(answer)
+        self.position(answer.row, answer.key)
         with self.file.locked():
             if self._label_of(answer.row) != answer.label:
                 return False
@@ -98,24 +186,92 @@ class Review:
                 self.file.merge(pd.DataFrame([asdict(answer) | {"label": previous}]))
         return True
 
+    def skip(self, position: int) -> None:
+        with self.file.locked():
+            self.skips.write(np.union1d(self.skips.positions(), [position]))
+
+    def unskip(self, position: int | None) -> None:
+        """One row, or all."""
+        with self.file.locked():
+            skipped = self.skips.positions()
+            self.skips.write(skipped[:0] if position is None else skipped[skipped != position])
+
+    def add(self, answers: pd.DataFrame) -> None:
+        """Those of a file."""
+        self.file.merge(self.loop.accepted(answers))
+
+    def caught_up(self) -> Standing:
+        self.checks()
+        self.follower.wait()
+        return self.follower.study.standing
+
+    def save(self) -> bool:
+        """Puts what the answers have taught into the RUN's model, label list and report, unless it is there."""
+        self.refresh()
+        standing, first = self.caught_up(), self.loop.audit
+        is_known = (standing.audit.checked, standing.audit.confirmed) == (first.checked, first.confirmed)
+        if is_known and standing.checks.is_same(self._first_checks):
+            return False
+        with claimed(self.run):
+            self.refresh()
+            save_learned(self.run, self.loop, self.caught_up())
+        return True
+
+    def position(self, row: int, key: str | None = None) -> int:
+        positions = np.flatnonzero(self.loop.examples.rows == row)
+        if not len(positions) or key not in (None, self.loop.keys[positions[0]]):
+            raise InputError(f"Row {row} on this page is not one of {self.run}; reload the page.")
+        return int(positions[0])
+
+    def _next(self, view: View, checks: Checks, skipped: np.ndarray) -> tuple[int | None, bool]:
+        """And whether it is drawn at random, which within one class none is."""
+        study, since = self.follower.study, time.monotonic() - HOLD_SECONDS
+        is_open = ~np.isin(self.loop.examples.rows, list(view.skipped))
+        is_open[checks.positions] = is_open[skipped] = False
+        is_free = is_open.copy()
+        is_free[[hold.position for tab, hold in self._held.items() if tab != view.tab and hold.heard > since]] = False
+        if (own := self._held.get(view.tab or "")) and own.only == view.only and is_open[own.position]:
+            return own.position, own.is_draw
+        for among in (is_free, is_open):  # the last rows go to whoever asks
+            if view.only is None:
+                positions, is_draw = self.loop.queue.next(among, 1, study.ranked)
+            else:
+                positions = study.suspects[(among & (self.loop.given == view.only))[study.suspects]]
+                is_draw = np.zeros(1, bool)
+            if len(positions):
+                return int(positions[0]), bool(is_draw[0])
+        return None, False
+
     def _label_of(self, row: int) -> str | None:
         answers = self.file.answers()
         return next(iter(answers["label"][answers["row"] == row]), None)
 
-    def _position(self, answer: Answer) -> int:
-        positions = np.flatnonzero(self.examples.rows == answer.row)
-        if not len(positions) or self.keys[positions[0]] != answer.key:
-            raise InputError(f"Row {answer.row} on this page is not one of {self.run}; reload the page.")
-        return int(positions[0])
+    def _labels(self, checks: Checks) -> list[str]:
+        """As they are written in checked.csv."""
+        answers = self.file.answers()
+        written = dict(zip(answers["row"], answers["label"], strict=True))
+        rows = self.loop.examples.rows[checks.positions]
+        return [
+            written.get(row) or self.names[min(label, len(self.names) - 1)]
+            for row, label in zip(rows, checks.labels, strict=True)
+        ]
 
-    def _item(self, position: int, is_draw: bool) -> dict[str, Any]:
-        look = asdict(self.viewer.look(position, FULL))
-        if not self.examples.of_kind("number", "date", "category"):
-            del look["cells"][CELLS_OF_VECTORS:]
-        given, suggested = int(self.given[position]), int(self.suggested[position])
-        return look | {
-            "key": str(self.keys[position]),
-            "sampled": is_draw,
-            "given": self.names[given] if given >= 0 else None,
-            "suggested": self.names[suggested] if self.better_than_chance else None,
+    def _given(self, position: int) -> str | None:
+        return self.names[given] if (given := self.loop.given[position]) >= 0 else None
+
+    def _item(self, position: int, is_draw: bool, checks: Checks) -> dict[str, Any]:
+        examples, viewer = self.loop.examples, self.viewer
+        table = viewer.table = self.follower.study.standing.audit.table
+        is_opaque = not examples.of_kind("number", "date", "category") and not 0 < len(viewer.entries) <= WIDEST_LISTED
+        look = viewer.look(position, replace(FULL, cells=CELLS_OF_VECTORS) if is_opaque else FULL)
+        is_answered = checks.positions == position
+        return vars(look) | {
+            "cells": list(map(vars, look.cells)),
+            "key": str(self.loop.keys[position]),
+            "sampled": is_draw or bool(checks.sampled[is_answered].any()),
+            "given": self._given(position),
+            "suggested": cell_text(table["suggested"].iloc[position]) if self.loop.better_than_chance else None,
+            "flagged": bool(table["flagged"].iloc[position]),
+            "answer": self._label_of(look.row) if is_answered.any() else None,
+            "is_missing": viewer.picture is not None and look.picture is None,
         }

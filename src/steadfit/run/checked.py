@@ -30,7 +30,7 @@ class CheckedFile:
         """`drawn_rows` are the labelled rows in the order of the draw; by default they come from labels.csv."""
         self.path, self.drawn_rows = run / CHECKED, drawn_rows
         self._lock = FileLock(run / ".checked.lock", timeout=LOCK_SECONDS)
-        self._known: tuple[bytes, pd.DataFrame] = b"", pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS)
+        self._known: tuple[bytes, pd.DataFrame] = b"", no_answers()
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -110,6 +110,10 @@ class CheckedFile:
         if self.drawn_rows is None:
             self.drawn_rows = _drawn_rows(self.path.parent)
         return mark_reached(self.drawn_rows, lines)
+
+
+def no_answers() -> pd.DataFrame:
+    return pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS)
 
 
 def stored_answers(run: Path) -> pd.DataFrame | None:

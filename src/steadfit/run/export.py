@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from steadfit.audit.summary import AMBIGUOUS, exported_columns
+from steadfit.audit.summary import AMBIGUOUS, Audit, exported_columns
 from steadfit.data.annotations import Checks
 from steadfit.data.checks import match_checks
 from steadfit.data.examples import Examples
@@ -36,26 +36,10 @@ def export_corrected(
     protect(out, run, data)
     findings, answers = load_findings(run), stored_answers(run)
     table, better_than_chance = findings.audit.table, findings.audit.noise_rate is not None
-    if accept is not None and not better_than_chance:
-        raise InputError(
-            f"The model in {run} does no better than chance, so its suggestions are guesses; omit --accept."
-        )
-    if accept is not None and findings.audit.is_ambiguous:
-        span = "{:.1%} to {:.1%}".format(*findings.audit.noise_range)
-        warn(
-            f"{AMBIGUOUS} (the noise rate may be {span}), so --accept may change right labels. "
-            "Check random rows first, with steadfit review."
-        )
     examples, columns = source_of(findings, data, encoding)
     checks, classes = _checks(answers, examples, findings.classes)
-
-    given, suggested = (class_numbers(table[name], findings.classes) for name in ("given", "suggested"))
-    p_suggested = table["p_suggested"].to_numpy()
-    is_accepted = (suggested != given) & (p_suggested >= (np.inf if accept is None else accept))
-    is_accepted &= ~np.asarray(table.get("outlier", False))
-    is_accepted[checks.positions] = False
-    labels = np.where(is_accepted, suggested, given)
-    labels[checks.positions] = checks.labels
+    labels, is_accepted = corrected_labels(findings.audit, findings.classes, checks, accept, "--accept")
+    given, p_suggested = class_numbers(table["given"], findings.classes), table["p_suggested"].to_numpy()
 
     # The chance that the exported label is right.
     weights = np.where(is_accepted, p_suggested, 1 - better_than_chance * table["p_wrong"].to_numpy()) * (labels >= 0)
@@ -66,6 +50,28 @@ def export_corrected(
     extra = {"original_label": examples.labels, "label_weight": weights.round(6), **exported_columns(table)}
     write_relabelled(examples, columns, out, changes, extra)
     return Changes(len(changed) - int(is_accepted.sum()), int(is_accepted.sum()))
+
+
+def corrected_labels(
+    audit: Audit, classes: np.ndarray, checks: Checks, accept: float | None, flag: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """By number, and which of them are suggestions. `flag` names `accept`."""
+    if accept is not None and audit.noise_rate is None:
+        raise InputError(f"The model does no better than chance, so its suggestions are guesses; omit {flag}.")
+    if accept is not None and audit.is_ambiguous:
+        span = "{:.1%} to {:.1%}".format(*audit.noise_range)
+        warn(
+            f"{AMBIGUOUS} (the noise rate may be {span}), so {flag} may change right labels. "
+            "Check random rows first, with steadfit review."
+        )
+    table = audit.table
+    given, suggested = (class_numbers(table[name], classes) for name in ("given", "suggested"))
+    is_accepted = (suggested != given) & (table["p_suggested"].to_numpy() >= (np.inf if accept is None else accept))
+    is_accepted &= ~np.asarray(table.get("outlier", False))
+    is_accepted[checks.positions] = False
+    labels = np.where(is_accepted, suggested, given)
+    labels[checks.positions] = checks.labels
+    return labels, is_accepted
 
 
 def class_numbers(names: pd.Series, classes: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Which rows a person should check next: the most suspect ones, mixed with a random sample.
+"""Which rows a person should check next: two that are picked, then one drawn at random, and so on.
 
 The labelled rows have one random order, which depends on their numbers alone and so outlasts refits. The sample is
 always a start of that order. A row in it counts whether it was answered as a draw, as a suspect or under a filter;
@@ -8,43 +8,35 @@ passing over those that were already answered would hide the very rows that are 
 import numpy as np
 import pandas as pd
 
-RANDOM_SHARE = 2 / 3
 # Draws may be skipped, but where fewer than this share are answered, the marks come from a sample of the user's own.
 LEAST_ANSWERED_SHARE = 2 / 3
+
+Ranked = tuple[np.ndarray, np.ndarray]  # every position, best first, for each of the two turns between draws
 
 
 class Queue:
     """Works with positions in `table`, which is the audit's."""
 
     def __init__(self, table: pd.DataFrame) -> None:
-        is_labelled = table["given"].notna().to_numpy()
         shuffled = random_order(table["row"].to_numpy())
-        self.draws = shuffled[is_labelled[shuffled]]
-        self.suspects = np.argsort(-np.where(is_labelled, table["p_wrong"], -1), kind="stable")
+        self.draws = shuffled[table["given"].notna().to_numpy()[shuffled]]
 
-    def next(self, is_open: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """The next open positions, and whether each is a draw. The mix goes on from where the closed rows left it."""
+    def next(self, is_open: np.ndarray, count: int, ranked: Ranked) -> tuple[np.ndarray, np.ndarray]:
+        """The next open positions, and whether each is a draw. The turns go on from where the closed rows left them."""
         done, count = int((~is_open).sum()), min(count, int(is_open.sum()))
-        is_draw = np.diff(np.floor(RANDOM_SHARE * np.arange(done, done + count + 1) + 1e-9)) > 0
+        turns = np.arange(done, done + count) % (len(ranked) + 1)
+        is_draw = turns == len(ranked)
         draws = self.draws[is_open[self.draws]][: is_draw.sum()]
         is_draw[np.flatnonzero(is_draw)[len(draws) :]] = False
-        # A suspect that is also drawn keeps its turn as a draw, so that a half-filled queue holds a fair sample too.
+        # A pick that is also drawn keeps its turn as a draw, so that a half-filled queue holds a fair sample too.
         is_left = is_open.copy()
         is_left[draws] = False
-        positions = np.empty(count, dtype=np.int64)
+        positions, orders = np.empty(count, np.int64), [iter(order[is_left[order]]) for order in ranked]
         positions[is_draw] = draws
-        positions[~is_draw] = self.suspects[is_left[self.suspects]][: count - len(draws)]
+        for place in np.flatnonzero(~is_draw):
+            positions[place] = next(each for each in orders[turns[place] % len(ranked)] if is_left[each])
+            is_left[positions[place]] = False
         return positions, is_draw
-
-
-def next_rows(table: pd.DataFrame, answers: pd.DataFrame | None, count: int) -> pd.DataFrame:
-    """The next lines of an audit's table to check, with a column `sampled` and their positions as the index.
-
-    After a second round, pass all the answers through `with_sample_marked`.
-    """
-    answered = [] if answers is None else answers["row"][answers["label"].notna()]
-    positions, is_draw = Queue(table).next(~table["row"].isin(answered).to_numpy(), count)
-    return table.iloc[positions].set_axis(positions).assign(sampled=is_draw)
 
 
 def with_sample_marked(table: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:

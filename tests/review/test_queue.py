@@ -7,11 +7,19 @@ from PIL import Image
 from steadfit.io.answers import read_answers
 from steadfit.run.checked import merge_answers, stored_answers
 from steadfit.run.folder import load_findings
-from steadfit.run.queue import RANDOM_SHARE, next_rows, random_order, with_sample_marked
+from steadfit.run.queue import Queue, random_order, with_sample_marked
 
 
 def table_of(p_wrong):
     return pd.DataFrame({"row": np.arange(len(p_wrong)), "given": "a", "p_wrong": p_wrong})
+
+
+def next_rows(table, answers, count):
+    """With the most suspect rows as the picks."""
+    is_open = ~table["row"].isin([] if answers is None else answers["row"]).to_numpy()
+    suspects = np.argsort(-table["p_wrong"].where(table["given"].notna(), -1).to_numpy(), kind="stable")
+    positions, is_draw = Queue(table).next(is_open, count, (suspects, suspects))
+    return table.iloc[positions].assign(sampled=is_draw)
 
 
 def answered(lines):
@@ -21,7 +29,7 @@ def answered(lines):
 def test_every_start_of_the_queue_has_the_mix():
     queue = next_rows(table_of(np.linspace(1, 0, 1000)), None, 90)
     assert queue["row"].is_unique and len(queue) == 90
-    assert np.abs(queue["sampled"].cumsum() - RANDOM_SHARE * np.arange(1, 91)).max() < 1
+    assert np.abs(queue["sampled"].cumsum() - np.arange(1, 91) / 3).max() < 1
     suspects, draws = (queue["row"][queue["sampled"] == drawn].tolist() for drawn in (False, True))
     assert suspects == [row for row in range(1000) if row not in draws][: len(suspects)]
 
@@ -36,6 +44,12 @@ def test_a_long_queue_holds_each_row_once_and_never_draws_an_unlabelled_one():
     queue = next_rows(table, None, 50)
     assert sorted(queue["row"]) == list(range(10))
     assert queue[["row", "sampled"]].iloc[-1].tolist() == [0, False]
+
+
+def test_the_two_rankings_take_turns():
+    queue, up = Queue(table_of(np.zeros(100))), np.arange(100)
+    positions, is_draw = queue.next(up >= 0, 6, (up, up[::-1]))
+    assert positions[~is_draw].tolist() == [0, 99, 1, 98] and positions[is_draw].tolist() == queue.draws[:2].tolist()
 
 
 def test_the_sample_is_unbiased_over_rounds_refits_and_skips():
@@ -73,7 +87,7 @@ def test_a_queue_file_shows_the_rows(run, data, tmp_path, suffix):
     steadfit("review", run, "--queue", 12, "--out", out)
     answers = read_answers(out)
     assert len(answers) == 12 and answers["label"].isna().all() and answers["key"].notna().all()
-    assert answers["sampled"].sum() == int(12 * RANDOM_SHARE)
+    assert answers["sampled"].sum() == 4
     if suffix == ".csv":
         sheet = pd.read_csv(out)
         assert list(sheet) == ["row", "label", "key", "sampled", "given", "suggested", "p_wrong", "text", "Key_2"]

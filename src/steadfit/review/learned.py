@@ -1,0 +1,77 @@
+"""A fit with all that the answers have taught since, made without training."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from steadfit.audit.summary import Audit
+from steadfit.data.weights import class_weights
+from steadfit.features.blocks import Features
+from steadfit.learners.estimator import OwnEstimator
+from steadfit.models.corrected import uncorrected
+from steadfit.models.network import Ensemble
+from steadfit.models.own import Kept
+from steadfit.pipeline.correction import correction_for
+from steadfit.pipeline.outcome import Fitted
+from steadfit.report.excerpts import excerpts_of
+from steadfit.report.page import render
+from steadfit.review.loop import Loop, Standing
+from steadfit.run.folder import findings_of, load_run, save_run
+
+
+def learned(first: Fitted, loop: Loop, standing: Standing, own: OwnEstimator | None = None) -> Fitted:
+    audit, facts, asked = standing.audit, first.facts, first.facts.options.get("class_weight")
+    if own:
+        estimator = _fitted_again(own, loop, standing, asked)
+        predictor = replace(first.predictor, model=Ensemble([Kept(estimator)]))
+    elif embedding := loop.embedding:
+        rows, predictor = embedding.sample, replace(first.predictor, model=uncorrected(first.predictor.model))
+        if correction := correction_for(standing.lesson[rows], rows, embedding, loop.weights[rows]):
+            hidden = not isinstance(predictor.representation, Features)
+            favour = _favour(loop, standing, correction.trust, asked)
+            predictor = replace(
+                predictor, model=correction.applied(uncorrected(predictor.model), embedding, hidden, favour)
+            )
+            audit = _with_accuracy(loop, standing, rows, correction.logits.argmax(1))
+    else:
+        predictor = first.predictor
+    if facts.options["noise_rate"] is None:
+        facts = replace(facts, noise_rate=audit.noise_rate, noise_range=audit.noise_range)
+    if facts.test and predictor.model is not first.predictor.model:
+        facts = replace(facts, test=replace(facts.test, is_old=True))
+    return replace(first, predictor=predictor, audit=audit, facts=facts)
+
+
+def save_learned(run: Path, loop: Loop, standing: Standing) -> None:
+    """Into a folder that the caller has claimed."""
+    fitted = learned(load_run(run), loop, standing)
+    save_run(run, fitted, render(findings_of(fitted), excerpts_of(loop.examples, fitted.audit, loop.keys)))
+
+
+def _favour(loop: Loop, standing: Standing, trust: float, class_weight: Any) -> np.ndarray:
+    """The log of the class weights, less those that the first model holds already."""
+    beliefs = standing.lesson.beliefs
+    counts = np.bincount(
+        beliefs.classes.ravel(), (beliefs.predicted * loop.weights[:, None]).ravel(), len(loop.classes)
+    )
+    old, new = (class_weights(class_weight, loop.classes, each) for each in (counts, standing.posterior.counts))
+    return np.log(new.clip(1e-12)) - trust * np.log(old.clip(1e-12))
+
+
+def _with_accuracy(loop: Loop, standing: Standing, rows: np.ndarray, choices: np.ndarray) -> Audit:
+    """The report's figures, for a model that picks these candidates of these rows."""
+    if standing.audit.accuracy is None or not loop.knows_accuracy:
+        return replace(standing.audit, agreement=None, accuracy=None)
+    lesson, is_labelled = standing.lesson, loop.given[rows] >= 0
+    agreement = (lesson.beliefs.classes[rows, choices] == loop.given[rows])[is_labelled].mean()
+    accuracy = lesson.posterior[rows, choices][is_labelled].mean()
+    return replace(standing.audit, agreement=float(agreement), accuracy=float(accuracy))
+
+
+def _fitted_again(own: OwnEstimator, loop: Loop, standing: Standing, class_weight: Any) -> Any:
+    is_corrected, posterior = standing.audit.table["flagged"].to_numpy().copy(), standing.posterior
+    is_corrected[standing.checks.positions] = True
+    weights = class_weights(class_weight, loop.classes, posterior.counts)
+    return own.fitted_to(posterior, loop.given, is_corrected, weights)

@@ -1,0 +1,163 @@
+"""Ask, learn, ask again: the one loop behind the page, the spreadsheet and `Classifier.learn`. It stores nothing."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import torch
+
+from steadfit.audit.finding import Evidence
+from steadfit.audit.summary import Audit, revised
+from steadfit.data.annotations import Annotations, Checks, annotations_of
+from steadfit.data.batches import Inputs
+from steadfit.data.checks import keyed, match_checks
+from steadfit.data.examples import Examples
+from steadfit.data.keys import row_keys
+from steadfit.data.labels import match_labels
+from steadfit.data.scores import Targets
+from steadfit.errors import DataWarning, InputError
+from steadfit.label_model.acquisition import most_instructive
+from steadfit.label_model.beliefs import Beliefs
+from steadfit.label_model.embedding import Embedding
+from steadfit.label_model.model import Inference
+from steadfit.label_model.verified import Lesson, learn
+from steadfit.models.calibration import Calibration
+from steadfit.pipeline.correction import with_own_prior
+from steadfit.run.export import class_numbers
+from steadfit.run.queue import Queue, Ranked
+from steadfit.wording import listed
+
+FIRST_GOAL = 100  # checks that tell whether the mistakes follow a pattern
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How things stand after some answers."""
+
+    checks: Checks
+    lesson: Lesson
+    posterior: Targets
+    audit: Audit
+
+
+class Loop:
+    def __init__(
+        self,
+        examples: Examples,
+        classes: np.ndarray,
+        audit: Audit,
+        beliefs: Beliefs | None,
+        features: Callable[[], Inputs | None],
+        is_cross_validated: bool,
+        keys: np.ndarray | None = None,
+    ) -> None:
+        self.examples, self.classes, self.audit = examples, classes, audit
+        self._beliefs, self._features = beliefs, features
+        self.keys = row_keys(examples) if keys is None else keys
+        self.given = class_numbers(audit.table["given"], classes)
+        self.weights = np.ones(len(examples)) if examples.weights is None else examples.weights
+        self.queue = Queue(audit.table)
+        self.drawn_rows = examples.rows[self.queue.draws]
+        self.better_than_chance = audit.noise_rate is not None and audit.model_range != (0.0, 1.0)
+        # Only scores from outside a model's training rows say how accurate it is.
+        self.knows_accuracy = is_cross_validated and beliefs is not None
+
+    @cached_property
+    def embedding(self) -> Embedding | None:
+        features = self._features()
+        return None if features is None else Embedding(features)
+
+    @cached_property
+    def beliefs(self) -> Beliefs:
+        if self._beliefs:
+            return self._beliefs.widened()
+        table = self.audit.table
+        chances = table["p_suggested"].to_numpy(), table["p_wrong"].to_numpy()
+        suggested = class_numbers(table["suggested"], self.classes)
+        beliefs = Beliefs.of_suggestions(self.given, suggested, *chances, len(self.classes))
+        may_be_checked = (chances[0] == 1) & bool(self.audit.checked)
+        return with_own_prior(beliefs, self.embedding, self.given, may_be_checked) if self.embedding else beliefs
+
+    @cached_property
+    def _annotations(self) -> Annotations:
+        """With the votes, if there are any, so that each annotator's record follows the answers."""
+        if self.audit.annotators is not None:
+            with warnings.catch_warnings(action="ignore", category=DataWarning):  # the fit gave them
+                voted = replace(annotations_of(self.examples)[1], num_classes=len(self.classes))
+            if np.array_equal(voted.given, self.given):
+                return voted
+        return Annotations.single(self.given, len(self.classes))
+
+    def checks(self, answers: pd.DataFrame) -> Checks:
+        return match_checks(answers, self.examples, self.keys, self.classes)[0]
+
+    def accepted(self, answers: pd.DataFrame) -> pd.DataFrame:
+        """New answers with their keys, unless they name a row or a class that the data lacks."""
+        answers = keyed(answers, self.examples, self.keys)
+        self.checks(answers.assign(label=self.classes[0]))
+        if unknown := match_labels(answers["label"].to_numpy(), self.classes)[1]:
+            raise InputError(
+                f"The answers name {listed(unknown)}, but the classes are {listed(self.classes.tolist(), 20)}; "
+                "mend them, or add the class by a new fit with these checks."
+            )
+        return answers
+
+    def lesson(self, checks: Checks) -> Lesson:
+        """A class that only the answers name has to wait for a refit."""
+        directions = self.embedding.directions if self.embedding else None
+        return learn(self.beliefs, self.given, checks[checks.labels < len(self.classes)], directions)
+
+    def standing(self, checks: Checks) -> Standing:
+        lesson, count = self.lesson(checks), len(self.classes)
+        annotations = replace(self._annotations, checks=checks)
+        weights = self.weights * (annotations.best_known >= 0)
+        posterior = Targets(torch.tensor(lesson.beliefs.classes), torch.tensor(lesson.posterior), count, weights)
+        if not len(checks) and not self.audit.checked:
+            return Standing(checks, lesson, posterior, self.audit)
+        inference = Inference(
+            posterior,
+            torch.tensor(lesson.beliefs.prior),
+            Calibration(0, 0, count),
+            self.audit.model_range or self.audit.noise_range,
+            kinds={},
+            better_than_chance=self.better_than_chance,
+            equal_classes=0.0,
+            beliefs=lesson.beliefs,
+        )
+        audit = revised(self.audit, Evidence(self.examples, self.classes, annotations, inference))
+        return Standing(checks, lesson, posterior, audit)
+
+    def ranked(self, standing: Standing, count: int) -> Ranked:
+        """The next `count` rows are picked with care, and the rest follow by doubt.
+
+        One turn goes to the suspects, unless the answers show a pattern, of which others teach more. Both do once
+        it is plain that there is none.
+        """
+        lesson, checks, table = standing.lesson, standing.checks, standing.audit.table
+        is_open = np.ones(len(table), bool)
+        is_open[checks.positions] = False
+        # Before any answer, a label that was merely believed must not hide the model's doubt.
+        chances = lesson.posterior if len(checks) else (lesson.posterior + lesson.beliefs.prior) / 2
+        instructive = most_instructive(lesson.kernel, chances, checks.positions, is_open, count)
+        instructive = np.r_[instructive, checks.positions]  # an answer may be taken back
+        if lesson.systematic > 0.5:
+            return instructive, instructive
+        suspects = np.r_[suspects_of(table)[: table["flagged"].sum()], instructive]
+        return suspects, suspects if len(checks) >= FIRST_GOAL and not lesson.is_material else instructive
+
+    def upcoming(self, standing: Standing, count: int, skipped: np.ndarray | None = None) -> pd.DataFrame:
+        """The next lines of the audit, with a column `sampled` and their positions as the index."""
+        is_open = np.ones(len(self.given), bool)
+        is_open[standing.checks.positions] = False
+        if skipped is not None:
+            is_open[skipped] = False
+        positions, is_draw = self.queue.next(is_open, count, self.ranked(standing, count))
+        return standing.audit.table.iloc[positions].set_axis(positions).assign(sampled=is_draw)
+
+
+def suspects_of(table: pd.DataFrame) -> np.ndarray:
+    """Every position: the flagged rows, then the other labelled ones, the most suspect first."""
+    return np.lexsort((-table["p_wrong"].to_numpy(), table["given"].isna().to_numpy(), ~table["flagged"].to_numpy()))

@@ -1,0 +1,55 @@
+"""Starting the loop from a fit, in memory or in a RUN."""
+
+from pathlib import Path
+
+from steadfit.data.batches import Inputs
+from steadfit.data.examples import Examples
+from steadfit.errors import InputError, warn
+from steadfit.features.blocks import Features
+from steadfit.models.calibration import Stack
+from steadfit.models.corrected import uncorrected
+from steadfit.pipeline.correction import hidden_features
+from steadfit.pipeline.options import Options
+from steadfit.pipeline.plan import make_plan
+from steadfit.pipeline.predictor import Predictor
+from steadfit.ranks import Ranks
+from steadfit.review.loop import Loop
+from steadfit.run.folder import load_beliefs, load_findings, load_predictor
+from steadfit.run.manifest import Manifest
+from steadfit.run.source import source_of
+
+
+def loop_of_run(run: Path, data: Path | None, encoding: str | None) -> Loop:
+    findings, manifest = load_findings(run), Manifest.read(run)
+    examples = source_of(findings, data, encoding)[0]
+
+    def features() -> Inputs | None:
+        ranks = Ranks.alone(None)
+        try:
+            if manifest.members[0]["family"] == "estimator":
+                return own_features(examples, ranks)
+            return features_of(load_predictor(run), examples, ranks)
+        except InputError as error:
+            warn(f"Answers cannot be carried over to similar rows, only to rows with the same labels: {error}")
+            return None
+
+    beliefs = load_beliefs(run, len(findings.classes))
+    return Loop(examples, findings.classes, findings.audit, beliefs, features, "calibration" in manifest.combination)
+
+
+def features_of(predictor: Predictor, examples: Examples, ranks: Ranks) -> Inputs:
+    """The frozen features, or those of a network that was trained end to end."""
+    inputs = predictor.representation.transform(examples, ranks)
+    if isinstance(predictor.representation, Features):
+        return inputs
+    return hidden_features(predictor.model.members[0], inputs, ranks)
+
+
+def own_features(examples: Examples, ranks: Ranks) -> Inputs | None:
+    """For the user's estimator, which keeps its own to itself."""
+    plan = make_plan(examples, Options(pretrained=False))
+    return plan.representation.fit_transform(examples, ranks) if plan.has_features else None
+
+
+def is_cross_validated(predictor: Predictor) -> bool:
+    return isinstance(uncorrected(predictor.model), Stack)
