@@ -41,7 +41,6 @@ from steadfit.pipeline.options import Options
 from steadfit.pipeline.outcome import Fitted
 from steadfit.progress import log, narrated
 from steadfit.ranks import Ranks
-from steadfit.report.excerpts import excerpts_of
 from steadfit.report.page import render
 from steadfit.review.progress import Progress, progress_of
 from steadfit.review.session import Session, Training
@@ -166,12 +165,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
                     self.model, _inputs_alone(X, examples.schema), examples.rows, job.classes, options.seed
                 )
             fitted = fit(job, own=own)
-        training, report = (
-            Training(examples, job.keys, job.features, own),
-            excerpts_of(examples, fitted.audit, job.keys),
-        )
+        training = Training(examples, job.keys, job.features, own)
         answers = no_answers() if answers is None else latest(job.keyed(answers))
-        self._begin(Session(fitted, answers, self.device, report, training, own_index(X, y)))
+        self._begin(Session(fitted, answers, self.device, training, index=own_index(X, y)))
         if isinstance(X, pd.DataFrame) or is_foreign_frame(X):
             X = to_pandas(X)
             aside = examples.schema.label, examples.schema.group
@@ -291,7 +287,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write a RUN folder. One that holds results is replaced only with `overwrite`, and keeps its checked.csv."""
         check_is_fitted(self)
-        run, report = Path(path), self._session.report
+        run, report = Path(path), self._session.report()
         storage.protect_others_files(run)
         with storage.claimed(run):
             if storage.holds_results(run) and not overwrite:
@@ -372,5 +368,5 @@ def load(path: str | os.PathLike[str], model: Any = None) -> Classifier:
         parameters["model"] = model
     classifier = Classifier(**parameters, settings=options["settings"] or None, random_state=options["seed"])
     page = report.read_text(encoding="utf-8") if report.exists() else ""
-    classifier._begin(Session(fitted, CheckedFile(run).answers(), None, page))
+    classifier._begin(Session(fitted, CheckedFile(run).answers(), None, stored_report=page))
     return classifier

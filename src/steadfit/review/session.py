@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
+from steadfit.audit.summary import Audit
 from steadfit.data.annotations import Checks
 from steadfit.data.batches import Inputs
 from steadfit.data.examples import Examples
@@ -20,7 +21,7 @@ from steadfit.io.answers import as_answers
 from steadfit.learners.estimator import OwnEstimator
 from steadfit.pipeline.outcome import Fitted
 from steadfit.ranks import Ranks
-from steadfit.report.excerpts import Excerpts, excerpts_of
+from steadfit.report.excerpts import ROOM, ROOM_IN_PICKLE, Excerpts, excerpts_of
 from steadfit.review.learned import learned
 from steadfit.review.loop import Loop, Standing
 from steadfit.review.opening import features_of, is_cross_validated
@@ -50,27 +51,29 @@ class Session:
     first: Fitted  # as it was trained or loaded
     answers: pd.DataFrame  # as checked.csv holds them
     device: str | None
-    _report: Excerpts | str | None  # None while it is out of date
     training: Training | None = None
+    stored_report: Excerpts | str | None = None  # of a model that came without its data
     index: pd.Index | None = None  # the user's own
     asked: dict[int, bool] = field(default_factory=dict)  # the rows that a queue has held, and whether as a draw
     _loop: Loop | None = None
     _standing: Standing | None = None
+    _audit: Audit | None = None  # of the model that was last handed over
     _page: "Page | None" = None
     _turn: threading.RLock = field(default_factory=threading.RLock)  # an open page learns in a thread of its own
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickled model is shipped, and must not take the training data along."""
-        return type(self), (self.first, self.answers, self.device, self.report, None, self.index, self.asked)
+        report = self.report(ROOM_IN_PICKLE)
+        return type(self), (self.first, self.answers, self.device, None, report, self.index, self.asked)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return replace(self, first=copy.deepcopy(self.first, memo), asked=dict(self.asked), _page=None)
 
-    @property
-    def report(self) -> Excerpts | str:
-        if self._report is None:
-            self._report = excerpts_of(self.loop.examples, self.standing().audit, self.loop.keys)
-        return self._report
+    def report(self, room: int = ROOM) -> Excerpts | str:
+        """The page, or what it shows of the rows."""
+        if self.stored_report is not None:
+            return self.stored_report
+        return excerpts_of(self.loop.examples, self._audit or self.first.audit, self.loop.keys, room=room)
 
     @property
     def loop(self) -> Loop:
@@ -138,8 +141,8 @@ class Session:
             self._hand_over(adopt)
 
     def _hand_over(self, adopt: Callable[[Fitted], None]) -> None:
-        fitted = learned(self.first, self.loop, self.standing(), self.training and self.training.own)
-        self._report = None
+        fitted = learned(self.first, self.loop, self.standing(), self.training.own if self.training else None)
+        self.stored_report, self._audit = None, fitted.audit
         adopt(fitted)
 
     def page(self, port: int | None, adopt: Callable[[Fitted], None]) -> "Page":

@@ -10,7 +10,7 @@ export function element(tag, properties, ...children) {
 }
 
 export function rowView(item) {
-  const { row, picture, texts, cells } = item;
+  const { row, picture, texts, cells, votes } = item;
   if (item.is_missing) {
     const advice = "This row's image cannot be read: it may have been moved. Put it back and reload, or skip the row.";
     return [element("p", { className: "missing" }, advice)];
@@ -19,6 +19,10 @@ export function rowView(item) {
   for (const [name, text] of texts) {
     const title = texts.length > 1 ? element("span", { className: "soft" }, `${name}: `) : "";
     parts.push(element("p", { className: "text", dir: "auto" }, title, text || "(no text)"));
+  }
+  if (votes.length) {
+    const vote = ([label, who]) => element("span", {}, element("b", {}, label), element("span", { className: "soft" }, ` ${who}`));
+    parts.splice(picture ? 1 : parts.length, 0, element("p", { id: "votes", className: "small" }, "Votes:", ...votes.map(vote)));
   }
   return cells.length ? [...parts, columnsView(item, cells.length <= 3 * STRONGEST)] : parts;
 }
