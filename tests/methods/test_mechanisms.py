@@ -13,7 +13,7 @@ from steadfit.methods.elr import mixed_terms
 from steadfit.methods.forward import anchor_rows, transition_from
 from steadfit.methods.gss import subset_share
 from steadfit.methods.mentornet import curriculum_weights
-from steadfit.methods.mixmatch import guessed, sharpened
+from steadfit.methods.mixmatch import guessed, own_guesses, sharpened
 from steadfit.methods.pes import class_weights
 from steadfit.methods.s2e import forget_rate, newton_step
 from steadfit.methods.sel_cl import confident_rows, contrastive_loss, neighbour_votes
@@ -298,11 +298,19 @@ def test_rows_that_are_trusted_whatever_the_mixture_says(agreeing, noise_bound, 
     assert (trust > 0.5).nonzero()[:, 0].tolist() == list(range(trusted))
 
 
-def test_a_guess_depends_on_no_other_row_and_leaves_the_networks_alone():
-    networks, x = [MLP([4], 3, [8], dropout=0.5) for _ in range(2)], torch.randn(6, 4)
-    torch.testing.assert_close(guessed(networks, [x[:1]]), guessed(networks, [x])[:1])
-    assert all(module.training for network in networks for module in network.modules())
-    assert not any(network.body[1][1].num_batches_tracked for network in networks)
+def test_the_other_networks_guess_depends_on_no_other_row_and_leaves_it_alone():
+    network, x = MLP([4], 3, [8], dropout=0.5), torch.randn(6, 4)
+    torch.testing.assert_close(guessed(network, [x[:1]]), guessed(network, [x])[:1])
+    assert all(module.training for module in network.modules())
+    assert not network.body[1][1].num_batches_tracked
+
+
+def test_a_networks_own_guess_normalises_both_sets_together_and_not_as_mixtures():
+    network, x = MLP([4], 3, [8], dropout=0), torch.randn(6, 4)
+    expected, norm = network(x).softmax(1), network.body[1][1]
+    norm.running_var.fill_(1e-3)
+    torch.testing.assert_close(own_guesses(network, [[x[:5]], [x[5:]]]), expected.split([5, 1]))
+    assert norm.running_var.min() > 1e-3
 
 
 def test_dividemix_weighs_a_few_unlabelled_rows_as_a_few(frozen):

@@ -10,7 +10,7 @@ from torch import Tensor
 from steadfit.data.scores import Scores
 from steadfit.methods.common import entropy, label_prior, prior_divergence, ramp, warming_up
 from steadfit.methods.division import LEAST_PROBABILITY, balanced, most_noise, rescaled, trust_in
-from steadfit.methods.mixmatch import guessed, mixed_pass, sharpened, squared_error, views_of
+from steadfit.methods.mixmatch import guessed, mixed_pass, own_guesses, sharpened, squared_error, views_of
 from steadfit.methods.registry import register
 from steadfit.models.network import Ensemble
 from steadfit.settings import setting
@@ -104,14 +104,15 @@ class DivideMix(Method):
 
     def mix_match(self, own: int, labelled: Batch, unlabelled: Batch) -> dict[str, Tensor]:
         run, groups = self.run, []
-        for batch, judges in ((labelled, run.networks[own : own + 1]), (unlabelled, run.networks)):
-            if len(batch):
-                views = views_of(run, batch)
-                guess = guessed(judges, views)
-                if own == 0:
-                    batch.record(guess.log())
-                target = self.refined(own, batch, guess, batch.labels) if batch is labelled else guess
-                groups.append((views, sharpened(target, self.temperature)))
+        batches = [batch for batch in (labelled, unlabelled) if len(batch)]
+        all_views = [views_of(run, batch) for batch in batches]
+        for batch, views, guess in zip(batches, all_views, own_guesses(run.networks[own], all_views), strict=True):
+            if batch is unlabelled:
+                guess = (guess + guessed(run.networks[1 - own], views)) / 2
+            if own == 0:
+                batch.record(guess.log())
+            target = self.refined(own, batch, guess, batch.labels) if batch is labelled else guess
+            groups.append((views, sharpened(target, self.temperature)))
         logits, targets = mixed_pass(run.networks[own], groups, self.mixup)
         split = len(labelled) * len(groups[0][0])
         # The squared error is a mean over the classes too.

@@ -25,14 +25,24 @@ def views_of(run: Context, batch: Batch) -> list[Tensor]:
     return [batch.inputs] if run.augment == "none" else [batch.inputs, batch.view()]
 
 
-def guessed(networks: Sequence[Network], views: Sequence[Tensor]) -> Tensor:
-    """The mean prediction over networks and views.
+@torch.no_grad()
+def own_guesses(network: Network, groups: Sequence[Sequence[Tensor]]) -> Sequence[Tensor]:
+    """For each group, the mean prediction over its views, by the network that is about to train on them.
 
-    It is made in eval mode: rejected rows are no fair sample, and batch norm on them alone would spread them over all
-    classes. Only a network's layers are switched, or one that predicts from mirror images would run twice.
+    It stays in training mode. Batch norm would otherwise know only mixtures, which have less contrast than real rows,
+    and the guesses would drift towards a few classes. The groups pass together, as rejected rows are no fair sample.
     """
-    with evaluating(nn.ModuleList(layer for network in networks for layer in network.children())):
-        return torch.stack([network(view).softmax(1) for network in networks for view in views]).mean(0)
+    guesses = [network(torch.cat(views)).softmax(1) for views in zip(*groups, strict=True)]
+    return torch.stack(guesses).mean(0).split([len(views[0]) for views in groups])
+
+
+def guessed(network: Network, views: Sequence[Tensor]) -> Tensor:
+    """Another network's mean prediction over the views, in eval mode.
+
+    Only its layers are switched, or one that predicts from mirror images would run twice.
+    """
+    with evaluating(nn.ModuleList(network.children())):
+        return torch.stack([network(view).softmax(1) for view in views]).mean(0)
 
 
 def mixed_pass(

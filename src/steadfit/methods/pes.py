@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from steadfit.methods.common import epochs_in, opening_epochs, steps_per_epoch
-from steadfit.methods.mixmatch import guessed, mixed_pass, sharpened, squared_error, views_of
+from steadfit.methods.mixmatch import mixed_pass, own_guesses, sharpened, squared_error, views_of
 from steadfit.methods.registry import register
 from steadfit.settings import setting
 from steadfit.training.batch import Batch
@@ -86,7 +86,7 @@ class ProgressiveEarlyStopping(Method):
         groups = [(views_of(run, labelled), F.one_hot(labelled.labels, self.num_classes).float())]
         if len(unlabelled):
             views = views_of(run, unlabelled)
-            groups.append((views, sharpened(guessed(run.networks, views), 0.5)))
+            groups.append((views, sharpened(own_guesses(run.networks[0], [groups[0][0], views])[1], 0.5)))
         logits, targets = mixed_pass(run.networks[0], groups, self.mixup)
         split = len(labelled) * len(groups[0][0])
         weight = 1.5 * self.num_classes if self.unlabelled_weight is None else self.unlabelled_weight
