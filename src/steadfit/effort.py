@@ -19,12 +19,12 @@ class Effort:
     image_size: int | None  # for the default encoder, if not its own
     # End to end
     epochs_factor: float
-    colour_epochs: int | None  # of convnet on colour images, with cutout; otherwise the factor applies
+    widest_epochs_factor: float  # of convnet at its widest
 
 
 EFFORTS = {
     # 154 pixels are eleven of the encoder's patches.
-    "quick": Effort(512, 64, 0.15, 300, 2, "never", 200, (2, 10), 154, 0.4, None),
-    "standard": Effort(2048, 192, 0.06, 1000, 4, "promising", 500, (5, 20), None, 1.0, None),
-    "best": Effort(4096, 1024, 0.03, 3000, 4, "always", 1500, (15, 50), None, 2.5, 68),
+    "quick": Effort(512, 64, 0.15, 300, 2, "never", 200, (2, 10), 154, 0.4, 0.4),
+    "standard": Effort(2048, 192, 0.06, 1000, 4, "promising", 500, (5, 20), None, 1.0, 1.0),
+    "best": Effort(4096, 1024, 0.03, 3000, 4, "always", 1500, (15, 50), None, 2.5, 4.0),
 }

@@ -6,14 +6,11 @@ import torch
 import torch.nn.functional as F
 
 from steadfit.data.batches import Inputs, Pixels
-from steadfit.io.objects import as_examples
 from steadfit.methods.posterior import OnlinePosterior
-from steadfit.pipeline.job import prepare
-from steadfit.pipeline.options import Options
+from steadfit.models.network import Network
 from steadfit.ranks import Ranks
 from steadfit.training.batch import Batch
 from steadfit.training.context import Context, Task
-from steadfit.training.engine import Runtime
 from steadfit.training.method import Stage
 from steadfit.training.recipe import Recipe
 
@@ -36,7 +33,7 @@ def targets(labels, logits, epoch=2, equal_classes=False, **settings):
     method.average[run.every_row] = logits.softmax(1)
     method.begin_epoch()
     logits = logits.clone().requires_grad_()
-    method.loss(logits, Batch(run, run.every_row)).backward()
+    method.loss(logits, Batch(run, run.every_row, run.inputs.take(run.train_rows))).backward()
     return logits.detach().softmax(1) - len(rows) * logits.grad, method
 
 
@@ -67,7 +64,7 @@ def test_clean_labels_of_unequal_classes_stay_even_if_they_are_said_to_be_equal(
     assert aimed[range(len(labels)), labels].min() > 0.99
 
 
-def step_on_flat_images(rows, epoch=2, cutout=True):
+def step_on_flat_images(rows, epoch=2, mixup=1.0):
     """Row i is an image of brightness i. Gives the brightness that the network saw, the targets, and the method."""
     torch.manual_seed(0)
     index = np.arange(rows)
@@ -75,21 +72,20 @@ def step_on_flat_images(rows, epoch=2, cutout=True):
     task = Task(Pixels(images, [0.0], [1.0]), index % 3, 3, index, index[:0])
     logits, seen = torch.randn(rows, 3, requires_grad=True), []
 
-    def network(inputs):
-        seen.append(inputs.amax((1, 2, 3)))
-        return logits
+    network = Network()
+    network.body, network.head = lambda inputs: seen.append(inputs.amax((1, 2, 3))), lambda _: logits
 
-    run = Context(task, Recipe(augment="shift", cutout=cutout), [], Ranks(torch.device("cpu")))
-    method = OnlinePosterior(warmup=0.2)
+    run = Context(task, Recipe(augment="shift", cutout=True), [], Ranks(torch.device("cpu")))
+    method = OnlinePosterior(warmup=0.2, mixup=mixup)
     vars(method)["run"], run.stage, run.epoch, run.networks = run, Stage("train", 10), epoch, [network]
     method.setup()
     method.average[run.every_row] = torch.full((rows, 3), 1 / 3)
     method.log_likelihood.copy_(50 * torch.eye(3))
-    method.step(Batch(run, run.every_row)).backward()
+    method.step(Batch(run, run.every_row, run.inputs.take(run.train_rows))).backward()
     return seen[0], logits.detach().softmax(1) - rows * logits.grad, method
 
 
-def test_with_cutout_the_second_half_of_a_batch_is_mixed_and_its_targets_alike():
+def test_the_second_half_of_a_batch_is_mixed_and_its_targets_alike():
     seen, aimed, _ = step_on_flat_images(40)
     own = torch.arange(40)
     assert seen[:20].tolist() == own[:20].tolist()
@@ -110,22 +106,6 @@ def test_a_mixture_changes_neither_the_beliefs_nor_the_audit(rows):
     assert (method.run.dynamics.average[every_row].sum(1) > 0).tolist() == unmixed
 
 
-@pytest.mark.parametrize("unmixed", [{"epoch": 1}, {"cutout": False}])
-def test_nothing_is_mixed_in_the_warm_up_or_without_cutout(unmixed):
+@pytest.mark.parametrize("unmixed", [{"epoch": 1}, {"mixup": 0}])
+def test_nothing_is_mixed_in_the_warm_up_or_for_cutout_alone(unmixed):
     assert step_on_flat_images(40, **unmixed)[0].tolist() == list(range(40))
-
-
-@pytest.mark.parametrize(
-    ("rows", "options", "expected"),
-    [
-        (2999, {}, (0.04, 2.5)),
-        (2999, {"settings": {"warmup": 0.15}}, (0.15, 2.5)),
-        (2999, {"epochs": 17}, (0.15, 1.8)),
-        (3000, {}, (0.15, 1.8)),
-    ],
-)
-def test_a_long_run_on_few_images_doubts_their_labels_sooner_and_more(rows, options, expected):
-    images = np.random.default_rng(0).integers(256, size=(rows, 8, 8, 3), dtype=np.uint8)
-    options = Options(model="convnet", effort="best", **options)
-    method = prepare(as_examples(images, np.arange(rows) % 2), options, Runtime(Ranks.alone("cpu"))).network.method()
-    assert (method.warmup, method.sharpness) == expected

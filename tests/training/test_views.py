@@ -6,13 +6,9 @@ import torch
 
 from steadfit import Classifier, load
 from steadfit.data.batches import Pixels
-from steadfit.io.objects import as_examples
-from steadfit.pipeline.job import prepare
-from steadfit.pipeline.options import Options
 from steadfit.ranks import Ranks
 from steadfit.training.batch import Batch
 from steadfit.training.context import Context, Task
-from steadfit.training.engine import Runtime
 from steadfit.training.recipe import Recipe
 
 
@@ -51,19 +47,3 @@ def test_cutout_blanks_a_tenth_of_each_view(augment, cutout, blank):
     batch = Batch(run, run.every_row, run.inputs.take(run.train_rows))
     for view in (batch.inputs, batch.view()):
         assert (view == 0).float().mean().item() == pytest.approx(blank, rel=0.05)
-
-
-@pytest.mark.parametrize(
-    ("channels", "effort", "settings", "expected"),
-    [
-        (3, "standard", {}, (17, False)),
-        (3, "best", {}, (68, True)),
-        (3, "best", {"cutout": False}, (68, False)),
-        (1, "best", {}, (25, False)),
-    ],
-)
-def test_only_a_long_run_on_colour_images_blanks_patches_unasked(channels, effort, settings, expected):
-    images = np.random.default_rng(0).integers(256, size=(40, 8, 8, channels), dtype=np.uint8)
-    options = Options(model="convnet", effort=effort, settings=settings)
-    recipe = prepare(as_examples(images, np.arange(40) % 2), options, Runtime(Ranks.alone("cpu"))).network.recipe
-    assert (recipe.epochs, recipe.cutout) == expected

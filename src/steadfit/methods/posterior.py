@@ -43,8 +43,8 @@ class OnlinePosterior(Method):
     Sharpened beliefs favour the classes that the network finds easy, and over the epochs one can swallow a similar
     class whole. So each class gets a bias that holds its share of the targets in place.
 
-    A long run has time to memorise its own wrong targets. Where the recipe guards against that with cutout, half
-    of each batch is also mixed in pairs (Zhang et al., 2018). The other half keeps the moving average up to date.
+    A long run has time to memorise its own wrong targets. With `mixup`, half of each batch is mixed in pairs
+    (Zhang et al., 2018). The other half keeps the moving average up to date.
     """
 
     name = "auto"
@@ -55,6 +55,7 @@ class OnlinePosterior(Method):
         0.4, "share of each class's rows, the most confident, on which T is counted", low=0.01, high=1
     )
     sharpness: float = setting(1.8, "power on the network's probabilities; above 1, it resists memorising", low=0.1)
+    mixup: float = setting(0.0, "concentration of the Beta distribution, or 0 for none; 1 in a long run of convnet")
 
     def setup(self) -> None:
         self.average = self.run.class_rows("average")
@@ -103,15 +104,12 @@ class OnlinePosterior(Method):
         return F.cross_entropy(logits, batch.labels if self.run.epoch < self.warmup_epochs() else self.targets(batch))
 
     def step(self, batch: Batch) -> Loss:
-        if not self.run.cutout or self.run.epoch < self.warmup_epochs():
+        if not self.mixup or self.run.epoch < self.warmup_epochs():
             return super().step(batch)
         half = len(batch) // 2
-        partners, weight = mixup_draw(batch.index[half:], concentration=1.0)
-
-        def half_mixed(values: Tensor) -> Tensor:
-            return torch.cat([values[:half], mixed(values[half:], partners, weight)])
-
-        logits = self.run.networks[0](half_mixed(batch.inputs))
+        partners, weight = mixup_draw(batch.index[half:], self.mixup)
+        partners = torch.cat([torch.arange(half, device=partners.device), half + partners])
+        logits = self.run.networks[0].mixed_outputs(batch.inputs, partners, weight)[1]
         self.observe(batch.index[:half], logits[:half])
         batch.record(logits[:half])
-        return F.cross_entropy(logits, half_mixed(self.targets(batch)))
+        return F.cross_entropy(logits, mixed(self.targets(batch), partners, weight))

@@ -22,6 +22,7 @@ _RESNETS = {
     "resnet50": ("bottleneck", [3, 4, 6, 3]),
     "preact-resnet18": ("pre-activation", [2, 2, 2, 2]),
 }
+NARROWEST, WIDEST = 16, 64  # of convnet's first stage, unless the user sets it
 HEADS = ("linear", "mlp")
 IMAGE_MODELS = ("lenet", "convnet", *_RESNETS)
 FAMILIES: dict[str, Callable[..., Any]] = {
@@ -35,6 +36,12 @@ FAMILIES: dict[str, Callable[..., Any]] = {
     "boosted trees": BoostedTrees,
     "fine-tuned": FineTuned,
 }
+
+
+def convnet_width(shape: tuple[int, ...]) -> int:
+    """A channel for every 48 values of an image, to the nearest power of two. Tiny images are cheap at any width."""
+    values = shape[0] * max(math.prod(shape[1:]), 28 * 28)
+    return min(2 ** round(math.log2(values / 48)), WIDEST)
 
 
 def design(
@@ -56,7 +63,7 @@ def design(
         # Large images enter as larger patches, so that the stages see about the same resolution at any size.
         stride = max(1, round(side / 40))
         stages = min(3, int(math.log2(side - 1)))
-        width = width or (16 if shape[0] == 1 else 64)
+        width = width or convnet_width(shape)
         return common | {"widths": [width, 2 * width, 4 * width][-stages:], "patch": max(2, stride), "stride": stride}
     block, depths = _RESNETS[name]
     return common | {"family": "resnet", "block": block, "depths": depths, "small_stem": side <= 64}

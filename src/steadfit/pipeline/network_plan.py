@@ -14,12 +14,12 @@ from steadfit.features.representations import Images
 from steadfit.models.catalogue import Architecture, build, design
 from steadfit.models.network import Network
 from steadfit.models.own import OwnModule
+from steadfit.pipeline.image_recipe import FirstImageRecipe, ImageRecipe
 from steadfit.pipeline.options import Options
 from steadfit.pipeline.plan import Plan
 from steadfit.training.method import Method
-from steadfit.training.recipe import Recipe, default_recipe
+from steadfit.training.recipe import Recipe, suited, usual_recipe
 
-LONG_RUN_EPOCHS, FEW_IMAGES = 68, 3000
 AUTO_VALIDATION_ROWS = 500
 SGD_SETTINGS = {"lr", "momentum", "weight_decay", "cdr_rule"}
 
@@ -36,9 +36,11 @@ class NetworkPlan:
         return self.plan.model if self.plan.model != "auto" else "linear" if self.plan.is_sparse else "mlp"
 
     @property
-    def is_colour_convnet(self) -> bool:
-        images = self.plan.representation
-        return self.name == "convnet" and isinstance(images, Images) and images.format.channels > 1
+    def image_recipe(self) -> ImageRecipe | None:
+        if self.name != "convnet" or not isinstance(images := self.plan.representation, Images):
+            return None
+        shape = images.format.channels, images.format.height, images.format.width
+        return (ImageRecipe if self.plan.version > 1 else FirstImageRecipe)(shape, self.rows, self.options.preset)
 
     @property
     def is_asked_for(self) -> bool:
@@ -56,7 +58,8 @@ class NetworkPlan:
         else:
             # Plain mlp memorises as the papers' networks do; auto has no reason to let it.
             dropout = general.dropout if general.dropout is not None else 0.2 * (self.options.method == "auto")
-            architecture = design(self.name, shape, classes, general.width, dropout)
+            width = general.width or (self.image_recipe.width if self.image_recipe else None)
+            architecture = design(self.name, shape, classes, width, dropout)
             if architecture["family"] == "convnet":
                 architecture["mirrored"] = mirrored
         return architecture, lambda: build(architecture)
@@ -73,13 +76,13 @@ class NetworkPlan:
             raise InputError("The muon optimizer is for convnet alone; choose sgd, adamw or cdr.")
         if options.method_class.selects_weights and changes.keys() & SGD_SETTINGS:
             changes = {"optimizer": "cdr"} | changes  # rates that were chosen for CDR's SGD would ruin AdamW
-        recipe = default_recipe(
-            "colour convnet" if self.is_colour_convnet else name, self.rows, changes.get("optimizer")
-        )
-        if self.is_colour_convnet and (epochs := options.preset.colour_epochs):
-            recipe = replace(recipe, epochs=epochs, cutout=True)  # a run this long has time to memorise
+        recipe = usual_recipe(name)
+        if images := self.image_recipe:
+            recipe = images.scaled(recipe)
+            recipe = replace(recipe, cutout=images.blanks_patches(changes.get("epochs", recipe.epochs)))
         else:
             recipe = replace(recipe, epochs=math.ceil(recipe.epochs * options.preset.epochs_factor))
+        recipe = suited(recipe, self.rows, changes.get("optimizer"), fine_tunes=name == "pretrained")
         if options.method == "auto":
             recipe = replace(recipe, validation=min(recipe.validation, AUTO_VALIDATION_ROWS / self.rows))
         return replace(recipe, **changes)
@@ -96,10 +99,12 @@ class NetworkPlan:
         return replace(replace(recipe, **own | changes), augment="none")
 
     def method(self) -> Method:
-        is_long = self.is_colour_convnet and self.recipe.epochs >= LONG_RUN_EPOCHS
-        if self.options.method == "auto" and is_long and self.rows < FEW_IMAGES:
-            # The usual warm-up would be time enough to memorise so few labels.
-            return self.options.new_method(warmup=0.04, sharpness=2.5)
+        if self.options.method == "auto":
+            recipe = self.recipe
+            defaults = self.image_recipe.auto_settings(recipe) if self.image_recipe else {}
+            if self.plan.version == 1 and isinstance(self.plan.representation, Images):
+                defaults["mixup"] = float(recipe.cutout and recipe.augment != "none")  # one switch served both
+            return self.options.new_method(**defaults)
         method = self.options.new_method()
         if method.selects_weights and self.recipe.optimizer in ("adamw", "muon"):
             former = replace(self, options=replace(self.options, optimizer=self.options.optimizer or "cdr")).recipe

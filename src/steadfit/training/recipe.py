@@ -26,7 +26,7 @@ class Recipe:
     augment: Literal["auto", "none", "shift", "shift-flip"] = setting(
         "none", "auto flips if mirroring keeps the classes"
     )
-    cutout: bool = setting(False, "blank a patch of each augmented image; auto then also mixes images in pairs")
+    cutout: bool = setting(False, "blank a patch of each augmented image; by default in a long run of convnet")
     validation: float = setting(
         0.1, "share of the rows held out, with their given labels, to choose the epoch", high=0.5
     )
@@ -47,7 +47,6 @@ class Recipe:
 
 
 _RESNET = Recipe(epochs=100, lr=0.02, augment="auto")
-_CONVNET = Recipe(epochs=10, optimizer="muon", lr=0.05, momentum=0.7, schedule="linear", augment="auto")
 _BY_MODEL = {
     "linear": Recipe(optimizer="adamw", lr=3e-3, weight_decay=0.1),
     "mlp": Recipe(),
@@ -55,8 +54,7 @@ _BY_MODEL = {
     "lenet": Recipe(
         epochs=24, batch_size=32, lr=0.01, weight_decay=1e-3, schedule="steps", milestones=(10 / 24, 20 / 24)
     ),
-    "convnet": _CONVNET,
-    "colour convnet": replace(_CONVNET, epochs=17, batch_size=256, lr=0.07),
+    "convnet": Recipe(epochs=10, optimizer="muon", lr=0.05, momentum=0.7, schedule="linear", augment="auto"),
     "pretrained": Recipe(
         epochs=3,
         batch_size=32,
@@ -74,13 +72,16 @@ _BY_OPTIMIZER = {"adamw": (1e-3, 0.05), "sgd": (0.03, 5e-4), "cdr": (0.03, 5e-4)
 MIN_STEPS_PER_EPOCH = 24
 
 
-def default_recipe(model: str, rows: int, optimizer: str | None = None) -> Recipe:
-    """The model's usual recipe, with smaller batches on small data and rates that suit the optimizer."""
-    recipe = _BY_MODEL.get(model, _RESNET)
+def usual_recipe(model: str) -> Recipe:
+    return _BY_MODEL.get(model, _RESNET)
+
+
+def suited(recipe: Recipe, rows: int, optimizer: str | None = None, fine_tunes: bool = False) -> Recipe:
+    """With smaller batches on small data, and rates that suit the optimizer."""
     recipe = replace(recipe, batch_size=min(recipe.batch_size, max(16, rows // MIN_STEPS_PER_EPOCH)))
     if optimizer is None or optimizer == recipe.optimizer:
         return recipe
     if {optimizer, recipe.optimizer} != {"sgd", "cdr"}:
         lr, weight_decay = _BY_OPTIMIZER[optimizer]
-        recipe = replace(recipe, lr=lr / 30 if model == "pretrained" else lr, weight_decay=weight_decay, momentum=0.9)
+        recipe = replace(recipe, lr=lr / 30 if fine_tunes else lr, weight_decay=weight_decay, momentum=0.9)
     return replace(recipe, optimizer=optimizer)  # type: ignore[arg-type]
