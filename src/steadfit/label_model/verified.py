@@ -20,12 +20,14 @@ from steadfit.label_model.neighbours import Kernel, expected_answers
 MOST_CHECKS = 2000  # that teach; any others are still certain
 MOST_CLASSES_WITH_PAIRS = 16
 SLIPS = 0.02  # the share of the answers that may be wrong without anything being amiss
-LOG_ODDS = np.array([0.0, -2.0, -3.0])  # of the accounts, beforehand
+# Of the accounts, beforehand. Early picks are the most doubtful rows, and a run of luck among them must not be carried
+# over to all others. Where mistakes do follow the inputs, twenty answers overcome these odds.
+LOG_ODDS = np.array([0.0, -5.0, -11.0])
 # The prior means and deviations of the weights of: the posterior, the prior, the given label, the similar rows.
 RECALIBRATED = np.array([[1, 0, 0], [0.3, 0.3, 1]])
 FOLLOWING = np.array([[0, 0, 0, 6], [0.3, 0.15, 0.5, 2]])
 PAIR_SPREAD = 1.0
-LEAST_MENDED = 0.025
+LEAST_SURPRISE, LEAST_MENDED = 0.9, 0.025
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,14 @@ class Lesson:
     mended: float = 0.0  # the share of all rows whose label an answer changed
 
     @property
+    def is_surprising(self) -> bool:
+        """Whether the answers show more than the labels did."""
+        return self.surprise > LEAST_SURPRISE
+
+    @property
     def is_material(self) -> bool:
-        """Whether a model has anything to gain from it."""
-        return self.surprise > 0.5 or self.mended > LEAST_MENDED
+        """Whether training has anything to gain from it."""
+        return self.is_surprising or self.mended > LEAST_MENDED
 
     def __getitem__(self, rows: np.ndarray) -> Self:
         return replace(self, beliefs=self.beliefs[rows], posterior=self.posterior[rows])

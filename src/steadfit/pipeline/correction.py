@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 
 from steadfit.data.annotations import Checks
 from steadfit.data.batches import Inputs
@@ -17,7 +17,7 @@ from steadfit.ranks import Ranks
 from steadfit.training.scoring import evaluating, scan
 
 PENALTY = 0.5
-LEAST_SURPRISE = 0.5  # below which the fitted model stays as it is
+LEAST_GAIN = 0.08  # of the expected errors or log loss; for less, the fitted model stays as it is
 MOST_WEIGHING, MOST_CLASSES_WITH_BIAS = 3000, 32
 FOLDS = 5
 
@@ -38,7 +38,7 @@ class Correction:
 
 def correction_for(lesson: Lesson, rows: np.ndarray, embedding: Embedding, weights: np.ndarray) -> Correction | None:
     """`lesson` and `weights` are of `rows`, which begin with the embedding's sample. None if nothing needs mending."""
-    if lesson.surprise < LEAST_SURPRISE:
+    if not lesson.is_surprising:
         return None
     beliefs, count = lesson.beliefs, len(embedding.sample)
     classes, weights = beliefs.num_classes, weights[:count, None]
@@ -53,7 +53,14 @@ def correction_for(lesson: Lesson, rows: np.ndarray, embedding: Embedding, weigh
     found = softmax_regression(known, wanted, np.r_[1, np.zeros(1 + biases)], np.r_[1, 10, np.ones(biases)])[0]
     bias = found[2:] if biases else np.zeros(classes)
     logits = signals @ found[:2] + bias[beliefs.classes]
+    if (_losses(logits[some], wanted) > (1 - LEAST_GAIN) * _losses(signals[some, :, 0], wanted)).all():
+        return None
     return Correction(float(found[0]), found[1] * slopes, found[1] * shares + bias, logits)
+
+
+def _losses(logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    errors = targets.sum() - np.take_along_axis(targets, logits.argmax(1)[:, None], 1).sum()
+    return np.array([errors, -(targets * log_softmax(logits, 1)).sum()])
 
 
 def _regressed(embedding: Embedding, rows: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -94,7 +101,7 @@ def held_out_hits(
     unchecked = lesson.beliefs[checks.positions[drawn]]
     before = unchecked.classes[np.arange(len(drawn)), unchecked.prior.argmax(1)] == checks.labels[drawn]
     after = before.copy()
-    if embedding is None or lesson.surprise < LEAST_SURPRISE:
+    if embedding is None or not lesson.is_surprising:
         return before, after
     rows = np.r_[embedding.sample, np.setdiff1d(checks.positions, embedding.sample)]
     checks = replace(checks, positions=np.argsort(rows)[np.searchsorted(np.sort(rows), checks.positions)])
