@@ -1,52 +1,228 @@
-"""Learning from checked rows. One round of the review queue, 5% of the rows, is answered from the true labels."""
+"""Learning from checked rows. The queue is answered from the true labels, in rounds of ten.
+
+Each seed has its own fit and its own random draws. `curves` also draws checks.png, beside the record.
+"""
 
 import argparse
 import itertools
-from functools import cache, partial
+import time
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from pathlib import Path
+from shutil import which
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from common import Record, Trial, arguments, trial
+from scipy.stats import binomtest
 
-from steadfit.io.answers import as_answers
+import steadfit
+from steadfit.data.annotations import Checks
+from steadfit.data.labels import match_labels
+from steadfit.errors import DataWarning
 from steadfit.pipeline.fit import fit
+from steadfit.pipeline.job import prepare
 from steadfit.pipeline.options import Options
 from steadfit.pipeline.outcome import Fitted
-from steadfit.run.queue import next_rows
+from steadfit.review.learned import learned
+from steadfit.review.loop import Loop, Standing
+from steadfit.review.progress import progress_of
+from steadfit.run.queue import mark_reached
 
-SETS = ("ag-news", "hausa-news", "music-genre", "sentiment", "cifar10n-aggregate-features", "fashion10k-pair40")
-SHARE = 0.05
-
-
-def compare(flags: argparse.Namespace, record: Record, name: str, seed: int) -> None:
-    options = Options(seed=seed)
-    this = trial(flags, name, options)
-    first, count = cache(partial(fit, this.job)), round(SHARE * len(this.truth))
-
-    def replacing_top() -> dict[str, Any]:
-        top, labels = np.argsort(-first().audit.table["p_wrong"].to_numpy())[:count], this.job.labels.copy()
-        labels[top] = this.truth[top]
-        return scores(this, fit(this.relabelled(labels)), top)
-
-    def learning() -> dict[str, Any]:
-        queue = next_rows(first().audit.table, None, count)
-        answers = queue[["row", "sampled"]].assign(label=pd.Series(this.job.classes[this.truth]))
-        return scores(this, fit(trial(flags, name, options, as_answers(answers)).job), queue.index.to_numpy())
-
-    measure = partial(record.measure, data=name, seed=seed)
-    measure(lambda: scores(this, first(), np.empty(0, int)), arm="no checks")
-    measure(replacing_top, arm="top labels replaced")
-    measure(learning, arm="learning from checks")
+RULED = ("trec-rules", "semeval-llm", "hausa-news")
+TABLES = ("adult", "mammography", "phoneme", "spambase", "letters", "wine-quality", "doctor-visits")
+OTHERS = ("music-genre", "fashion-skewed", "sentiment", "ag-news", "cifar10n-aggregate-features")
+PANEL = [name + noise for name in TABLES for noise in ("", "-sym20", "-missed30")] + list(OTHERS)
+LARGE = "cifar10n-worst-features"
+ROUND, GOAL, COUNTS, SLIPS = 10, 100, (0, 20, 50, 100, 200, 400), 0.1
+SIMULATED, SIMULATIONS = (*RULED, "spambase-sym20"), 50
 
 
-def scores(trial: Trial, fitted: Fitted, checked: np.ndarray) -> dict[str, Any]:
-    return trial.scores(fitted, among=~np.isin(np.arange(len(trial.truth)), checked))
+@dataclass
+class Simulation:
+    trial: Trial
 
+    @cached_property
+    def first(self) -> Fitted:
+        return fit(self.trial.job)
+
+    @cached_property
+    def loop(self) -> Loop:
+        job, first = self.trial.job, self.first
+        return Loop(job.examples, job.classes, first.audit, first.beliefs, lambda: job.features, True, job.keys)
+
+    def rounds(self, seed: int, count: int, *, slips: float = 0, at_random: bool = False) -> Iterator[Standing]:
+        loop, random, truth = self.loop, np.random.default_rng([1, seed]), self.trial.truth
+        draws = loop.queue.draws = random.permutation(np.sort(loop.queue.draws))
+        others = (truth + random.integers(1, len(loop.classes), len(truth))) % len(loop.classes)
+        answers, lines = np.where(random.random(len(truth)) < slips, others, truth), None
+        yield (standing := loop.standing(Checks()))
+        for done in range(0, count, ROUND):
+            if at_random:
+                new = pd.DataFrame({"row": draws[done : done + ROUND], "sampled": True})
+            else:
+                new = loop.upcoming(standing, ROUND)["sampled"].rename_axis("row").reset_index()
+            lines = mark_reached(draws, pd.concat([lines, new.assign(label="")]))
+            positions = lines["row"].to_numpy()
+            yield (standing := loop.standing(Checks(positions, answers[positions], lines["sampled"].to_numpy())))
+
+    def after(self, seed: int, count: int = GOAL, slips: float = 0) -> Standing:
+        return list(self.rounds(seed, count, slips=slips))[-1]
+
+    def accuracy(self, standing: Standing) -> float:
+        return self.trial.accuracy(learned(self.first, self.loop, standing))
+
+    def refitted(self, standing: Standing) -> float:
+        job = self.trial.job
+        return self.trial.accuracy(fit(job.variant(annotations=replace(job.annotations, checks=standing.checks))))
+
+
+def curves(flags: argparse.Namespace, record: Record) -> None:
+    def arms(name: str, seed: int) -> dict[str, Any]:
+        this = Simulation(trial(flags, name, Options(seed=seed)))
+        ours, at_random = (
+            [each for each in this.rounds(seed, COUNTS[-1], at_random=blind) if len(each.checks) in COUNTS]
+            for blind in (False, True)
+        )
+        return {
+            "steadfit's queue": list(map(this.accuracy, ours)),
+            "steadfit, random rows": list(map(this.accuracy, at_random)),
+            **_baselines(this.trial, ours[-1].checks.positions, seed),
+            "refit": this.refitted(ours[COUNTS.index(GOAL)]),
+            "wrong answers": this.accuracy(this.after(seed, slips=SLIPS)),
+        }
+
+    lines = [
+        record.measure(arms, name, seed, part="curves", data=name, seed=seed)
+        for seed, name in itertools.product(flags.seeds, RULED)
+    ]
+    table = pd.DataFrame(lines).drop(columns=["part", "seed"])
+    means = {
+        name: {arm: 100 * np.mean(cells.tolist(), 0) for arm, cells in group.drop(columns="data").items()}
+        for name, group in table.groupby("data", sort=False)
+    }
+    print(f"Test accuracy after {COUNTS} checks, or after {GOAL}:")
+    for name, arm in itertools.product(RULED, table.columns[1:]):
+        print(f"{name:12} {arm:26}", means[name][arm].round(1))
+    _plot(means, flags.out / "checks.png")
+
+
+def _baselines(this: Trial, checked: np.ndarray, seed: int) -> dict[str, list[float]]:
+    """On the same features. Rows without a label are of no use to cleanlab."""
+    from cleanlab.rank import get_label_quality_scores
+    from peers import matrix, tuned
+    from sklearn.linear_model import RidgeClassifierCV
+    from sklearn.model_selection import cross_val_predict
+
+    job, is_labelled = this.job, this.job.labels >= 0
+    x, x_test = matrix(job.inputs), matrix(job.plan.representation.transform(this.test, job.runtime.ranks))
+    y, y_test = job.labels[is_labelled], match_labels(this.test.labels, job.classes)[0]
+    model = tuned("linear", x[is_labelled], y, seed)
+    chances = cross_val_predict(model, x[is_labelled], y, method="predict_proba")
+    ranks = get_label_quality_scores(y, chances).argsort().argsort()
+    fixed = (np.where(ranks < count, this.truth[is_labelled], y) for count in COUNTS)
+    alone, few = RidgeClassifierCV(np.logspace(-1, 4, 11)), (checked[:count] for count in COUNTS[1:])
+    return {
+        "cleanlab's top rows fixed": [model.fit(x[is_labelled], labels).score(x_test, y_test) for labels in fixed],
+        "the checked rows alone": [np.nan] + [alone.fit(x[at], this.truth[at]).score(x_test, y_test) for at in few],
+    }
+
+
+def _plot(means: dict[str, dict[str, np.ndarray]], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure((10, 3.5), layout="constrained")
+    for axes, (name, arms) in zip(figure.subplots(1, len(means), sharey=True), means.items(), strict=True):
+        lines = {arm: accuracies for arm, accuracies in arms.items() if accuracies.ndim}
+        for (arm, accuracies), style in zip(lines.items(), ("o-", "s--", "^-.", "d:"), strict=True):
+            axes.plot(COUNTS, accuracies, style, label=arm, markersize=4)
+        axes.set(title=name, xlabel="Checked rows", ylabel="Test accuracy, %")
+        axes.grid(alpha=0.3)
+        axes.label_outer()
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=len(lines), frameon=False)
+    figure.savefig(path, dpi=110)
+
+
+def harm(flags: argparse.Namespace, record: Record) -> None:
+    """One quick fit of each set. The seeds differ in their draws."""
+
+    def gains(name: str) -> dict[str, Any]:
+        this = Simulation(trial(flags, name, Options(effort="quick")))
+        before, standings = this.trial.accuracy(this.first), [this.after(seed) for seed in flags.seeds]
+        live, refit = (100 * (np.mean(list(map(way, standings))) - before) for way in (this.accuracy, this.refitted))
+        return {"before": 100 * before, "live": live, "refit": refit}
+
+    lines = [record.measure(gains, name, part="harm", data=name) for name in PANEL]
+    print(f"Points gained by {GOAL} checks:\n{pd.DataFrame(lines).drop(columns='part').round(2)}")
+
+
+def intervals(flags: argparse.Namespace, record: Record) -> None:
+    """The model's true accuracy is taken on a fifth of the training rows, since a test set may be unlike them."""
+
+    @cache
+    def without_a_fifth(name: str) -> Simulation:
+        whole = trial(flags, name, Options(effort="quick"))
+        job, is_held = whole.job, np.random.default_rng(0).random(len(whole.truth)) < 0.2
+        truths = replace(job.examples, labels=job.classes[whole.truth])
+        test = truths.taken(np.flatnonzero(is_held & (job.labels >= 0)))
+        rest = prepare(job.examples.taken(np.flatnonzero(~is_held)), job.options, job.runtime)
+        return Simulation(Trial(rest, whole.truth[~is_held], test))
+
+    def holds(name: str, seed: int) -> dict[str, Any]:
+        this = without_a_fifth(name)
+        found, is_wrong = progress_of(this.loop, standing := this.after(seed)), this.trial.is_wrong
+        assert found.noise_rate and found.accuracy
+        drawn = is_wrong[standing.checks.positions[standing.checks.sampled]]
+        wilson = binomtest(int(drawn.sum()), len(drawn)).proportion_ci(method="wilson")
+        return {
+            "rate_holds": bool(found.noise_rate[1] <= is_wrong[this.loop.given >= 0].mean() <= found.noise_rate[2]),
+            "accuracy_holds": bool(found.accuracy[1] <= this.accuracy(standing) <= found.accuracy[2]),
+            "width_to_wilson": np.ptp(standing.audit.noise_range) / (wilson.high - wilson.low),
+        }
+
+    pairs = itertools.product(SIMULATED, range(SIMULATIONS))
+    lines = pd.DataFrame([record.measure(holds, *pair, part="intervals", data=pair[0], seed=pair[1]) for pair in pairs])
+    print(lines.drop(columns=["part", "seed"]).pivot_table(index="data", margins=True).round(3))
+
+
+def speed(flags: argparse.Namespace, record: Record) -> None:
+    """It needs a quiet machine, and Chromium."""
+
+    def seconds() -> dict[str, Any]:
+        from playwright.sync_api import sync_playwright
+
+        with np.load(flags.data / LARGE / "train.npz") as arrays:
+            model = steadfit.Classifier(effort="quick", device=flags.device).fit(arrays["x"], arrays["y"])
+        truth, learning, keys = pd.read_csv(flags.data / LARGE / "truth.csv")["label"], [], []
+        for _ in range(GOAL // ROUND):
+            rows, started = model.queue(ROUND)["row"], time.perf_counter()
+            model.learn(truth[rows].to_dict())
+            learning.append(time.perf_counter() - started)
+        with model.review(port=0, wait=False) as page, sync_playwright() as playwright:
+            tab = playwright.chromium.launch(executable_path=which("chromium")).new_page()
+            tab.goto(page.url)
+            for _ in range(GOAL):
+                row = int(tab.wait_for_selector("#about:not(:empty)").inner_text().split()[1])
+                keys.append(tab.evaluate(_TIMED_KEY, str(truth[row])) / 1000)
+                time.sleep(0.3)  # faster than anyone reads, so that most keys come while the last answer is learned
+        return {"learn_most": max(learning), "key_median": np.median(keys), "key_95th": np.quantile(keys, 0.95)}
+
+    print(record.measure(seconds, part="speed", data=LARGE))
+
+
+_TIMED_KEY = """(key) => new Promise((resolve) => {
+  const started = performance.now();
+  const observer = new MutationObserver(() => resolve(performance.now() - started));
+  observer.observe(document.querySelector("#about"), { childList: true });
+  document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
+})"""
 
 if __name__ == "__main__":
-    flags = arguments(__doc__, SETS, data=True, seeds=3)
-    record = Record(flags.out, "checks")
-    for name, seed in itertools.product(flags.only, flags.seeds):
-        compare(flags, record, name, seed)
-    record.print_means(["data", "arm"], ["accuracy", "f1", "rate", "true_rate"])
+    parts = {part.__name__: part for part in (curves, harm, intervals, speed)}
+    flags = arguments(__doc__, list(parts), data=True, seeds=3)
+    warnings.simplefilter("ignore", DataWarning)
+    for part in flags.only:
+        parts[part](flags, Record(flags.out, "checks"))

@@ -15,7 +15,7 @@ def most_instructive(
     Each of the first `count` allows for the earlier ones, so a batch does not ask the same question twice.
     """
     second, first = np.partition(probabilities, -2, axis=1)[:, -2:].T
-    doubt = np.where(is_open, (1 - first + second).astype(float) ** 3 + 1e-12, 0)
+    doubt = np.where(is_open, (1 - first + second).astype(float) ** 2 + 1e-12, 0)
     checked = checked[-MOST_KNOWN:]
     if not is_open.any():
         return np.zeros(0, np.int64)

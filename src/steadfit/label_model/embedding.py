@@ -15,9 +15,9 @@ from steadfit.models.network import Network
 
 MOST_VALUES, FEWEST_COMPONENTS, MOST_COMPONENTS = 10_000_000, 128, 1024
 SAMPLE = 8000  # rows that the components are found on
-LANDMARKS, WIDEST_FOR_KERNEL = 512, 2048
+LANDMARKS, WIDEST_FOR_KERNEL = 1024, 2048
 # The directions in which rows vary most, such as topics, count for more: classes tend to follow them.
-SMOOTHING = 0.3
+SMOOTHING = 0.5
 
 
 class Embedding:

@@ -16,7 +16,7 @@ from scipy.special import softmax
 
 from steadfit.label_model.beliefs import Beliefs, chunks
 
-NOISE = 0.3
+NOISE = 0.4
 WEIGHTS = np.array(list(itertools.product([0.3, 1, 3, 9], [0.03, 0.3], [0, 1, 4])))
 TRUST = np.array([0, 0.3, 0.6, 1])  # the share of the mean that is the posterior without checks
 MOST_WEIGHING = 300  # checks that the weights are judged on
