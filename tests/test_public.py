@@ -29,7 +29,7 @@ FLAGS = {
     "audit": f"out run probabilities {COLUMNS} device unlabelled probabilities-encoding",
     "review": "queue out data port encoding checked checked-encoding",
     "refit": "data checked device encoding checked-encoding test test-encoding resume",
-    "export": "corrected onnx accept data encoding",
+    "export": "corrected label-studio onnx accept data encoding",
     "corrupt": f"noise rate out map inclusive truth seed {COLUMNS}",
     "bench": "data out only epochs seed rows jobs device overwrite",
     "diagnose": f"truth out model noise-rate epochs seed device set {COLUMNS}",

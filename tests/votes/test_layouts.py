@@ -22,8 +22,7 @@ SAID = {(row, who, label) for row, who, label in LINES.to_numpy()}
 
 
 @pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def _data(_in_a_folder):
     DATA.to_csv("data.csv", index=False)
 
 

@@ -34,6 +34,10 @@ def annotator_table(evidence: Evidence) -> pd.DataFrame | None:
     accuracy = (hits + 0.5) / (counts + 1)
     known = counts * (1 - summed(right * (1 - right)) / (counts + 1) / (accuracy * (1 - accuracy))).clip(0.01)
     low, high = (betaincinv(accuracy * known + 0.5, (1 - accuracy) * known + 0.5, tail) for tail in (0.025, 0.975))
+    # The top of the noise range is of mistakes that may have been taken for the truth.
+    is_voted, is_majority = annotations.given >= 0, candidates == annotations.given[:, None]
+    unseen = evidence.inference.noise_range[1] - 1 + (chances * is_majority).sum(1)[is_voted].mean()
+    low, high = (low - max(unseen, 0) / 2).clip(0), np.where(counts - hits < 1, 1, high)
 
     sums = pd.concat(confusions).groupby(level=0).sum().sort_values(kind="stable")
     sums = sums[sums >= FEWEST_CONFUSIONS]

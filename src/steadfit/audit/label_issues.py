@@ -17,6 +17,8 @@ def find(evidence: Evidence) -> dict[str, Any]:
     p_wrong = posterior.probabilities.masked_fill(is_given, 0).sum(1).clamp(max=1).double().numpy() * is_open
     is_open[evidence.annotations.checks.positions] = False
     flagged = is_open & (p_wrong >= _threshold(p_wrong[is_open])) & evidence.inference.better_than_chance
+    if evidence.annotations.are_votes:  # the suggestion is the consensus, and so always the likeliest class
+        flagged &= ~is_given.gather(1, posterior.probabilities.argmax(1, keepdim=True))[:, 0].numpy()
 
     # A flagged row is offered its best other class, even where the given one is still the likeliest single class.
     p_suggested, choice = posterior.probabilities.masked_fill(is_given & torch.tensor(flagged)[:, None], -1).max(1)

@@ -71,6 +71,9 @@ def export(
     corrected: Annotated[
         Path | None, Option(metavar="FILE", help="Write the data with the checked labels: a table, or an .npz.")
     ] = None,
+    label_studio: Annotated[
+        Path | None, Option(metavar="FILE", help="Write tasks with the suggestions, to import in Label Studio.")
+    ] = None,
     onnx: Annotated[
         Path | None, Option(metavar="FILE", help="Write the classifier, to be run without steadfit.")
     ] = None,
@@ -80,17 +83,26 @@ def export(
     data: flags.MovedData = None,
     encoding: flags.Encoding = None,
 ) -> None:
-    """Write the corrected data, or the classifier as an ONNX file."""
+    """Write the corrected data, tasks for Label Studio, or the classifier as an ONNX file."""
     from steadfit.wording import counted, listed
 
-    if [corrected, onnx].count(None) != 1:
-        raise InputError("Give one of --corrected and --onnx, to say what to write.")
+    if [corrected, label_studio, onnx].count(None) != 2:
+        raise InputError("Give one of --corrected, --label-studio and --onnx, to say what to write.")
     if onnx:
         if accept is not None or data or encoding:
             raise InputError("--accept, --data and --encoding are about the data; leave them out with --onnx.")
         from steadfit.onnx_export.file import export_onnx
 
         print(f"Wrote {onnx}, which takes {listed(export_onnx(run, onnx))} and returns 'probabilities'.")
+        return
+    if label_studio:
+        if accept is not None:
+            raise InputError("Every task gets its suggestion; leave --accept out with --label-studio.")
+        from steadfit.run.label_studio import export_tasks
+
+        count, configuration = export_tasks(run, label_studio, data, encoding)
+        print(f"Wrote {counted(count, 'task')} to {label_studio}. Import them in a project with this labelling setup:")
+        print(configuration)
         return
     from steadfit.run.export import export_corrected
 

@@ -7,40 +7,110 @@ C_a is shrunk towards the crowd's confusions at the annotator's own accuracy, so
 
 Votes are not independent, and w < 1 keeps them from being counted as if they were: sources may copy each other, and a
 row that misleads one annotator misleads the next. n votes count as n / (1 + ρ·(n - 1)), which is Kish's design effect.
+The inputs, as a witness, may raise that or lower it.
 
 A rule names one class or abstains. Its confusions would say nothing, so its evidence lies in when it fires:
 P(fires | its class) / P(fires | another), which its precision gives. Beyond TOP_K classes nobody's confusions can be
 counted, and everyone has just a precision.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import torch
+import torch.nn.functional as F
 from scipy import sparse
 from scipy.special import expit, logit
 from torch import Tensor
 
-from steadfit.data.annotations import Annotations
+from steadfit.data.annotations import Annotations, Checks
 from steadfit.data.scores import Scores
 from steadfit.label_model.copying import independence
+from steadfit.label_model.likelihood import FIT_ROWS
 
-STEPS, CORRELATION = 10, 0.5  # ρ
+STEPS, CORRELATION = 10, 1.0  # ρ, where the inputs explain the classes wholly
+FLATTERY = 2.0
+POWERS, POWER_SPREAD = np.geomspace(0.5, 8, 17).tolist(), 0.5  # the latter is the prior deviation of a logarithm
+CLEAR_LEAD = 2.0  # standard errors
 PRIOR_VOTES = 5.0  # how many votes the crowd's confusions and accuracy count for
-RULE_PRECISION = 0.8  # before any is counted
+RULE_PRECISION, RULE_VOTES = 0.8, 2.0  # before any is counted, and how many votes that counts for
 FEWEST_TO_JUDGE = 20  # votes, before an annotator who never names most classes is taken for a rule
 
 
-def consensus(scores: Scores, prior: Tensor, start: Tensor, annotations: Annotations) -> Tensor:
+def consensus(scores: Scores, prior: Tensor, start: Tensor, annotations: Annotations, perceptual: bool) -> Tensor:
     """N×k, as are `prior` and `start`, the posterior from the majority. Checks only show who is right."""
     order = scores.classes.argsort(1)
     candidates, checks, given = scores.classes.gather(1, order), annotations.checks, torch.tensor(annotations.given)
+    votes, prior = _Votes(annotations, candidates.numpy()), prior.gather(1, order)
     # The model of the inputs learned from the majority, and is trusted as far as that is right.
-    trust = scores.at(start, given)[given >= 0].mean()
-    votes, log_prior = _Votes(annotations, candidates.numpy()), trust * prior.gather(1, order).clamp(min=1e-8).log()
-    known, posterior = candidates[checks.positions] == torch.tensor(checks.labels)[:, None], start.gather(1, order)
-    for _ in range(STEPS):
-        posterior[checks.positions] = known.float()
-        posterior = (log_prior + votes.log_likelihood(posterior.numpy())).softmax(1)
-    return torch.empty_like(posterior).scatter_(1, order, posterior)
+    log_prior = scores.at(start, given)[given >= 0].mean() * prior.clamp(min=1e-8).log()
+    known = (candidates[checks.positions] == torch.tensor(checks.labels)[:, None]).float()
+
+    def evidence_under(posterior: Tensor, votes: _Votes) -> Tensor:
+        posterior[checks.positions] = known
+        return votes.log_likelihood(posterior.numpy())
+
+    def converged(votes: _Votes) -> Tensor:
+        posterior = F.normalize(start.gather(1, order) + votes.tally(), p=1)  # copies may have made the majority
+        for _ in range(STEPS):  # without the design effect, with which every step would doubt the annotators more
+            posterior = (log_prior + evidence_under(posterior, votes)).softmax(1)
+        return posterior
+
+    posterior = converged(votes)
+    if votes.has_copies:
+        # Experts among guessers agree like copies. They are taken for experts unless the rest speaks against it.
+        experts = _Votes(annotations, votes.candidates, seeks_copies=False)
+        rival = converged(experts)
+        fits = [(log_prior + evidence_under(each, votes)).logsumexp(1).double() for each in (posterior, rival)]
+        if (lead := fits[0] - fits[1]).sum() < CLEAR_LEAD * lead.norm():
+            votes, posterior = experts, rival
+    evidence = evidence_under(posterior, votes)
+    factors = _factors(votes, evidence, prior, perceptual)
+    return torch.empty_like(posterior).scatter_(1, order, (log_prior + factors * evidence).softmax(1))
+
+
+def from_votes_alone(annotations: Annotations) -> np.ndarray:
+    """Each row's likeliest class, or -1. For a network, whose scores would confirm whatever it was trained on."""
+    given, classes = torch.tensor(annotations.given), annotations.num_classes
+    # How often rules name a class says how broad they are, not how common it is.
+    is_counted = (given >= 0) & bool(rules_among(annotations)[annotations.annotators].mean() < 0.5)
+    shares = F.normalize(torch.bincount(given[is_counted], minlength=classes) + 1.0, p=1, dim=0)
+    chunks = torch.tensor(annotations.named_classes).split(FIT_ROWS)
+    candidates = torch.cat([Scores.top(shares.expand(len(named), -1), named).classes for named in chunks])
+    scores, prior = Scores(candidates, shares[candidates, None].log(), classes), F.normalize(shares[candidates], p=1)
+    start = torch.where(given[:, None] >= 0, (candidates == given[:, None]).float(), prior)
+    best = consensus(scores, prior, start, replace(annotations, checks=Checks()), False).argmax(1, keepdim=True)
+    return candidates.gather(1, best)[:, 0].where(given >= 0, -1).numpy()
+
+
+def disagreements(annotations: Annotations) -> float:
+    """The votes against the majority. The rest of a row's probabilities counts too."""
+    assert annotations.strengths is not None
+    return float(annotations.strengths[annotations.labels != annotations.given[annotations.positions]].sum())
+
+
+def _factors(votes: "_Votes", evidence: Tensor, prior: Tensor, perceptual: bool) -> Tensor:
+    """N×1: how far each row's votes can be believed. That depends on how well they foretell what the inputs say."""
+    candidates, some = torch.from_numpy(votes.candidates), slice(None, None, 1 + len(prior) // FIT_ROWS)
+    shares = (torch.bincount(candidates.flatten(), prior.flatten()) / len(prior)).clamp(min=1e-8)
+    # Inputs may overrule votes that agree only as far as they explain the classes themselves.
+    explained = (1 - torch.xlogy(prior, prior).sum(1).mean() / torch.xlogy(shares, shares).sum()).clamp(min=0)
+    design_effect = 1 + CORRELATION * explained**2 * (votes.counts[:, None] - 1).clamp(min=0)
+    log_shares = shares[candidates[some]].log()
+    log_ratios = (prior[some].log() - log_shares).clamp(min=-14)
+
+    def factors(power: float) -> Tensor:
+        """A vote counts once at most. Probabilities may have been smoothed, and say more than they seem to."""
+        return (power / design_effect).clamp(max=torch.inf if votes.are_soft else 1)
+
+    def plausibility(power: float) -> float:
+        """log P(x | votes) / P(x), and the prior."""
+        foretold = (log_shares + factors(power)[some] * evidence[some]).log_softmax(1) + log_ratios
+        return float(foretold.logsumexp(1).sum()) - (np.log(power) / POWER_SPREAD) ** 2 / 2
+
+    power = max(POWERS, key=plausibility)
+    # People who see what the model sees share its mistakes, so there its agreement flatters them.
+    return factors(max(min(power, 1), power / FLATTERY) if perceptual and not votes.are_soft else power)
 
 
 def rules_among(annotations: Annotations) -> np.ndarray:
@@ -57,12 +127,15 @@ def rules_among(annotations: Annotations) -> np.ndarray:
 class _Votes:
     """Candidates are in the order of the classes, so that without any left out a column is a class."""
 
-    def __init__(self, annotations: Annotations, candidates: np.ndarray) -> None:
-        self.annotations, self.candidates = annotations, candidates
+    def __init__(self, annotations: Annotations, candidates: np.ndarray, seeks_copies: bool = True) -> None:
+        assert annotations.strengths is not None
+        self.annotations, self.candidates, self.strengths = annotations, candidates, annotations.strengths
         is_rule = rules_among(annotations)
-        weights = annotations.strengths * independence(annotations, is_rule)
-        counts = np.bincount(annotations.positions, weights)[annotations.positions]
-        self.weights = (weights / (1 + CORRELATION * (counts - 1).clip(0))).astype(np.float32)
+        shares = independence(annotations, is_rule) if seeks_copies else np.ones(len(self.strengths))
+        self.weights = (annotations.strengths * shares).astype(np.float32)
+        self.has_copies = bool(np.mean((shares < 0.75) & ~is_rule[annotations.annotators]) > 0.05)
+        self.counts = torch.tensor(np.bincount(annotations.positions, self.weights, annotations.num_rows)).float()
+        self.are_soft = bool((annotations.strengths < 1).any())
         is_plain = is_rule[annotations.annotators] | (candidates.shape[1] < annotations.num_classes)
         self.plain, self.confused = np.flatnonzero(is_plain), np.flatnonzero(~is_plain)
         # Each class that a rule names is a rule of its own.
@@ -78,11 +151,18 @@ class _Votes:
                 total += _summed(self.annotations.positions[at], self.weights[at], len(total)) @ evidence(posterior)
         return torch.from_numpy(total)
 
+    def tally(self) -> Tensor:
+        """N×k: the weight of the votes for each candidate."""
+        annotations, shape = self.annotations, (self.annotations.num_rows, self.annotations.num_classes)
+        tally = sparse.csr_array((self.weights, (annotations.positions, annotations.labels)), shape)
+        rows = np.repeat(np.arange(len(self.candidates)), self.candidates.shape[1])
+        return torch.tensor(tally[rows, self.candidates.flatten()]).view(self.candidates.shape)
+
     def _by_confusions(self, posterior: np.ndarray) -> np.ndarray:
         """For each vote, log C_a[:, vote]. C_a is counted on the other rows, or a vote would confirm itself."""
         annotations, at, classes = self.annotations, self.confused, self.annotations.num_classes
         annotators, labels, count = annotations.annotators[at], annotations.labels[at], len(self.is_rule)
-        own = posterior[annotations.positions[at]] * annotations.strengths[at, None].astype(np.float32)
+        own = posterior[annotations.positions[at]] * self.strengths[at, None].astype(np.float32)
         ones = np.ones(len(at), np.float32)
         counts = (_summed(annotators * classes + labels, ones, count * classes) @ own).reshape(count, classes, classes)
         totals, is_right = counts.sum(1), np.eye(classes, dtype=bool)  # counts are [annotator, vote, true class]
@@ -101,14 +181,13 @@ class _Votes:
     def _by_precision(self, posterior: np.ndarray) -> np.ndarray:
         """For each vote, how much likelier it is under its own class than under another, as a logarithm."""
         annotations, at, sources = self.annotations, self.plain, self.sources
-        positions, labels, strengths = annotations.positions[at], annotations.labels[at], annotations.strengths[at]
+        positions, labels, strengths = annotations.positions[at], annotations.labels[at], self.strengths[at]
         is_named = self.candidates[positions] == labels[:, None]
         right, counts = (posterior[positions] * is_named).sum(1) * strengths, np.bincount(sources, strengths)
-        precision = ((np.bincount(sources, right) + PRIOR_VOTES * RULE_PRECISION) / (counts + PRIOR_VOTES))[sources]
-        # A rule that fires on most rows agrees with a model that learned from it, but it cannot be telling them apart.
-        share, cover = 1 / annotations.num_classes, counts[sources] / annotations.num_rows
-        most = np.where(self.is_rule[annotations.annotators[at]], share / (share + 2 * cover), 1)
-        evidence = logit(np.minimum(precision, most).clip(1e-3, 0.999)) - logit(share)
+        precision = ((np.bincount(sources, right) + RULE_VOTES * RULE_PRECISION) / (counts + RULE_VOTES))[sources]
+        shares = np.bincount(self.candidates.ravel(), posterior.ravel(), annotations.num_classes) / len(posterior)
+        share = np.where(self.is_rule[annotations.annotators[at]], shares[labels], 1 / annotations.num_classes)
+        evidence = (logit(precision) - logit(share.clip(1e-4, 1 - 1e-4))).clip(0)
         return (is_named * evidence[:, None]).astype(np.float32)
 
 

@@ -12,6 +12,7 @@ SUSPICIOUS = 0.5
 
 def independence(annotations: Annotations, is_rule: np.ndarray) -> np.ndarray:
     """For each vote, one over the number of its copies on the same row. `is_rule` is of the annotators."""
+    assert annotations.strengths is not None
     positions, annotators, strengths = annotations.positions, annotations.annotators, annotations.strengths
 
     def incidence(items: np.ndarray) -> sparse.csr_array:

@@ -11,7 +11,7 @@ from torch import Tensor
 from steadfit.data.annotations import Annotations
 from steadfit.data.batches import Inputs
 from steadfit.data.scores import Scores, Targets
-from steadfit.label_model.annotators import consensus
+from steadfit.label_model.annotators import consensus, disagreements
 from steadfit.label_model.beliefs import Beliefs
 from steadfit.label_model.class_prior import chance_of_equal_classes, rebalanced
 from steadfit.label_model.embedding import Embedding
@@ -29,6 +29,7 @@ MARGIN = 0.005  # for right labels on rows so unusual that they look like mistak
 HEDGE, HEDGED_RATE = 0.5, 0.05  # the chance of that, and the rate at which it has fallen by e
 OVERRULING_ROWS = 4000
 LEAST_MOVED = 0.005  # of the posterior, by the votes
+FEW_DISAGREEMENTS = 3.0
 LEAST_OVERLAP = 1.5  # votes a row, from which they can judge each other without the inputs
 CHUNK = 65_536
 
@@ -97,7 +98,10 @@ class LabelModel:
         (prior, posterior), judging = mixed(), kept
         noise_range, is_told = self._range(beliefs, rows) if knows else (0.0, 1.0), False
         if annotations.are_votes:
-            posterior, majority = consensus(scores, prior, posterior, annotations), posterior
+            voted, majority = consensus(scores, prior, posterior, annotations, self.perceptual), posterior
+            # Votes that never disagree give no reason to doubt labels that the inputs leave in peace.
+            is_clean = sum(float(each.share) for each in beliefs if each.kind == "none")
+            posterior = voted.lerp(majority, is_clean * math.exp(-disagreements(annotations) / FEW_DISAGREEMENTS))
             is_told = bool((posterior - majority)[sample].abs().sum(1).mean() / 2 > LEAST_MOVED)
             if knows or len(annotations.labels) > LEAST_OVERLAP * int((labels >= 0).sum()):
                 p_right = scores.at(posterior, labels)[labels >= 0]
@@ -214,7 +218,7 @@ def _with_votes(allowed: tuple[float, float] | None, p_right: Tensor) -> tuple[f
 
 def _hedged(kept: list[tuple[float, Hypothesis]], clean: Hypothesis, rate: float) -> list[tuple[float, Hypothesis]]:
     """For predictions. A table's few surprises may be real outcomes, which it would be costly to rule out."""
-    hedge = HEDGE * math.exp(-rate / HEDGED_RATE)
+    hedge = HEDGE * math.exp(-((rate / HEDGED_RATE) ** 2))
     return [(hedge, clean), *((share * (1 - hedge), each) for share, each in kept)] if len(kept) > 1 else kept
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 import jinja2
 
 from steadfit.audit.summary import Audit
+from steadfit.report.annotators import annotators_shown
 from steadfit.report.confusion import confusion_of
 from steadfit.report.curves import charts_of
 from steadfit.report.excerpts import Excerpts, chance_text
@@ -54,6 +55,7 @@ def render(findings: "Findings", excerpts: Excerpts) -> str:
         is_opaque=set(findings.schema.inputs.values()) in ({"vectors"}, {"tokens"}),
         excerpts=excerpts,
         confusion=confusion_of(table, audit.confirmed),
+        annotators=annotators_shown(audit.annotators),
         charts=charts_of(findings.history),
         method=facts.method,
         model=facts.model,

@@ -78,6 +78,8 @@ def _holds_new_answers(out: Path, run: Path, manifest: Manifest) -> bool:
         names = set(map(name_key, read_table(out, None, ["row", "label"]).header))
         if "label" not in names or "label weight" in names:  # the latter marks an export
             return False
+        if "annotator" in names:  # votes, such as Label Studio's
+            return True
         if "row" not in names and not (len(names) <= 3 and names & {"key", "id", name_key(manifest.schema.id)}):
             return False
         filled = read_answers(out, None, manifest.schema).dropna(subset="label")
