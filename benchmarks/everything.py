@@ -6,7 +6,18 @@ from pathlib import Path
 
 from common import arguments
 
-WITH_DATA = ("speed", "panel", "accuracy", "checks", "findings", "from_scratch", "languages", "serving", "ranks")
+WITH_DATA = (
+    "speed",
+    "panel",
+    "accuracy",
+    "checks",
+    "votes",
+    "findings",
+    "from_scratch",
+    "languages",
+    "serving",
+    "ranks",
+)
 WITHOUT_DATA = ("digits", "scale", "kills", "miniatures")
 RECIPES = ("all-methods", "cdr-mnist-short")
 

@@ -29,7 +29,7 @@ MARGIN = 0.005  # for right labels on rows so unusual that they look like mistak
 HEDGE, HEDGED_RATE = 0.5, 0.05  # the chance of that, and the rate at which it has fallen by e
 OVERRULING_ROWS = 4000
 LEAST_MOVED = 0.005  # of the posterior, by the votes
-FEW_DISAGREEMENTS = 3.0
+FEW_DISAGREEMENTS, VOTES_MARGIN = 3.0, 0.25  # the latter is a share of the rate
 LEAST_OVERLAP = 1.5  # votes a row, from which they can judge each other without the inputs
 CHUNK = 65_536
 
@@ -97,15 +97,18 @@ class LabelModel:
 
         (prior, posterior), judging = mixed(), kept
         noise_range, is_told = self._range(beliefs, rows) if knows else (0.0, 1.0), False
-        if annotations.are_votes:
+        if annotations.strengths is not None:
             voted, majority = consensus(scores, prior, posterior, annotations, self.perceptual), posterior
             # Votes that never disagree give no reason to doubt labels that the inputs leave in peace.
             is_clean = sum(float(each.share) for each in beliefs if each.kind == "none")
             posterior = voted.lerp(majority, is_clean * math.exp(-disagreements(annotations) / FEW_DISAGREEMENTS))
             is_told = bool((posterior - majority)[sample].abs().sum(1).mean() / 2 > LEAST_MOVED)
-            if knows or len(annotations.labels) > LEAST_OVERLAP * int((labels >= 0).sum()):
-                p_right = scores.at(posterior, labels)[labels >= 0]
-                noise_range, knows = _with_votes(noise_range if knows else None, p_right), True
+            overlap = float(np.sum(annotations.strengths)) > LEAST_OVERLAP * int((labels >= 0).sum())
+            if knows or overlap:
+                low, high = _range_of_votes(scores.at(posterior, labels)[labels >= 0])
+                # Annotators may share mistakes, so the range keeps the top that the inputs allow.
+                noise_range = low if overlap else min(low, noise_range[0]), max(high, noise_range[1] * knows)
+                knows = True
         unchecked = Beliefs(scores.classes.numpy(), prior.numpy(), posterior.numpy(), prior.numpy(), scores.num_classes)
         if lesson := self._lesson(unchecked, annotations, features):
             unchecked, posterior = lesson.beliefs, torch.tensor(lesson.posterior)
@@ -208,12 +211,10 @@ def _representatives(beliefs: list[Weighed]) -> list[tuple[float, Hypothesis]]:
     return [(float(clean.share), clean.fit.hypothesis), *kept]
 
 
-def _with_votes(allowed: tuple[float, float] | None, p_right: Tensor) -> tuple[float, float]:
-    """The range of the majority's noise. Annotators may share mistakes, so it keeps the top that the inputs allow."""
-    rate = 1 - float(p_right.mean())
-    reach = 0.25 * rate + 2 * math.sqrt(max(rate * (1 - rate), 0) / len(p_right))
-    low, high = allowed or (1.0, 0.0)
-    return max(min(low, rate - reach), 0.0), min(max(high, rate + reach), 1.0)
+def _range_of_votes(p_right: Tensor) -> tuple[float, float]:
+    rate = max(1 - float(p_right.mean()), 0)
+    reach = VOTES_MARGIN * rate + 2 * math.sqrt(rate * (1 - rate) / len(p_right))
+    return max(rate - reach, 0.0), min(rate + reach, 1.0)
 
 
 def _hedged(kept: list[tuple[float, Hypothesis]], clean: Hypothesis, rate: float) -> list[tuple[float, Hypothesis]]:
