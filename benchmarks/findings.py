@@ -207,9 +207,9 @@ def page_of(examples: Examples, fitted: Fitted, keys: np.ndarray) -> str:
     return render(findings_of(fitted), excerpts_of(examples, fitted.audit, keys))
 
 
-def cost(name: str) -> dict[str, float]:
+def cost(name: str, effort: str) -> dict[str, float]:
     """Encoded features come from the cache, which makes the fit as short as it can be."""
-    job = job_of(read(name))
+    job = job_of(read(name), effort=effort)
     preparing, finding = timed(lambda: job.inputs)[0], timed(lambda: job.likeness)[0]
     training, fitted = timed(fit, job)
     reporting, rest = timed(page_of, job.examples, fitted, job.keys)[0], preparing + training
@@ -217,17 +217,20 @@ def cost(name: str) -> dict[str, float]:
 
 
 def report() -> dict[str, float]:
-    """CIFAR-10N's worst labels, with the pictures. The time is on the clock, from asking for the file to the cards."""
+    """CIFAR-10N's worst labels, with the pictures. Timed from asking for the file until the cards are there."""
     from playwright.sync_api import sync_playwright
 
     job, path = job_of(read(FEATURES), effort="quick"), flags.out / "report.html"
     path.write_text(page_of(read("cifar10"), fit(job), job.keys), encoding="utf-8")
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        (session := page.context.new_cdp_session(page)).send("Performance.enable")
         started = time.perf_counter()
         page.goto(path.resolve().as_uri())
         page.wait_for_selector("#suspects img")
-        return {"seconds": time.perf_counter() - started, "megabytes": path.stat().st_size / 1e6}
+        clock, metrics = time.perf_counter() - started, session.send("Performance.getMetrics")["metrics"]
+        [seconds] = (each["value"] for each in metrics if each["name"] == "ProcessTime")
+        return {"seconds": seconds, "clock_seconds": clock, "megabytes": path.stat().st_size / 1e6}
 
 
 def scale(rows: int) -> dict[str, float]:
@@ -268,7 +271,8 @@ if __name__ == "__main__":
     if "folds" in flags.only:
         for name, seed, shared in itertools.product(FOLDED, (0, 1), (False, True)):
             record.measure(folds, name, seed, shared, part="folds", data=name, seed=seed, shared=shared)
-    for name in [*TABLES, "ag-news", FEATURES] * ("cost" in flags.only):
-        record.measure(cost, name, part="cost", data=name)
+    if "cost" in flags.only:
+        for effort, name in itertools.product(("standard", "quick"), [*TABLES, "ag-news", FEATURES]):
+            record.measure(cost, name, effort, part="cost", data=name, effort=effort)
     if "report" in flags.only:
         record.measure(report, part="report")

@@ -200,7 +200,7 @@ def test_a_cut_list_keeps_the_rare_classes_and_the_order_of_suspicion():
     rows = [members[0][0] for (_, _, members), *_ in cards]
     assert rows == [*range(len(rows) - 3), 997, 998, 999] and len(shown.wrong.json) <= 6000
     assert [len(card) for card in cards[-4:]] == [1, 2, 2, 2]  # the rare ones have their contents
-    said = f"lists {len(rows)} of the 1,000 rows, and holds the contents of {shown.wrong.shown};"
+    said = f"lists {len(rows)} of the 1,000 rows, and holds the contents of {shown.wrong.shown} rows;"
     assert said in words(page_of(audit, shown))
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -49,11 +50,20 @@ class Cells:
         self.sparse = [column for column in arrays if sparse.issparse(column.values)]
         self.numeric = examples.of_kind("number", "date") + [c for c in arrays if not sparse.issparse(c.values)]
         self.entries = [(clipped(name), column.kind) for column in self.numeric for name in _entry_names(column)]
+        self.names = [*((clipped(column.name), "category") for column in self.categories), *self.entries]
 
     def numbers(self, positions: Sequence[int] | np.ndarray) -> np.ndarray:
         """A column for each of `entries`."""
         blocks = [column.values[positions].reshape(len(positions), -1)[:, :MOST_ENTRIES] for column in self.numeric]
         return np.hstack(blocks, dtype=np.float64) if blocks else np.zeros((len(positions), 0))
+
+    def row(self, position: int) -> list[Any]:
+        """A value for each of `names`."""
+        values = [column.values[position] for column in self.categories]
+        for column in self.numeric:
+            own = column.values[position]
+            values += own.ravel()[:MOST_ENTRIES].tolist() if own.ndim else [float(own)]
+        return values
 
     def largest(self, position: int, most: int) -> list[Cell]:
         """Of the sparse columns."""
@@ -70,13 +80,9 @@ def side_by_side(rows: Sequence[tuple[Cells, int]], most: int) -> list[list[Cell
     first = rows[0][0]
     if first.sparse:
         return [cells.largest(position, most) for cells, position in rows]
-    values = [
-        [*(column.values[position] for column in cells.categories), *cells.numbers([position])[0].tolist()]
-        for cells, position in rows
-    ]
-    names = [*((clipped(column.name), "category") for column in first.categories), *first.entries]
+    values = [cells.row(position) for cells, position in rows]
     are_same = [len({value for value in column if value == value}) < 2 for column in zip(*values, strict=True)]
-    shown = [(i, *names[i]) for i in np.argsort(are_same, kind="stable")[:most]]
+    shown = [(i, *first.names[i]) for i in np.argsort(are_same, kind="stable")[:most].tolist()]
     return [
         [Cell(name, clipped(row[i]) if kind == "category" else number_text(row[i], kind)) for i, name, kind in shown]
         for row in values

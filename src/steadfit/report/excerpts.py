@@ -18,6 +18,8 @@ from steadfit.wording import counted
 # These bound the size of the page.
 ROOM, ROOM_IN_PICKLE = 8_500_000, 150_000  # bytes, for all listings; a shipped model should hold few of the rows
 MINOR_SHARE = 1 / 7  # of that, for each kind of finding but wrong labels
+PER_FIRST = 70_000  # bytes of room, for each of the most suspect rows that need not wait for their class's turn
+MOST_OPAQUE = 2000  # rows of bare numbers, which tell a reader little
 MOST_SKIPPED, MOST_WITHOUT_SCRIPT, MOST_IN_GROUP, MOST_LISTED = 100, 12, 3, 8
 CARD = Size(side=160, texts=3, characters=500, cells=4)
 NOTHING = Listing()
@@ -74,7 +76,8 @@ def chance_text(probability: float) -> str:
 def _wrong_labels(viewer: Viewer, flagged: np.ndarray, confirmed: np.ndarray, room: int) -> Listing:
     positions = np.r_[flagged, confirmed]
     lines = viewer.table.iloc[positions].reset_index(drop=True)
-    order, name = in_turns(lines["given"], lines["suggested"], lines["flagged"]), cache(clipped)
+    turns, first = in_turns(lines["given"], lines["suggested"], lines["flagged"]), min(len(lines), room // PER_FIRST)
+    order, name = np.r_[np.arange(first), turns[turns >= first]], cache(clipped)
 
     def cards() -> Iterator[tuple[int, Card]]:
         for line in lines.iloc[order].itertuples():
@@ -84,7 +87,9 @@ def _wrong_labels(viewer: Viewer, flagged: np.ndarray, confirmed: np.ndarray, ro
             kind = "Suspected" if line.flagged else "Confirmed by a check"
             yield line.Index, Card([member], kind, "An outlier, so the suggestion is a guess" if is_outlier else "")
 
-    return listing_of(len(order), cards(), ([look] for look in viewer.looks(positions[order], CARD)), room)
+    is_opaque = len(viewer.examples.of_kind("vectors")) == len(viewer.examples.inputs)
+    looks = viewer.looks(positions[order[: MOST_OPAQUE if is_opaque else None]], CARD)
+    return listing_of(len(order), cards(), ([look] for look in looks), room)
 
 
 def _duplicates(viewer: Viewer, keys: np.ndarray, room: int) -> tuple[Listing, int]:
@@ -99,11 +104,11 @@ def _duplicates(viewer: Viewer, keys: np.ndarray, room: int) -> tuple[Listing, i
     chosen: list[np.ndarray] = []  # the rows on each card
 
     def cards() -> Iterator[tuple[int, Card]]:
+        indices = groups.indices
         for place, (first, disagree) in enumerate(ranked["disagree"].items()):
-            members = grouped[groups.indices[first]]
+            members = grouped[indices[first]]
             labels = Counter(given[members].tolist())
-            is_repeat = pd.Index(given[members]).duplicated()
-            listed = members[np.argsort(is_repeat, kind="stable")[: np.clip(len(labels), MOST_IN_GROUP, MOST_LISTED)]]
+            listed = _with_each_label(members, given)[: min(max(len(labels), MOST_IN_GROUP), MOST_LISTED)]
             are_identical = (keys[members] == keys[members[0]]).all()
             chosen.append(listed[: 1 if are_identical else MOST_IN_GROUP])
             note = counted(len(members), "identical row" if are_identical else "similar row")
@@ -115,6 +120,13 @@ def _duplicates(viewer: Viewer, keys: np.ndarray, room: int) -> tuple[Listing, i
 
     contents = (_compared([(examples, viewer.cells, position) for position in rows]) for rows in chosen)
     return listing_of(len(ranked), cards(), contents, room), int(ranked["disagree"].sum())
+
+
+def _with_each_label(members: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """The first of each label, and then the others."""
+    firsts: dict[object, int] = {}
+    is_repeat = [firsts.setdefault(label, place) != place for place, label in enumerate(given[members])]
+    return members[np.argsort(is_repeat, kind="stable")]
 
 
 def _outliers(viewer: Viewer, remotest: tuple[int, ...], room: int) -> Listing:
