@@ -91,6 +91,10 @@ def test_ties_favour_no_class_and_no_order():
     assert np.array_equal(classes[annotations.given], first.labels)
 
 
+def test_an_annotator_may_be_spelled_in_several_ways():
+    assert len(apart(LINES.assign(annotator=["ann", "Ann ", "bob", "BOB", "bob", "cyd", "cyd"])).votes.names) == 3
+
+
 def test_only_the_last_of_repeated_votes_counts():
     again = pd.DataFrame({"row": [0, 2], "annotator": ["ann", "bob"], "label": ["dog", "dog"]})
     with pytest.warns(DataWarning, match="2 repeated votes"):
@@ -172,6 +176,8 @@ def test_probabilities_are_fractions_of_a_vote(reader, classes):
 def test_probabilities_that_do_not_add_up_are_refused():
     with pytest.raises(InputError, match=r"row 1 add up to 0\.5"):
         as_examples(DATA, CHANCES.assign(dog=[0.1, 0.25, 1.0, np.nan]))
+    with pytest.raises(InputError, match="no rows"):
+        read(DATA.join(CHANCES)[:0], voters=("cat", "dog"))
 
 
 def test_one_annotator_is_the_case_of_one_label_a_row():

@@ -53,10 +53,9 @@ def _container(cell: Any) -> Mapping[Any, Any] | None:
 def _votes(values: np.ndarray, classes: Sequence[Any], place: str, is_certain: bool = False) -> Votes | None:
     values = np.nan_to_num(values)
     sums, is_fraction = values.sum(1), (values > 0) & (values < 1)
-    is_off = (sums > 0) & (abs(sums - 1) > ROUNDING)
-    if len(classes) < 2 or values.min() < 0 or values.max() > 1 or not (is_fraction.any() or is_certain):
-        return None
-    if is_off.mean() > 0.5:
+    is_filled = values.any(1)
+    is_off = is_filled & ((abs(sums - 1) > ROUNDING) | (values < 0).any(1))
+    if len(classes) < 2 or not (is_fraction.any() or is_certain) or is_off[is_filled].mean() > 0.5:
         return None
     if is_off.any():
         row = int(is_off.argmax())

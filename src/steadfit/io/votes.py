@@ -81,6 +81,9 @@ def from_lines(rows: np.ndarray, annotators: pd.Series, labels: pd.Series, place
     cells = _labels(labels, place)
     is_cast = ~pd.isna(cells)
     names, rows, cells = to_texts(annotators)[is_cast], rows[is_cast], cells[is_cast]
+    codes, spellings = pd.factorize(names)
+    first = {spelling_key(name): name for name in sorted(spellings, reverse=True)}  # Ann is ann
+    names = object_array(first[spelling_key(name)] for name in spellings)[codes]
     is_repeat = pd.DataFrame({"row": rows, "name": names}).duplicated(keep="last").to_numpy() & (names != "")
     if is_repeat.any():
         warn(
