@@ -45,3 +45,14 @@ def test_unlabelled_rows_help(name):
         for seed in range(2)
     ]
     assert np.mean(gains) > 0.015
+
+
+def test_gss_ssl_ends_with_the_norm_statistics_of_plain_rows():
+    x, y = load_iris(return_X_y=True)
+    inputs, rows = Inputs(x.astype(np.float32)), np.arange(len(x))
+    task = Task(inputs, noise.symmetric(y, 0.5), 3, rows, rows[:0])
+    recipe, runtime = Recipe(epochs=3, batch_size=150), Runtime(Ranks(torch.device("cpu")))
+    for network in train(task, METHODS["gss-ssl"](), recipe, lambda: MLP([4], 3, [8], 0), runtime).networks:
+        linear, norm = network.body[1][:2]
+        torch.testing.assert_close(norm.running_var, linear(inputs.take(torch.tensor(rows))).var(0))
+        assert norm.momentum == 0.1

@@ -148,6 +148,9 @@ class SemiSupervised(Switching, DivideMix):
                     torch.where(labelled, self.random_weight, self.unlabelled_random_weight),
                 )
 
+    def end_epoch(self) -> None:
+        self.run.refresh_norms()  # most of a batch can be strong views
+
     def streams(self) -> Sequence[Tensor]:
         return [self.run.every_row]
 

@@ -1,6 +1,7 @@
 """One training as a method sees it (`self.run`), and the one place that holds its state."""
 
 import copy
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from steadfit.data.batches import Augment, Inputs
 from steadfit.models.network import Network
@@ -21,6 +23,7 @@ from steadfit.training.scoring import evaluating, scan
 from steadfit.training.seeds import own_randomness
 
 M = TypeVar("M", bound=nn.Module)
+NORM_ROWS = 384
 
 
 @dataclass(frozen=True)
@@ -155,6 +158,24 @@ class Context:
         """`measure(x)` over the validation rows."""
         with evaluating(self.modules):
             return scan(self.inputs, self.held_out_rows, lambda x, _: measure(x), self._ranks)
+
+    def refresh_norms(self) -> None:
+        """Measure batch norm's statistics anew on plain rows, for a method whose steps show it distorted ones."""
+        momenta = {
+            layer: layer.momentum for layer in self.modules["networks"].modules() if isinstance(layer, _BatchNorm)
+        }
+        if not momenta:
+            return
+        rows = self.train_rows[torch.randperm(self.num_rows)[:NORM_ROWS]]
+        with torch.no_grad():
+            for count, batch in enumerate(rows.tensor_split(math.ceil(len(rows) / max(self.batch_size, 4))), 1):
+                inputs = self.inputs.take(batch)
+                for layer in momenta:
+                    layer.momentum = 1 / count
+                for network in self.networks:
+                    network(inputs)
+        for layer, momentum in momenta.items():
+            layer.momentum = momentum
 
     def feature_width(self) -> int:
         with evaluating(self.modules):
