@@ -1,6 +1,6 @@
 """Learning from checked rows. The queue is answered from the true labels, in rounds of ten.
 
-Each seed has its own fit and its own random draws. `curves` also draws checks.png, beside the record.
+Fits have `effort="quick"`, and each seed has its own random draws. `curves` also draws checks.png, beside the record.
 """
 
 import argparse
@@ -16,11 +16,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
+from cleanlab.rank import get_label_quality_scores
 from common import Record, Trial, arguments, trial
+from peers import matrix, tuned
 from scipy.stats import binomtest
+from sklearn.linear_model import RidgeClassifierCV
+from sklearn.model_selection import cross_val_predict
 
 import steadfit
 from steadfit.data.annotations import Checks
+from steadfit.data.batches import Inputs
 from steadfit.data.labels import match_labels
 from steadfit.errors import DataWarning
 from steadfit.pipeline.fit import fit
@@ -31,11 +37,13 @@ from steadfit.review.learned import learned
 from steadfit.review.loop import Loop, Standing
 from steadfit.review.progress import progress_of
 from steadfit.run.queue import mark_reached
+from steadfit.training.scoring import evaluating
 
 RULED = ("trec-rules", "semeval-llm", "hausa-news")
 TABLES = ("adult", "mammography", "phoneme", "spambase", "letters", "wine-quality", "doctor-visits")
 OTHERS = ("music-genre", "fashion-skewed", "sentiment", "ag-news", "cifar10n-aggregate-features")
 PANEL = [name + noise for name in TABLES for noise in ("", "-sym20", "-missed30")] + list(OTHERS)
+QUICK = Options(effort="quick")
 LARGE = "cifar10n-worst-features"
 ROUND, GOAL, COUNTS, SLIPS = 10, 100, (0, 20, 50, 100, 200, 400), 0.1
 SIMULATED, SIMULATIONS = (*RULED, "spambase-sym20"), 50
@@ -54,26 +62,38 @@ class Simulation:
         job, first = self.trial.job, self.first
         return Loop(job.examples, job.classes, first.audit, first.beliefs, lambda: job.features, True, job.keys)
 
-    def rounds(self, seed: int, count: int, *, slips: float = 0, at_random: bool = False) -> Iterator[Standing]:
-        loop, random, truth = self.loop, np.random.default_rng([1, seed]), self.trial.truth
-        draws = loop.queue.draws = random.permutation(np.sort(loop.queue.draws))
+    @cached_property
+    def test(self) -> tuple[Inputs, np.ndarray]:
+        job, examples = self.trial.job, self.trial.test
+        inputs = self.first.predictor.representation.transform(examples, job.runtime.ranks)
+        return inputs, match_labels(examples.labels, job.classes)[0]
+
+    def draws(self, seed: int) -> np.ndarray:
+        return np.random.default_rng([1, seed]).permutation(np.sort(self.loop.queue.draws))
+
+    def rounds(self, seed: int, count: int, slips: float = 0) -> Iterator[Standing]:
+        loop, random, truth = self.loop, np.random.default_rng([2, seed]), self.trial.truth
+        draws = loop.queue.draws = self.draws(seed)
         others = (truth + random.integers(1, len(loop.classes), len(truth))) % len(loop.classes)
         answers, lines = np.where(random.random(len(truth)) < slips, others, truth), None
         yield (standing := loop.standing(Checks()))
-        for done in range(0, count, ROUND):
-            if at_random:
-                new = pd.DataFrame({"row": draws[done : done + ROUND], "sampled": True})
-            else:
-                new = loop.upcoming(standing, ROUND)["sampled"].rename_axis("row").reset_index()
+        for _ in range(count // ROUND):
+            new = loop.upcoming(standing, ROUND)["sampled"].rename_axis("row").reset_index()
             lines = mark_reached(draws, pd.concat([lines, new.assign(label="")]))
             positions = lines["row"].to_numpy()
             yield (standing := loop.standing(Checks(positions, answers[positions], lines["sampled"].to_numpy())))
 
-    def after(self, seed: int, count: int = GOAL, slips: float = 0) -> Standing:
-        return list(self.rounds(seed, count, slips=slips))[-1]
+    def after(self, seed: int, slips: float = 0) -> Standing:
+        return list(self.rounds(seed, GOAL, slips))[-1]
+
+    def at_random(self, seed: int, count: int) -> Standing:
+        positions = self.draws(seed)[:count]
+        return self.loop.standing(Checks(positions, self.trial.truth[positions], np.ones(count, bool)))
 
     def accuracy(self, standing: Standing) -> float:
-        return self.trial.accuracy(learned(self.first, self.loop, standing))
+        model, (inputs, labels) = learned(self.first, self.loop, standing).predictor.model, self.test
+        with evaluating(model.cpu()):
+            return float(np.mean(model(inputs.take(torch.arange(len(inputs)))).argmax(1).numpy() == labels))
 
     def refitted(self, standing: Standing) -> float:
         job = self.trial.job
@@ -81,16 +101,18 @@ class Simulation:
 
 
 def curves(flags: argparse.Namespace, record: Record) -> None:
+    fixed: dict[str, list[float]] = {}
+
     def arms(name: str, seed: int) -> dict[str, Any]:
-        this = Simulation(trial(flags, name, Options(seed=seed)))
-        ours, at_random = (
-            [each for each in this.rounds(seed, COUNTS[-1], at_random=blind) if len(each.checks) in COUNTS]
-            for blind in (False, True)
-        )
+        this = Simulation(trial(flags, name, replace(QUICK, seed=seed)))
+        ours = [each for each in this.rounds(seed, COUNTS[-1]) if len(each.checks) in COUNTS]
+        if name not in fixed:  # no seed of ours bears on it
+            fixed[name] = _top_rows_fixed(this)
         return {
             "steadfit's queue": list(map(this.accuracy, ours)),
-            "steadfit, random rows": list(map(this.accuracy, at_random)),
-            **_baselines(this.trial, ours[-1].checks.positions, seed),
+            "steadfit, random rows": [this.accuracy(this.at_random(seed, count)) for count in COUNTS],
+            "the checked rows alone": [_trained_alone(this, each.checks) for each in ours],
+            "cleanlab's top rows fixed": fixed[name],
             "refit": this.refitted(ours[COUNTS.index(GOAL)]),
             "wrong answers": this.accuracy(this.after(seed, slips=SLIPS)),
         }
@@ -110,25 +132,23 @@ def curves(flags: argparse.Namespace, record: Record) -> None:
     _plot(means, flags.out / "checks.png")
 
 
-def _baselines(this: Trial, checked: np.ndarray, seed: int) -> dict[str, list[float]]:
-    """On the same features. Rows without a label are of no use to cleanlab."""
-    from cleanlab.rank import get_label_quality_scores
-    from peers import matrix, tuned
-    from sklearn.linear_model import RidgeClassifierCV
-    from sklearn.model_selection import cross_val_predict
+def _top_rows_fixed(this: Simulation) -> list[float]:
+    """A tuned logistic regression on the same features. Rows without a label are of no use to cleanlab."""
+    job, (test, truths) = this.trial.job, this.test
+    is_labelled = job.labels >= 0
+    x, y = matrix(job.inputs)[is_labelled], job.labels[is_labelled]
+    model = tuned("linear", x, y, 0)
+    ranks = get_label_quality_scores(y, cross_val_predict(model, x, y, method="predict_proba")).argsort().argsort()
+    fixed = (np.where(ranks < count, this.trial.truth[is_labelled], y) for count in COUNTS)
+    return [model.fit(x, labels).score(matrix(test), truths) for labels in fixed]
 
-    job, is_labelled = this.job, this.job.labels >= 0
-    x, x_test = matrix(job.inputs), matrix(job.plan.representation.transform(this.test, job.runtime.ranks))
-    y, y_test = job.labels[is_labelled], match_labels(this.test.labels, job.classes)[0]
-    model = tuned("linear", x[is_labelled], y, seed)
-    chances = cross_val_predict(model, x[is_labelled], y, method="predict_proba")
-    ranks = get_label_quality_scores(y, chances).argsort().argsort()
-    fixed = (np.where(ranks < count, this.truth[is_labelled], y) for count in COUNTS)
-    alone, few = RidgeClassifierCV(np.logspace(-1, 4, 11)), (checked[:count] for count in COUNTS[1:])
-    return {
-        "cleanlab's top rows fixed": [model.fit(x[is_labelled], labels).score(x_test, y_test) for labels in fixed],
-        "the checked rows alone": [np.nan] + [alone.fit(x[at], this.truth[at]).score(x_test, y_test) for at in few],
-    }
+
+def _trained_alone(this: Simulation, checks: Checks) -> float:
+    """A ridge regression on the same features, tuned by leaving one out."""
+    if not len(checks):
+        return np.nan
+    x, (test, truths) = matrix(this.trial.job.inputs)[checks.positions], this.test
+    return RidgeClassifierCV(np.logspace(-1, 4, 11)).fit(x, checks.labels).score(matrix(test), truths)
 
 
 def _plot(means: dict[str, dict[str, np.ndarray]], path: Path) -> None:
@@ -147,13 +167,13 @@ def _plot(means: dict[str, dict[str, np.ndarray]], path: Path) -> None:
 
 
 def harm(flags: argparse.Namespace, record: Record) -> None:
-    """One quick fit of each set. The seeds differ in their draws."""
+    """One fit of each set, and one refit, on the first seed's answers."""
 
     def gains(name: str) -> dict[str, Any]:
-        this = Simulation(trial(flags, name, Options(effort="quick")))
+        this = Simulation(trial(flags, name, QUICK))
         before, standings = this.trial.accuracy(this.first), [this.after(seed) for seed in flags.seeds]
-        live, refit = (100 * (np.mean(list(map(way, standings))) - before) for way in (this.accuracy, this.refitted))
-        return {"before": 100 * before, "live": live, "refit": refit}
+        live, refit = np.mean(list(map(this.accuracy, standings))), this.refitted(standings[0])
+        return {"before": 100 * before, "live": 100 * (live - before), "refit": 100 * (refit - before)}
 
     lines = [record.measure(gains, name, part="harm", data=name) for name in PANEL]
     print(f"Points gained by {GOAL} checks:\n{pd.DataFrame(lines).drop(columns='part').round(2)}")
@@ -164,7 +184,7 @@ def intervals(flags: argparse.Namespace, record: Record) -> None:
 
     @cache
     def without_a_fifth(name: str) -> Simulation:
-        whole = trial(flags, name, Options(effort="quick"))
+        whole = trial(flags, name, QUICK)
         job, is_held = whole.job, np.random.default_rng(0).random(len(whole.truth)) < 0.2
         truths = replace(job.examples, labels=job.classes[whole.truth])
         test = truths.taken(np.flatnonzero(is_held & (job.labels >= 0)))

@@ -122,7 +122,7 @@ def test_unlabelled_rows_are_asked_for(ruled, unseen):
     assert model.score(*unseen) > 0.96
 
 
-def test_the_page_teaches_the_model_in_memory(model, ruled, unseen, capsys):
+def test_the_page_teaches_the_model_in_memory(model, ruled, unseen, capsys, monkeypatch, tmp_path):
     def post(action, body):
         request = urllib.request.Request(
             page.url + action, json.dumps(body).encode(), {"Content-Type": "application/json"}
@@ -130,6 +130,7 @@ def test_the_page_teaches_the_model_in_memory(model, ruled, unseen, capsys):
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
             return json.load(reply)["item"]
 
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     with model.review(port=0, wait=False) as page:
         assert page.url in capsys.readouterr().out and page.url in page._repr_html_()
         check(model, ruled[2], rounds=3)

@@ -41,6 +41,7 @@ class Standing:
     lesson: Lesson
     posterior: Targets
     audit: Audit
+    can_suggest: bool  # whether the suggestions are better than chance
 
 
 class Loop:
@@ -116,19 +117,20 @@ class Loop:
         weights = self.weights * (annotations.best_known >= 0)
         posterior = Targets(torch.tensor(lesson.beliefs.classes), torch.tensor(lesson.posterior), count, weights)
         if not len(checks) and not self.audit.checked:
-            return Standing(checks, lesson, posterior, self.audit)
+            return Standing(checks, lesson, posterior, self.audit, self.better_than_chance)
+        can_suggest = self.better_than_chance or lesson.systematic > 0.5
         inference = Inference(
             posterior,
             torch.tensor(lesson.beliefs.prior),
             Calibration(0, 0, count),
             self.audit.model_range or self.audit.noise_range,
             kinds={},
-            better_than_chance=self.better_than_chance,
+            better_than_chance=can_suggest,
             equal_classes=0.0,
             beliefs=lesson.beliefs,
         )
         audit = revised(self.audit, Evidence(self.examples, self.classes, annotations, inference))
-        return Standing(checks, lesson, posterior, audit)
+        return Standing(checks, lesson, posterior, audit, can_suggest)
 
     def ranked(self, standing: Standing, count: int) -> Ranked:
         """The next `count` rows are picked with care, and the rest follow by doubt.

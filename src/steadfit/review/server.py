@@ -1,5 +1,6 @@
 """The review page's server. It has no route to a file: a row's picture travels inside the row."""
 
+import logging
 import re
 import shlex
 import socket
@@ -112,6 +113,7 @@ class Page:
 
     def __init__(self, review: Review, port: int | None) -> None:
         listener = _listener(port)
+        logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # requests take turns by design
         self.review, self.url, self.is_open = review, f"http://{LOOPBACK}:{listener.getsockname()[1]}/", True
         self._sockets: dict[int, Any] = {}
         self._server = waitress.create_server(create_app(review), self._sockets, sockets=[listener], ident="steadfit")

@@ -54,7 +54,7 @@ class Session:
     training: Training | None = None
     stored_report: Excerpts | str | None = None  # of a model that came without its data
     index: pd.Index | None = None  # the user's own
-    asked: dict[int, bool] = field(default_factory=dict)  # the rows that a queue has held, and whether as a draw
+    asked: dict[int, bool] = field(default_factory=dict)  # the rows of the last queue, and whether each is a draw
     _loop: Loop | None = None
     _standing: Standing | None = None
     _audit: Audit | None = None  # of the model that was last handed over
@@ -125,7 +125,7 @@ class Session:
 
     def queue(self, count: int) -> pd.DataFrame:
         lines = self.loop.upcoming(self.standing(), count)
-        self.asked |= dict(zip(lines["row"].tolist(), lines["sampled"].tolist(), strict=True))
+        self.asked = dict(zip(lines["row"].tolist(), lines["sampled"].tolist(), strict=True))
         return lines[["row", "id", "given", "suggested", "p_suggested", "p_wrong", "sampled"]]
 
     def learn(self, given: Any, adopt: Callable[[Fitted], None]) -> None:

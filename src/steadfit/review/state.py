@@ -198,7 +198,8 @@ class Review:
 
     def add(self, answers: pd.DataFrame) -> None:
         """Those of a file."""
-        self.file.merge(self.loop.accepted(answers))
+        if len(answers := self.loop.accepted(answers)):
+            self.file.merge(answers)
 
     def caught_up(self) -> Standing:
         self.checks()
@@ -261,7 +262,8 @@ class Review:
 
     def _item(self, position: int, is_draw: bool, checks: Checks) -> dict[str, Any]:
         examples, viewer = self.loop.examples, self.viewer
-        table = viewer.table = self.follower.study.standing.audit.table
+        standing = self.follower.study.standing
+        table = viewer.table = standing.audit.table
         is_opaque = not examples.of_kind("number", "date", "category") and not 0 < len(viewer.entries) <= WIDEST_LISTED
         look = viewer.look(position, replace(FULL, cells=CELLS_OF_VECTORS) if is_opaque else FULL)
         is_answered = checks.positions == position
@@ -270,7 +272,7 @@ class Review:
             "key": str(self.loop.keys[position]),
             "sampled": is_draw or bool(checks.sampled[is_answered].any()),
             "given": self._given(position),
-            "suggested": cell_text(table["suggested"].iloc[position]) if self.loop.better_than_chance else None,
+            "suggested": cell_text(table["suggested"].iloc[position]) if standing.can_suggest else None,
             "flagged": bool(table["flagged"].iloc[position]),
             "answer": self._label_of(look.row) if is_answered.any() else None,
             "is_missing": viewer.picture is not None and look.picture is None,

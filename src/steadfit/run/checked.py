@@ -31,6 +31,7 @@ class CheckedFile:
         self.path, self.drawn_rows = run / CHECKED, drawn_rows
         self._lock = FileLock(run / ".checked.lock", timeout=LOCK_SECONDS)
         self._known: tuple[bytes, pd.DataFrame] = b"", no_answers()
+        self._answered = no_answers(), no_answers()  # lines, and the answers that they come to
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -45,7 +46,9 @@ class CheckedFile:
 
     def answers(self) -> pd.DataFrame:
         """One for each answered row."""
-        return self._marked(latest(self._lines()[list(COLUMNS)]))
+        if (lines := self._lines()) is not self._answered[0]:
+            self._answered = lines, self._marked(latest(lines[list(COLUMNS)]))
+        return self._answered[1].copy()
 
     def merge(self, answers: pd.DataFrame) -> None:
         with self.locked():

@@ -21,7 +21,7 @@ class SkippedFile:
         if not (self.run / SKIPPED).exists():
             return np.zeros(0, np.int64)
         with undamaged(self.run, SKIPPED) as path:
-            lines = pd.read_csv(path)
+            lines = pd.read_csv(path, dtype={"key": str})
             positions = self.rows.get_indexer(lines["row"])
             return positions[(positions >= 0) & (self.keys[positions] == lines["key"].to_numpy())]
 

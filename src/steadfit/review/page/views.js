@@ -41,9 +41,9 @@ function columnsView(item, whole) {
       ? cells.slice(0, whole ? undefined : 2 * STRONGEST).map(line)
       : [...group(given, cells.slice(-STRONGEST).reverse()), ...group(suggested, cells.slice(0, STRONGEST))];
   const head = ["", "This row", ...compared.map(([, name]) => `Typical ${name}`)].map((text) => element("th", {}, text));
-  const view = element("div", {}, element("table", { className: "cells" }, element("tr", {}, ...head), ...lines));
+  const view = element("table", { className: "cells" }, element("tr", {}, ...head), ...lines);
   const onclick = () => view.replaceWith(columnsView(item, true));
-  if (!whole) view.append(element("button", { id: "all-columns", onclick }, `Show all ${cells.length} columns`));
+  if (!whole) head[0].append(element("button", { id: "all-columns", onclick }, `All ${cells.length} columns`));
   return view;
 }
 
