@@ -263,7 +263,7 @@ if __name__ == "__main__":
         record.measure(leaks, part="leaks")
     if "copies" in flags.only:
         sets = [("cifar10", True), ("cifar10", False), ("ag-news", True), ("sentiment", True), ("hausa-news", False)]
-        for name, pretrained in sets + [(name, False) for name in TABLES]:
+        for name, pretrained in sets + [(name, False) for name in (*TABLES, "doctor-visits")]:
             record.measure(copies, name, pretrained, part="copies", data=name, pretrained=pretrained)
     if "outliers" in flags.only:
         for name, strays in STRAYS:

@@ -140,7 +140,7 @@ def _outliers(viewer: Viewer, remotest: tuple[int, ...], room: int) -> Listing:
         cells = viewer.by_class.unusual(position, viewer.cells.numbers([position])[0], CARD.cells)
         return content_of(examples, position, CARD, cells)
 
-    cards = ((i, Card([_member(examples, positions[i], given[i])])) for i in order)
+    cards = ((i, Card([_member(examples, int(positions[i]), given[i])])) for i in order)
     return listing_of(len(order), cards, ([content(position)] for position in positions[order]), room)
 
 
