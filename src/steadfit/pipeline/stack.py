@@ -28,6 +28,7 @@ from steadfit.progress import progress_bar
 RIDGE_FOLDS = 10
 FEWEST_ROWS_TO_STACK = 60
 CLEAR_LEAD, SPARE_ROWS = 2.0, 10  # standard errors; so that a handful of rows is no lead
+LEAST_GAIN = 0.06  # of the errors, to be worth learners that take ten times as long
 
 
 def train_stack(job: Job, own: Learner | None = None) -> Outcome:
@@ -70,8 +71,8 @@ def train_stack(job: Job, own: Learner | None = None) -> Outcome:
     learners: list[Learner] = [] if not boosts else [boosting] if regression.name == "ridge" else [boosting, line]
     members = [regression, *others([*learners, own] if own and groups >= 2 else learners, given)]
     # Where a kernel beats trees, or matches them on many measurements, the classes are smooth in the features.
-    lead = _lead(regression.scores, members[1].scores, given) if boosts else math.inf
-    is_smooth = lead > (-CLEAR_LEAD if job.is_perceptual else CLEAR_LEAD)
+    lead, gain = _lead(regression.scores, members[1].scores, given) if boosts else (math.inf, 1.0)
+    is_smooth = lead > -CLEAR_LEAD if job.is_perceptual else lead > CLEAR_LEAD and gain > LEAST_GAIN
     inference = first = inferred(members, None)
     if first.better_than_chance:
         is_told = first.is_told or bool(job.options.general.equal_classes)
@@ -112,7 +113,8 @@ def _agrees(scores: Scores, given: Targets) -> np.ndarray:
     return (best == given.likeliest)[given.weights > 0].astype(float)
 
 
-def _lead(scores: Scores, rival: Scores, given: Targets) -> float:
-    """In accuracy, in standard errors (McNemar's test)."""
-    lead = _agrees(scores, given) - _agrees(rival, given)
-    return float(lead.sum() / math.sqrt(np.abs(lead).sum() + SPARE_ROWS))
+def _lead(scores: Scores, rival: Scores, given: Targets) -> tuple[float, float]:
+    """In accuracy: in standard errors (McNemar's test), and as a share of the rival's errors."""
+    theirs = _agrees(rival, given)
+    lead = _agrees(scores, given) - theirs
+    return lead.sum() / math.sqrt(np.abs(lead).sum() + SPARE_ROWS), lead.sum() / (len(theirs) - theirs.sum() + 1)
