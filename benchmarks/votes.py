@@ -110,7 +110,7 @@ PEERS: dict[str, Callable[[Job], np.ndarray]] = {
 def peer(this: Trial, name: str) -> dict[str, Any]:
     job, labels = this.job, PEERS[name](this.job)
     x, x_test = matrix(job.inputs), matrix(job.plan.representation.transform(this.test, job.runtime.ranks))
-    at = np.flatnonzero((labels >= 0) & (np.bincount(labels.clip(0))[labels.clip(0)] > 1))
+    at = np.flatnonzero((labels >= 0) & (np.bincount(labels + 1)[labels + 1] >= 5))  # a fifth is held out
     model = tuned("linear", x[at], labels[at], job.runtime.seed) if np.ptp(labels[at]) else DummyClassifier()
     model.fit(x[at], labels[at])
     return {
