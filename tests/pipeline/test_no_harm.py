@@ -67,3 +67,12 @@ def test_a_wide_range_is_put_in_words_and_accepting_warns_and_changes_nothing(tm
 
     steadfit("predict", "run", "data.csv", "--out", "p.csv", "--probabilities")
     assert steadfit("audit", "data.csv", "--probabilities", "p.csv", "--out", "audit").out.startswith("0 of 1,500")
+
+
+@pytest.mark.parametrize("odd_rows", [0, 1])
+def test_a_table_with_nothing_to_split_predicts_the_shares_of_the_classes(odd_rows):
+    x = np.zeros((100, 10))
+    x[:odd_rows] = 1
+    model = Classifier(effort="quick").fit(x, np.arange(100) % 4 == 0)
+    assert model.predict_proba(x[-1:])[0] == pytest.approx([0.75, 0.25], abs=0.03)
+    assert not model.audit_["flagged"].any()

@@ -55,6 +55,10 @@ class Boosting:
             "feature_fraction": 0.7 if columns > 12 else 1.0,
         }
         data = lightgbm.Dataset(table, np.zeros(len(every)), params=parameters).construct()
+        if not any(data.feature_num_bin(column) > 1 for column in range(columns)):
+            # LightGBM refuses a table with nothing to split, so it gets one that it may not split.
+            parameters["min_gain_to_split"], stand_in = 1e30, np.tile(every[:, None] % 2, columns)
+            data = lightgbm.Dataset(stand_in, np.zeros(len(every)), params=parameters).construct()
         growers = [
             _Grower(
                 lightgbm.Booster(parameters | {"seed": (self.setup.runtime.seed + fold) % 2**31}, data),
