@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import torch
-from huggingface_hub import constants, hf_api, hf_hub_download
+from huggingface_hub import constants, file_download, hf_api, hf_hub_download, utils
 from tiny_models import save_image_model, save_text_model, save_timm_model
 
 from steadfit.errors import DataWarning, InputError
@@ -48,8 +48,11 @@ def hub(tmp_path, monkeypatch):
     server.folder, server.requests, address = tmp_path / "served", [], f"http://127.0.0.1:{server.server_port}"
     threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
     monkeypatch.setattr(constants, "ENDPOINT", address)
-    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/resolve/{revision}/{filename}")
+    template = address + "/{repo_id}/resolve/{revision}/{filename}"
+    for module in (constants, file_download):  # older clients keep a copy
+        monkeypatch.setattr(module, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("transformers.utils.hub.TRANSFORMERS_CACHE", constants.HF_HUB_CACHE, raising=False)  # in 4.x
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
     monkeypatch.setattr(hf_api.api, "endpoint", address)
     monkeypatch.setattr("transformers.utils.hub._hf_api", None, raising=False)  # a client that keeps its endpoint
@@ -98,10 +101,13 @@ def test_a_tokenizer_comes_without_the_weights(hub):
     assert not any("safetensors" in path for path in hub.requests)
 
 
-def test_offline_a_cache_that_lacks_the_pooling_serves_with_a_warning(hub, monkeypatch):
+def test_offline_a_cache_that_lacks_the_pooling_serves_with_a_warning(hub, monkeypatch, request):
     save_text_model(hub.folder, {"pooling_mode": "cls"})
     hf_hub_download("some/model", "config.json")
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    if reset := getattr(utils, "reset_sessions", None):  # older clients read the flag when they make a session
+        reset()
+        request.addfinalizer(reset)
     with pytest.warns(DataWarning, match="The mean of the tokens is used"):
         backbone = Backbone.resolve("hf:some/model")
     assert backbone.pooling is None

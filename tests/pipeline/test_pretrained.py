@@ -23,6 +23,8 @@ def test_meaning_carries_over_to_unseen_words_and_the_revision_is_recorded(tmp_p
 
 
 def test_nothing_is_encoded_twice(monkeypatch):
+    # With bfloat16, rows to predict are encoded anew, in float32.
+    monkeypatch.setattr("steadfit.features.encoding.is_fast_at_bfloat16", lambda _: False)
     first, encoded, original = Classifier(effort="quick").fit(TEXTS, LABELS), [], Encoding.encoded
     monkeypatch.setattr(Encoding, "encoded", lambda self, rows: encoded.extend(rows) or original(self, rows))
     second = Classifier(effort="quick").fit(TEXTS, LABELS)

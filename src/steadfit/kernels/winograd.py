@@ -122,7 +122,7 @@ def _weights(filters: np.ndarray, plan: _Plan) -> np.ndarray:
     """From 9 × A × B taps to points × A × B."""
     _, rows, columns = filters.shape
     weights = _room(len(plan.filters), rows, columns)[:, :rows, :columns]
-    multiply(weights.transpose(1, 0, 2), plan.filters[None], filters.transpose(1, 0, 2), False)
+    multiply(weights.transpose(1, 0, 2), plan.filters[None, :, :], filters.transpose(1, 0, 2), False)
     return weights
 
 
@@ -175,7 +175,7 @@ def _backward(
                 out[first + n].fill(0)
                 _transform(out[first + n], plan.inputs, tiles, n * plan.tiles, True)
     taps = np.empty((inputs, 9, outputs), np.float32)
-    multiply(taps, plan.filters.T[None], weight_grads.transpose(1, 0, 2), False)
+    multiply(taps, plan.filters.T[None, :, :], weight_grads.transpose(1, 0, 2), False)
     return taps
 
 
