@@ -28,6 +28,6 @@ lint: .venv/.installed
 
 $(LOWEST)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(LOWEST)
-	grep -oE '"[a-z0-9-]+>=[0-9.]+"' pyproject.toml | tr -d '"' | sed 's/>=/==/' | grep -v hatchling > $(LOWEST)/bounds.txt
+	sed -n '/^dependencies/,/^dev/s/>=/==/gp' pyproject.toml | grep -oE '[a-z0-9-]+==[0-9.]+' > $(LOWEST)/bounds.txt
 	$(LOWEST)/bin/pip install --quiet --no-compile --constraint $(LOWEST)/bounds.txt --editable '.[dev]'
 	touch $@
