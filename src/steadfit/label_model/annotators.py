@@ -70,7 +70,7 @@ def consensus(scores: Scores, prior: Tensor, start: Tensor, annotations: Annotat
 
 
 def from_votes_alone(annotations: Annotations) -> np.ndarray:
-    """Each row's likeliest class, or -1. For a network, whose scores would confirm whatever it was trained on."""
+    """Each row's likeliest class, or -1."""
     given, classes = torch.tensor(annotations.given), annotations.num_classes
     # How often rules name a class says how broad they are, not how common it is.
     is_counted = (given >= 0) & bool(rules_among(annotations)[annotations.annotators].mean() < 0.5)

@@ -15,7 +15,6 @@ from steadfit.data.scores import Targets
 from steadfit.data.weights import class_weights
 from steadfit.features.representations import AsGiven
 from steadfit.hardware import one_thread
-from steadfit.label_model.annotators import from_votes_alone
 from steadfit.label_model.beliefs import moved_to
 from steadfit.label_model.model import Inference, LabelModel
 from steadfit.learners.end_to_end import EndToEnd
@@ -89,7 +88,7 @@ def _held_out(job: Job, own: OwnEstimator | None) -> np.ndarray | None:
     if job.is_cross_validated:
         return np.zeros(0, np.int64) if own else None  # the user's estimator predicts alone, unlike the stack
     share = job.network.recipe.validation
-    return np.flatnonzero(validation_split(_network_targets(job).likeliest, job.fold_groups, share, job.runtime.seed))
+    return np.flatnonzero(validation_split(job.given_targets.likeliest, job.fold_groups, share, job.runtime.seed))
 
 
 def method_reason(job: Job) -> str:
@@ -130,13 +129,8 @@ def fit_plainly(job: Job) -> Fitted:
     return max(map(fit, _plain_jobs(job)), key=lambda fitted: max(fitted.history.get("validation_accuracy", [0.0])))
 
 
-def _network_targets(job: Job) -> Targets:
-    labels = from_votes_alone(job.annotations) if job.annotations.are_votes else job.labels
-    return Targets.hard(labels, len(job.classes), job.annotations.weights)
-
-
 def _train_named(job: Job, observer: Observer | None) -> Outcome:
-    noise_rate, given = _noise_rate_for_method(job), _network_targets(job)
+    noise_rate, given = _noise_rate_for_method(job), job.given_targets
     if not len(job.annotations.checks):
         outcome = _train_one(job, noise_rate, given, "training", observer)
     else:

@@ -18,6 +18,7 @@ from steadfit.data.keys import fingerprint, row_keys
 from steadfit.data.scores import Targets
 from steadfit.data.weights import class_weights
 from steadfit.errors import InputError
+from steadfit.label_model.annotators import from_votes_alone
 from steadfit.pipeline.network_plan import NetworkPlan
 from steadfit.pipeline.options import Options
 from steadfit.pipeline.plan import Plan, make_plan
@@ -74,9 +75,11 @@ class Job:
             or math.prod(self.inputs.shape) >= FEWEST_PERCEPTUAL
         )
 
-    @property
+    @cached_property
     def given_targets(self) -> Targets:
-        return Targets.hard(self.labels, len(self.classes), self.annotations.weights)
+        """What the first models learn: the labels, or the consensus of the votes alone."""
+        labels = from_votes_alone(self.annotations) if self.annotations.are_votes else self.labels
+        return Targets.hard(labels, len(self.classes), self.annotations.weights)
 
     @property
     def network(self) -> NetworkPlan:

@@ -93,7 +93,8 @@ def train_stack(job: Job, own: Learner | None = None) -> Outcome:
         later: list[Learner] = [learner for kind in STACKED if can_stack and (learner := kind(setup)).is_useful()]
         if later and rounds:
             inference = inferred(members, first)
-        later += [boosting] * (boosts and is_told)
+        is_new = bool(first.lesson and first.lesson.is_material) or not annotations.are_votes  # trees know the votes
+        later += [boosting] * (boosts and is_told and is_new)
         members += others(later, inference.posterior if retrains else given)
         if later or rounds:
             inference = inferred(members, first)
