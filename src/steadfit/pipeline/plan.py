@@ -17,7 +17,8 @@ from steadfit.pipeline.options import Options
 from steadfit.pipeline.text_encoders import TEXT_ENCODER, choose_by_vocabulary, choose_for
 
 IMAGE_ENCODER = "hf:facebook/dinov2-small"
-# A checkpoint fits only the features that it was made on. Version 1 pools plainly, and knows English alone.
+# A checkpoint fits only the features that it was made on. Version 1 pools plainly, knows English alone,
+# and has the first release's rules for convnet.
 PLAN_VERSION = 2
 LONGEST_SIDE = {"linear": 32, "mlp": 32, "lenet": 32, "convnet": 96}  # for files; other models take 224
 
