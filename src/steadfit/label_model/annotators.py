@@ -28,8 +28,8 @@ from steadfit.data.scores import Scores
 from steadfit.label_model.copying import independence
 from steadfit.label_model.likelihood import FIT_ROWS
 
-STEPS, CORRELATION = 10, 1.0  # ρ, where the inputs explain the classes wholly
-FLATTERY = 2.0
+STEPS, CORRELATION = 10, 1.3  # ρ is the latter times the squared share of the classes' entropy that is explained
+FLATTERY = 2.0  # by which agreeing with the inputs overstates the power of people's votes
 POWERS, POWER_SPREAD = np.geomspace(0.5, 8, 17).tolist(), 0.5  # the latter is the prior deviation of a logarithm
 CLEAR_LEAD = 2.0  # standard errors
 PRIOR_VOTES = 5.0  # how many votes the crowd's confusions and accuracy count for
@@ -95,7 +95,7 @@ def _factors(votes: "_Votes", evidence: Tensor, prior: Tensor, perceptual: bool)
     shares = (torch.bincount(candidates.flatten(), prior.flatten()) / len(prior)).clamp(min=1e-8)
     # Inputs may overrule votes that agree only as far as they explain the classes themselves.
     explained = (1 - torch.xlogy(prior, prior).sum(1).mean() / torch.xlogy(shares, shares).sum()).clamp(min=0)
-    design_effect = 1 + CORRELATION * explained**2 * (votes.counts[:, None] - 1).clamp(min=0)
+    design_effect = 1 + (CORRELATION * explained**2).clamp(max=1) * (votes.counts[:, None] - 1).clamp(min=0)
     log_shares = shares[candidates[some]].log()
     log_ratios = (prior[some].log() - log_shares).clamp(min=-14)
 
