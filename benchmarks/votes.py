@@ -119,7 +119,7 @@ def peer(this: Trial, name: str) -> dict[str, Any]:
     }
 
 
-def scale(rows: int = 200_000, annotators: int = 5000, classes: int = 10) -> dict[str, Any]:
+def scale(rows: int = 200_000, annotators: int = 5000, classes: int = 5) -> dict[str, Any]:
     random = np.random.default_rng(0)
     truth = random.integers(classes, size=rows)
     x = (random.normal(size=(classes, 20))[truth] * 0.6 + random.normal(size=(rows, 20))).astype(np.float32)

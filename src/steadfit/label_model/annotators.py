@@ -34,6 +34,7 @@ POWERS, POWER_SPREAD = np.geomspace(0.5, 8, 17).tolist(), 0.5  # the latter is t
 CLEAR_LEAD = 2.0  # standard errors
 PRIOR_VOTES = 5.0  # how many votes the crowd's confusions and accuracy count for
 RULE_PRECISION, RULE_VOTES = 0.8, 2.0  # before any is counted, and how many votes that counts for
+LEAST_OVERLAP = 1.25  # votes a row
 FEWEST_TO_JUDGE = 20  # votes, before an annotator who never names most classes is taken for a rule
 
 
@@ -71,6 +72,8 @@ def consensus(scores: Scores, prior: Tensor, start: Tensor, annotations: Annotat
 
 def from_votes_alone(annotations: Annotations) -> np.ndarray:
     """Each row's likeliest class, or -1."""
+    if not overlap(annotations):
+        return annotations.given
     given, classes = torch.tensor(annotations.given), annotations.num_classes
     # How often rules name a class says how broad they are, not how common it is.
     is_counted = (given >= 0) & bool(rules_among(annotations)[annotations.annotators].mean() < 0.5)
@@ -81,6 +84,12 @@ def from_votes_alone(annotations: Annotations) -> np.ndarray:
     start = torch.where(given[:, None] >= 0, (candidates == given[:, None]).float(), prior)
     best = consensus(scores, prior, start, replace(annotations, checks=Checks()), False).argmax(1, keepdim=True)
     return candidates.gather(1, best)[:, 0].where(given >= 0, -1).numpy()
+
+
+def overlap(annotations: Annotations) -> bool:
+    """Whether the rows have votes enough for those to judge each other, without the inputs."""
+    assert annotations.strengths is not None
+    return bool(annotations.strengths.sum() > LEAST_OVERLAP * (annotations.given >= 0).sum())
 
 
 def disagreements(annotations: Annotations) -> float:

@@ -11,7 +11,7 @@ from torch import Tensor
 from steadfit.data.annotations import Annotations
 from steadfit.data.batches import Inputs
 from steadfit.data.scores import Scores, Targets
-from steadfit.label_model.annotators import consensus, disagreements
+from steadfit.label_model.annotators import consensus, disagreements, overlap
 from steadfit.label_model.beliefs import Beliefs
 from steadfit.label_model.class_prior import chance_of_equal_classes, rebalanced
 from steadfit.label_model.embedding import Embedding
@@ -30,7 +30,6 @@ HEDGE, HEDGED_RATE = 0.5, 0.05  # the chance of that, and the rate at which it h
 OVERRULING_ROWS = 4000
 LEAST_MOVED = 0.005  # of the posterior, by the votes
 FEW_DISAGREEMENTS, VOTES_MARGIN = 3.0, 0.25  # the latter is a share of the rate
-LEAST_OVERLAP = 1.5  # votes a row, from which they can judge each other without the inputs
 CHUNK = 65_536
 
 
@@ -97,17 +96,16 @@ class LabelModel:
 
         (prior, posterior), judging = mixed(), kept
         noise_range, is_told = self._range(beliefs, rows) if knows else (0.0, 1.0), False
-        if annotations.strengths is not None:
+        if annotations.are_votes:
             voted, majority = consensus(scores, prior, posterior, annotations, self.perceptual), posterior
             # Votes that never disagree give no reason to doubt labels that the inputs leave in peace.
             is_clean = sum(float(each.share) for each in beliefs if each.kind == "none")
             posterior = voted.lerp(majority, is_clean * math.exp(-disagreements(annotations) / FEW_DISAGREEMENTS))
             is_told = bool((posterior - majority)[sample].abs().sum(1).mean() / 2 > LEAST_MOVED)
-            overlap = float(np.sum(annotations.strengths)) > LEAST_OVERLAP * int((labels >= 0).sum())
-            if knows or overlap:
+            if (overlaps := overlap(annotations)) or knows:
                 low, high = _range_of_votes(scores.at(posterior, labels)[labels >= 0])
                 # Annotators may share mistakes, so the range keeps the top that the inputs allow.
-                noise_range = low if overlap else min(low, noise_range[0]), max(high, noise_range[1] * knows)
+                noise_range = low if overlaps else min(low, noise_range[0]), max(high, noise_range[1] * knows)
                 knows = True
         unchecked = Beliefs(scores.classes.numpy(), prior.numpy(), posterior.numpy(), prior.numpy(), scores.num_classes)
         if lesson := self._lesson(unchecked, annotations, features):
