@@ -32,8 +32,10 @@ def test_rounds_in_one_file_teach_the_run(ruled_run, _ruled_run, ruled, unseen, 
     assert np.mean(np.array(manifest["classes"])[chances.argmax(1)] == unseen[1]) == accuracy()
 
     steadfit("refit", ruled_run)
-    test = json.loads((ruled_run / "run.json").read_text())["test"]
-    assert not test["is_old"] and test["accuracy"] == accuracy() > 0.96
+    manifest = json.loads((ruled_run / "run.json").read_text())
+    assert not manifest["test"]["is_old"] and manifest["test"]["accuracy"] == accuracy() > 0.96
+    out = steadfit("review", ruled_run, "--checked", ruled_run / "checked.csv").out
+    assert f"Wrong labels: {manifest['noise_rate']:.1%}" in out
 
 
 def test_a_mistyped_class_is_refused_and_the_sheet_stays(ruled_run, tmp_path):

@@ -53,12 +53,18 @@ def correction_for(lesson: Lesson, rows: np.ndarray, embedding: Embedding, weigh
     found = softmax_regression(known, wanted, np.r_[1, np.zeros(1 + biases)], np.r_[1, 10, np.ones(biases)])[0]
     bias = found[2:] if biases else np.zeros(classes)
     logits = signals @ found[:2] + bias[beliefs.classes]
-    if (_losses(logits[some], wanted) > (1 - LEAST_GAIN) * _losses(signals[some, :, 0], wanted)).all():
-        return None
-    return Correction(float(found[0]), found[1] * slopes, found[1] * shares + bias, logits)
+    enough = (1 - LEAST_GAIN) * _losses(signals[some, :, 0], wanted)
+    if _losses(logits[some], wanted)[0] < enough[0]:
+        return Correction(float(found[0]), found[1] * slopes, found[1] * shares + bias, logits)
+    # A temperature mends the confidence, and risks no prediction.
+    trust = float(softmax_regression(known[:, :, :1], wanted, np.ones(1), np.ones(1))[0][0])
+    logits = trust * signals[:, :, 0]
+    is_better = trust > 0 and _losses(logits[some], wanted)[1] < enough[1]
+    return Correction(trust, 0 * slopes, np.zeros(classes), logits) if is_better else None
 
 
 def _losses(logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The expected errors and log loss."""
     errors = targets.sum() - np.take_along_axis(targets, logits.argmax(1)[:, None], 1).sum()
     return np.array([errors, -(targets * log_softmax(logits, 1)).sum()])
 

@@ -12,6 +12,7 @@ from steadfit.pipeline.correction import hidden_features
 from steadfit.pipeline.options import Options
 from steadfit.pipeline.plan import make_plan
 from steadfit.pipeline.predictor import Predictor
+from steadfit.progress import log
 from steadfit.ranks import Ranks
 from steadfit.review.loop import Loop
 from steadfit.run.folder import load_beliefs, load_findings, load_predictor
@@ -42,6 +43,7 @@ def features_of(predictor: Predictor, examples: Examples, ranks: Ranks) -> Input
     inputs = predictor.representation.transform(examples, ranks)
     if isinstance(predictor.representation, Features):
         return inputs
+    log.info("Passing the rows through the network, to see which are alike.")
     return hidden_features(predictor.model.members[0], inputs, ranks)
 
 
