@@ -81,6 +81,21 @@ def test_a_named_method_trains_on_the_consensus():
     assert model.score(x, truth) > 0.95 > 0.9 > np.mean(model.audit_["given"] == truth)
 
 
+def test_smoothed_probabilities_teach_their_likeliest_class(pets):
+    truth = np.arange(90) % 3
+    model = Classifier(effort="quick").fit(pets, 0.7 * np.eye(3)[truth] + 0.1)
+    assert model.score(pets, truth) == 1 and model.audit_["suggested"].tolist() == truth.tolist()
+
+
+def test_a_duplicate_in_a_copy_of_lines_of_votes_names_a_line_of_the_copy(pets, lines):
+    pets.loc[40, ["size", "weight"]] = pets.loc[10, ["size", "weight"]]
+    pets.reset_index(names="row").merge(lines).drop(columns="row").to_csv("pets.csv", index=False)
+    steadfit("fit", "pets.csv", "--annotator", "annotator", *FIT)
+    steadfit("export", "run", "--corrected", "out.csv")
+    assert pd.read_csv("run/labels.csv", index_col="id")["duplicate_of"]["P-40"] == 30
+    assert pd.read_csv("out.csv")["duplicate_of"][40] == 10
+
+
 def test_votes_on_a_folder_of_images_name_the_files(truth, lines):
     Path("photos/all").mkdir(parents=True)
     for row in range(90):

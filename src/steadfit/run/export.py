@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from steadfit.audit.finding import row_numbers
 from steadfit.audit.summary import AMBIGUOUS, Audit, exported_columns
 from steadfit.data.annotations import Checks
 from steadfit.data.checks import match_checks
@@ -47,6 +48,8 @@ def export_corrected(
     changed = np.flatnonzero(labels != given)
     changes = dict(zip(examples.rows[changed].tolist(), classes[labels[changed]].tolist(), strict=True))
     assert examples.labels is not None
+    if examples.schema.annotator and "duplicate_of" in table:
+        table = table.assign(duplicate_of=_lines_in_copy(table["duplicate_of"], examples))
     extra = {"original_label": examples.labels, "label_weight": weights.round(6), **exported_columns(table)}
     write_relabelled(examples, columns, out, changes, extra)
     return Changes(len(changed) - int(is_accepted.sum()), int(is_accepted.sum()))
@@ -78,6 +81,12 @@ def class_numbers(names: pd.Series, classes: np.ndarray) -> np.ndarray:
     """Positions among `classes`, and -1 where there is no name."""
     codes, distinct = pd.factorize(names)
     return np.append(match_labels(distinct.to_numpy(object), classes)[0], -1)[codes]
+
+
+def _lines_in_copy(rows: pd.Series, examples: Examples) -> pd.arrays.IntegerArray:
+    """The data has a line for each vote, and its copy one for each example."""
+    kept = np.union1d(examples.rows, [each.row for each in examples.skipped])
+    return row_numbers(pd.Index(kept).get_indexer(rows.to_numpy(np.int64, na_value=-1)))
 
 
 def _checks(answers: pd.DataFrame | None, examples: Examples, classes: np.ndarray) -> tuple[Checks, np.ndarray]:
