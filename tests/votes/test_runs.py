@@ -87,13 +87,15 @@ def test_smoothed_probabilities_teach_their_likeliest_class(pets):
     assert model.score(pets, truth) == 1 and model.audit_["suggested"].tolist() == truth.tolist()
 
 
-def test_a_duplicate_in_a_copy_of_lines_of_votes_names_a_line_of_the_copy(pets, lines):
+def test_lines_of_votes_number_an_example_by_its_first_line_and_the_copy_by_its_own(pets, lines):
     pets.loc[40, ["size", "weight"]] = pets.loc[10, ["size", "weight"]]
     pets.reset_index(names="row").merge(lines).drop(columns="row").to_csv("pets.csv", index=False)
     steadfit("fit", "pets.csv", "--annotator", "annotator", *FIT)
     steadfit("export", "run", "--corrected", "out.csv")
     assert pd.read_csv("run/labels.csv", index_col="id")["duplicate_of"]["P-40"] == 30
     assert pd.read_csv("out.csv")["duplicate_of"][40] == 10
+    Path("answers.csv").write_text("row,label\n31,dog\n")
+    assert "row 31, which is not the first line" in refusal("review", "run", "--checked", "answers.csv")
 
 
 def test_votes_on_a_folder_of_images_name_the_files(truth, lines):

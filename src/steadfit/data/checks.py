@@ -79,9 +79,15 @@ def match_checks(
     answers = answers[~answers["row"].isin([skipped.row for skipped in examples.skipped])]
     positions = pd.Index(examples.rows).get_indexer(answers["row"])
     if (positions < 0).any():
+        row = answers["row"].to_numpy()[positions < 0][0]
+        if examples.schema.annotator:
+            raise InputError(
+                f"The checks name row {row}, which is not the first line of an example; "
+                "use the ids or the row numbers that labels.csv shows."
+            )
         raise InputError(
-            f"The checks name row {answers['row'].to_numpy()[positions < 0][0]}, but the data's rows run from 0 to "
-            f"{examples.rows[-1]}; use the data that the checks were made for."
+            f"The checks name row {row}, but the data's rows run from 0 to {examples.rows[-1]}; "
+            "use the data that the checks were made for."
         )
     labels, new = match_labels(answers["label"].to_numpy(), classes)
     if new:
