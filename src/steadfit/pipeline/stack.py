@@ -28,7 +28,7 @@ from steadfit.progress import progress_bar
 RIDGE_FOLDS = 10
 FEWEST_ROWS_TO_STACK = 60
 CLEAR_LEAD, SPARE_ROWS = 2.0, 10  # standard errors; so that a handful of rows is no lead
-LEAST_GAIN = 0.06  # of the errors, to be worth learners that take ten times as long
+LEAST_GAIN = 0.03  # of the errors, to be worth learners that take ten times as long
 
 
 def train_stack(job: Job, own: Learner | None = None) -> Outcome:
