@@ -106,7 +106,7 @@ class FitRun:
     def identity(self) -> dict[str, Any]:
         checks, options = self.job.annotations.checks, self.job.options.as_json()
         weights = np.asarray(self.job.annotations.weights)
-        votes = {"votes": self.job.examples.votes.digest()} if self.job.examples.votes else {}
+        votes = {"votes": self.job.votes_digest} if self.job.examples.votes else {}
         return (
             options
             | votes
@@ -147,7 +147,11 @@ class FitRun:
 
     def is_stored(self) -> bool:
         facts, options = Manifest.read(self.run).facts, json.loads(json.dumps(self.job.options.as_json()))
-        return (facts.data.fingerprint, facts.options) == (self.job.fingerprint, options)
+        return (facts.data.fingerprint, facts.data.votes, facts.options) == (
+            self.job.fingerprint,
+            self.job.votes_digest,
+            options,
+        )
 
     def train(self, job: Job) -> Fitted:
         fitted, test = fit(job), self.old_test and replace(self.old_test, is_old=True)

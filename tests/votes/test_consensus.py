@@ -138,3 +138,9 @@ def test_unsure_probabilities_yield_to_the_inputs_and_sure_ones_do_not():
     audit, is_sure = model.audit_, abs(said - 0.5) > 0.45
     assert np.mean(audit["suggested"] == truth) > 0.93 > 0.86 > np.mean(audit["given"] == truth)
     assert audit["flagged"][is_sure].mean() < 0.03 < 0.15 < audit["flagged"][~is_sure].mean()
+
+
+def test_probabilities_stand_where_the_inputs_say_nothing():
+    _, x, truth = world(gap=0, shares=[0.7, 0.2, 0.1], rows=200)
+    audit = Classifier(effort="quick").fit(x, 0.1 + 0.7 * np.eye(3)[truth]).audit_
+    assert audit["suggested"].tolist() == truth.tolist() and np.allclose(audit["p_suggested"], 0.8)

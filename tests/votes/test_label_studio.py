@@ -90,7 +90,7 @@ def test_suggestions_go_there_and_answers_come_back(pets, opinions, truth):
     ].tolist()
 
     path = exported(*((task["data"], [annotation(7, setup, label="owl")] * (i < 2)) for i, task in enumerate(tasks)))
-    assert "holds answers" in refusal("export", "run", "--label-studio", path)
+    assert "annotators' votes" in refusal("export", "run", "--label-studio", path)
     steadfit("refit", "run", "--checked", path)
     checked = pd.read_csv("run/checked.csv")
     assert checked["row"].tolist() == labels["row"][:2].tolist() and set(checked["label"]) == {"owl"}

@@ -52,6 +52,7 @@ def test_a_run_outlives_its_file_of_votes_and_a_refit_takes_new_ones(pets, lines
     steadfit("fit", "pets.csv", "--votes", "votes.csv", *FIT)
     assert "holds the votes" in refusal("export", "run", "--corrected", "votes.csv")
     pd.concat([lines, lines[:30].assign(annotator="dan")]).to_csv("votes.csv", index=False)
+    assert "already holds results" in refusal("fit", "pets.csv", "--votes", "votes.csv", *FIT, "--resume")
     steadfit("refit", "run")
     assert pd.read_csv("run/annotators.csv")["votes"].tolist() == [89, 89, 89, 30]
     Path("votes.csv").unlink()

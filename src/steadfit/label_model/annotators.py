@@ -53,7 +53,9 @@ def consensus(scores: Scores, prior: Tensor, start: Tensor, annotations: Annotat
 
     def converged(votes: _Votes) -> Tensor:
         posterior = F.normalize(start.gather(1, order) + votes.tally(), p=1)  # copies may have made the majority
-        for _ in range(STEPS):  # without the design effect, with which every step would doubt the annotators more
+        # Without the design effect, with which every step would doubt the annotators more. It would do the same to
+        # probabilities, whose one source has nobody to be compared with.
+        for _ in range(1 if votes.are_soft else STEPS):
             posterior = (log_prior + evidence_under(posterior, votes)).softmax(1)
         return posterior
 
@@ -84,6 +86,12 @@ def from_votes_alone(annotations: Annotations) -> np.ndarray:
     start = torch.where(given[:, None] >= 0, (candidates == given[:, None]).float(), prior)
     best = consensus(scores, prior, start, replace(annotations, checks=Checks()), False).argmax(1, keepdim=True)
     return candidates.gather(1, best)[:, 0].where(given >= 0, -1).numpy()
+
+
+def as_voted(scores: Scores, prior: Tensor, annotations: Annotations) -> Tensor:
+    """N×k: each candidate's share of a row's votes, or the prior where there are none."""
+    tally = _Votes(annotations, scores.classes.numpy(), seeks_copies=False).tally()
+    return F.normalize(tally + 1e-9 * prior, p=1)
 
 
 def overlap(annotations: Annotations) -> bool:

@@ -11,7 +11,7 @@ from torch import Tensor
 from steadfit.data.annotations import Annotations
 from steadfit.data.batches import Inputs
 from steadfit.data.scores import Scores, Targets
-from steadfit.label_model.annotators import consensus, disagreements, overlap
+from steadfit.label_model.annotators import as_voted, consensus, disagreements, overlap
 from steadfit.label_model.beliefs import Beliefs
 from steadfit.label_model.class_prior import chance_of_equal_classes, rebalanced
 from steadfit.label_model.embedding import Embedding
@@ -107,6 +107,8 @@ class LabelModel:
                 # Annotators may share mistakes, so the range keeps the top that the inputs allow.
                 noise_range = low if overlaps else min(low, noise_range[0]), max(high, noise_range[1] * knows)
                 knows = True
+            else:  # nothing can judge the votes
+                posterior, is_told = as_voted(scores, prior, annotations), False
         unchecked = Beliefs(scores.classes.numpy(), prior.numpy(), posterior.numpy(), prior.numpy(), scores.num_classes)
         if lesson := self._lesson(unchecked, annotations, features):
             unchecked, posterior = lesson.beliefs, torch.tensor(lesson.posterior)

@@ -56,7 +56,7 @@ def _fit(job: Job, observer: Observer | None, own: OwnEstimator | None) -> Fitte
     found = audit(replace(evidence, held_out=_held_out(job, own)))
     path, skipped = str(examples.source.resolve()) if examples.source else None, list(map(vars, examples.skipped))
     facts = Facts(
-        DataFacts(path, len(examples), job.fingerprint, skipped),
+        DataFacts(path, len(examples), job.fingerprint, skipped, votes=job.votes_digest),
         options.method,
         " + ".join(dict.fromkeys(member.name for member in members)),
         options.noise_rate if options.noise_rate is not None else found.noise_rate,

@@ -59,6 +59,10 @@ class Job:
         return fingerprint(self.keys, self.examples.labels)
 
     @property
+    def votes_digest(self) -> str:
+        return self.examples.votes.digest() if self.examples.votes else ""
+
+    @property
     def is_cross_validated(self) -> bool:
         return self.options.method == "auto" and self.plan.model == "auto"
 

@@ -32,6 +32,7 @@ class DataFacts:
     fingerprint: str = ""
     skipped: list[dict[str, Any]] = field(default_factory=list)
     encoding: str | None = None
+    votes: str = ""  # a hash; the fingerprint knows only their majority
 
 
 @dataclass(frozen=True)

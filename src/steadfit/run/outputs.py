@@ -39,6 +39,8 @@ def protect(out: Path, run: Path | None, *inputs: Path | None) -> None:
         is_data, holds_answers = _is_moved_data(out, manifest), _holds_new_answers(out, run, manifest)
     if is_data:
         raise InputError(f"{out} is the data that {run} was trained on; choose another file to write.")
+    if _holds_votes(out):
+        raise InputError(f"{out} holds annotators' votes; choose another file to write.")
     if holds_answers:
         raise InputError(
             f"{out} holds answers that {run / CHECKED} lacks, or is a queue that cannot be read; "
@@ -64,11 +66,19 @@ def _is_moved_data(out: Path, manifest: Manifest) -> bool:
     return fingerprint(row_keys(examples), examples.labels) == recorded.fingerprint
 
 
-def _is_export(out: Path) -> bool:
+def _names_in(out: Path) -> set[str]:
     try:
-        return "label weight" in map(name_key, read_table(out).header)
+        return set(map(name_key, read_table(out).header)) if out.stat().st_size <= _LARGEST_ANSWERS else set()
     except InputError:
-        return False
+        return set()
+
+
+def _is_export(out: Path) -> bool:
+    return "label weight" in _names_in(out)
+
+
+def _holds_votes(out: Path) -> bool:
+    return _names_in(out) & {"annotator", "label", "label weight"} == {"annotator", "label"}
 
 
 def _holds_new_answers(out: Path, run: Path, manifest: Manifest) -> bool:
@@ -78,8 +88,6 @@ def _holds_new_answers(out: Path, run: Path, manifest: Manifest) -> bool:
         names = set(map(name_key, read_table(out, None, ["row", "label"]).header))
         if "label" not in names or "label weight" in names:  # the latter marks an export
             return False
-        if "annotator" in names:  # votes, such as Label Studio's
-            return True
         if "row" not in names and not (len(names) <= 3 and names & {"key", "id", name_key(manifest.schema.id)}):
             return False
         filled = read_answers(out, None, manifest.schema).dropna(subset="label")
