@@ -14,6 +14,7 @@ from steadfit.run.queue import Ranked
 
 AHEAD = 20  # rows that are picked with care
 PATIENCE = 0.04  # seconds; learning that takes less is waited for
+HEAD_START = 0.1  # seconds, for the reply that slower learning would compete with
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ class Follower:
         return study
 
     def _catch_up(self) -> None:
+        if self._seconds >= PATIENCE:
+            time.sleep(HEAD_START)
         while True:
             checks, has_failed = self._wanted, True
             try:
