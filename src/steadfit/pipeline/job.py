@@ -82,9 +82,7 @@ class Job:
     @cached_property
     def given_targets(self) -> Targets:
         """What the first models learn: the labels, or the consensus of the votes alone."""
-        # Probabilities are one opinion. With no other to weigh it against, every row would get the commonest class.
-        is_soft = self.examples.votes is not None and self.examples.votes.are_probabilities
-        labels = from_votes_alone(self.annotations) if self.annotations.are_votes and not is_soft else self.labels
+        labels = from_votes_alone(self.annotations) if self.annotations.are_votes else self.labels
         return Targets.hard(labels, len(self.classes), self.annotations.weights)
 
     @property
