@@ -11,6 +11,8 @@ from steadfit.wording import counted
 
 FEWEST_DRAWN = 10  # for a figure to be shown
 RECENT, SETTLED, NEXT_GOAL = 25, 0.03, 50  # answers; the share of the suggestions that they change; further answers
+# Of the width, above the interval for the accuracy: the models that leave a row out have seen less than the final one.
+HEADROOM = 0.15
 
 Estimate = tuple[float, float, float]  # a share, and its 95% interval
 
@@ -56,7 +58,8 @@ def progress_of(loop: Loop, standing: Standing) -> Progress:
     accuracy = before = None
     if loop.knows_accuracy and sampled >= FEWEST_DRAWN:
         without, hits = held_out_hits(lesson, checks, loop.embedding, loop.weights)
-        accuracy, before = wilson(hits), float(without.mean())
+        (share, low, high), before = wilson(hits), float(without.mean())
+        accuracy = share, low, min(1.0, high + HEADROOM * (high - low))
     is_revised = lesson.posterior.argmax(1) != lesson.beliefs.posterior.argmax(1)
     revised = int(np.delete(is_revised, checks.positions).sum())
     changed = int((checks.labels != given).sum())
