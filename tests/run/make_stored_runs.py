@@ -22,6 +22,7 @@ FITS = {
     "table": "table.csv --checked answers.csv --set width=8 --set folds=2",
     "text": "text.csv --checked answers.csv",
     "images": "images.npz --checked answers.csv --set width=8",
+    "votes": "table.csv --votes votes.csv --checked answers.csv --set width=8 --set folds=2",
     "named": "table.csv --method co-teaching --model mlp --set width=8 --noise-rate 0.1 --epochs 12 --test table.csv",
 }
 INTERRUPTED = {
@@ -49,6 +50,8 @@ def write_data() -> None:
     pixels = random.integers(0, 100, (90, 8, 8, 3), np.uint8)
     pixels[ROWS, :, :, truth] += 150
     np.savez_compressed("images.npz", x=pixels, y=labels)
+    votes = {"ann": labels, "bob": labels, "cyd": NAMES[truth]}
+    pd.DataFrame(votes).to_csv("votes.csv", index=False)
     Path("answers.csv").write_text("row,label,sampled\n0,cat,false\n1,dog,true\n")
 
 
@@ -56,9 +59,8 @@ def finished(run: str, command: str) -> None:
     data = command.split()[0]
     steadfit(f"fit {command} --out {run} --no-pretrained")
     steadfit(f"predict {run} {data} --out {run}-expected.csv --probabilities")
-    description = json.loads(Path(run, "run.json").read_text())
-    description["data"]["path"] = data
-    Path(run, "run.json").write_text(json.dumps(description, indent=2) + "\n")
+    manifest = Path(run, "run.json")
+    manifest.write_text(manifest.read_text().replace(f"{Path.cwd()}/", ""))  # so that the paths hold anywhere
 
 
 def interrupted(run: str, command: str) -> None:

@@ -43,6 +43,7 @@ def test_a_run_predicts_the_same(run):
 @each(RUNS)
 def test_a_run_opens_whole_and_can_be_saved_again(run):
     before, labels = json.loads(Path(run, "run.json").read_text()), pd.read_csv(f"{run}/labels.csv")
+    labels = labels.astype({name: "Int64" for name in labels if name == "duplicate_of"})
     model = load(run)
     pd.testing.assert_frame_equal(
         model.audit_[list(labels)].drop(columns="id"), labels.sort_values("row", ignore_index=True).drop(columns="id")
