@@ -72,7 +72,7 @@ class Annotations:
         labels[self.checks.positions] = self.checks.labels
         return labels
 
-    @property
+    @cached_property
     def named_classes(self) -> np.ndarray:
         """N×j: the classes whose scores the label model cannot do without, or -1."""
         named, left = [self.given, self.best_known], np.flatnonzero(self.labels != self.given[self.positions])
@@ -87,11 +87,12 @@ def annotations_of(examples: Examples, merge_spellings: bool = True) -> tuple[np
     """With the classes. One vote a row from one annotator is just a label."""
     assert examples.labels is not None
     votes = examples.votes and examples.votes.taken(np.flatnonzero(examples.votes.positions(examples.rows) >= 0))
-    if not votes or (np.ptp(votes.annotators) == 0 and len(np.unique(votes.rows)) == len(votes)):
+    voted = len(np.unique(votes.rows)) if votes else 0
+    if not votes or (np.ptp(votes.annotators) == 0 and voted == len(votes)):
         classes, labels = encode_labels(examples.labels, merge_spellings=merge_spellings)
         return classes, Annotations.single(labels, len(classes))
     # A row without a vote is counted as one without a label.
-    unvoted = np.full(len(examples) - len(np.unique(votes.rows)), None)
+    unvoted = np.full(len(examples) - voted, None)
     said = np.concatenate([votes.labels.astype(object), unvoted]) if len(unvoted) else votes.labels
     classes, labels = encode_labels(said, merge_spellings=merge_spellings)
     entries = votes.positions(examples.rows), votes.annotators, labels[: len(votes)]

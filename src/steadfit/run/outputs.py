@@ -35,11 +35,13 @@ def protect(out: Path, run: Path | None, *inputs: Path | None) -> None:
             raise InputError(f"{out} is the data that {run} was {role} on; choose another file to write.")
     if manifest.schema.votes and is_same_file(out, Path(manifest.schema.votes)):
         raise InputError(f"{out} holds the votes that {run} was trained on; choose another file to write.")
+    names = _names_in(out)
+    is_export = "label weight" in names
     with warnings.catch_warnings(action="ignore", category=DataWarning):
-        is_data, holds_answers = _is_moved_data(out, manifest), _holds_new_answers(out, run, manifest)
+        is_data, holds_answers = _is_moved_data(out, manifest, is_export), _holds_new_answers(out, run, manifest)
     if is_data:
         raise InputError(f"{out} is the data that {run} was trained on; choose another file to write.")
-    if _holds_votes(out):
+    if {"annotator", "label"} <= names and not is_export:
         raise InputError(f"{out} holds annotators' votes; choose another file to write.")
     if holds_answers:
         raise InputError(
@@ -52,11 +54,11 @@ def _holds(data: Path, out: Path) -> bool:
     return is_same_file(out, data) or is_part_of(data.expanduser(), out)
 
 
-def _is_moved_data(out: Path, manifest: Manifest) -> bool:
+def _is_moved_data(out: Path, manifest: Manifest, is_export: bool) -> bool:
     """The recorded path says nothing once a project's folder has been moved."""
     recorded, schema = manifest.facts.data, manifest.schema
     if schema.voters or schema.annotator or schema.votes is not None:  # whose labels are not in one column
-        return out.name in [Path(path).name for path in (recorded.path, schema.votes) if path] and not _is_export(out)
+        return out.name in [Path(path).name for path in (recorded.path, schema.votes) if path] and not is_export
     if recorded.path is None or Path(recorded.path).name != out.name:
         return False
     try:
@@ -71,14 +73,6 @@ def _names_in(out: Path) -> set[str]:
         return set(map(name_key, read_table(out).header)) if out.stat().st_size <= _LARGEST_ANSWERS else set()
     except InputError:
         return set()
-
-
-def _is_export(out: Path) -> bool:
-    return "label weight" in _names_in(out)
-
-
-def _holds_votes(out: Path) -> bool:
-    return _names_in(out) & {"annotator", "label", "label weight"} == {"annotator", "label"}
 
 
 def _holds_new_answers(out: Path, run: Path, manifest: Manifest) -> bool:
