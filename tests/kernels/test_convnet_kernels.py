@@ -8,7 +8,7 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from steadfit.kernels.fused_norm import norm_relu
-from steadfit.kernels.products import multiply
+from steadfit.kernels.products import MOST_TERMS, combine, multiply
 from steadfit.kernels.winograd import convolve, cook_toom
 from steadfit.models.convnet import ConvNet
 
@@ -31,14 +31,24 @@ def assert_near(actual, expected, error=2e-4):
     assert (actual - expected).norm() <= error * expected.norm()
 
 
-@pytest.mark.parametrize("columns", [8, 16, 40])
+@pytest.mark.parametrize("columns", [8, 16, 40, 184])
 def test_products_of_every_height_fill_their_own_entries_and_no_others(columns):
     for rows in range(1, 15):
         a, b = torch.randn(3, 5, rows).mT, torch.randn(3, 5, columns)
         room = torch.ones(3, rows + 1, columns + 3)
         multiply(room[:, :rows, :columns].numpy(), a.numpy(), b.numpy(), False)
-        multiply(room[:, :rows, :columns].numpy(), a[:1].numpy(), b.numpy(), True)
-        torch.testing.assert_close(room, F.pad(a @ b + a[:1] @ b, (0, 3, 0, 1), value=1))
+        multiply(room[:, :rows, :columns].numpy(), a.flip(0).numpy(), b.numpy(), True)
+        torch.testing.assert_close(room, F.pad(a @ b + a.flip(0) @ b, (0, 3, 0, 1), value=1))
+
+
+@pytest.mark.parametrize("columns", [8, 24, 88])
+def test_combinations_of_every_length_fill_their_own_entries_and_no_others(columns):
+    for terms in range(1, MOST_TERMS + 1):
+        (first, second), b = torch.randn(2, 7, terms), torch.randn(terms, 3, columns).transpose(0, 1)
+        room = torch.ones(3, 8, columns + 3)
+        combine(room[:, :7, :columns].numpy(), first.numpy(), b.numpy(), False)
+        combine(room[:, :7, :columns].numpy(), second.numpy(), b.numpy(), True)
+        torch.testing.assert_close(room, F.pad((first + second) @ b, (0, 3, 0, 1), value=1))
 
 
 @pytest.mark.parametrize("outputs", range(1, 8))

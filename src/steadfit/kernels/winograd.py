@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.utils.flop_counter import register_flop_formula
 
-from steadfit.kernels.products import multiply
+from steadfit.kernels.products import combine, multiply
 from steadfit.kernels.vectors import in_shares, kernel
 
 POINTS = (0, 1, -1, 2, -2, 1 / 2, -1 / 2, 1 / 4)  # more would allow larger tiles, but rounding errors grow fast
@@ -33,6 +33,7 @@ class _Axis(NamedTuple):
     """Tile t is `matrices[t]` times the pixels from `starts[t]` on."""
 
     matrices: np.ndarray
+    transposes: np.ndarray
     starts: np.ndarray
 
 
@@ -41,7 +42,7 @@ def _axis(matrix: np.ndarray, firsts: range, size: int) -> _Axis:
     length = min(size, matrix.shape[1])
     starts, padded = np.clip(firsts, 0, size - length), np.pad(matrix, ((0, 0), (length, length)))
     matrices = [padded[:, length + start - first :][:, :length] for first, start in zip(firsts, starts, strict=True)]
-    return _Axis(np.array(matrices, np.float32), starts)
+    return _Axis(forth := np.array(matrices, np.float32), forth.transpose(0, 2, 1).copy(), starts)
 
 
 class _Plan(NamedTuple):
@@ -82,20 +83,19 @@ def _transform(image: np.ndarray, axes: tuple[_Axis, _Axis], tiles: np.ndarray, 
     lines, band = image.reshape(1, height, -1), np.empty((high, width, channels), np.float32)
     by_point, band_lines = tiles.reshape(high, wide, tiles.shape[1], -1), band.reshape(1, high, -1)
     for y, top in enumerate(down.starts):
-        vertical, rows = down.matrices[y : y + 1], lines[:, top : top + tall]
+        rows = lines[:, top : top + tall]
         if back:
             band.fill(0)
         else:
-            multiply(band_lines, vertical, rows, False)
+            combine(band_lines, down.matrices[y], rows, False)
         for x, left in enumerate(across.starts):
-            horizontal = across.matrices[x : x + 1]
             tile, window = by_point[:, :, at + y * len(across.starts) + x, :channels], band[:, left : left + long]
             if back:
-                multiply(window, horizontal.transpose(0, 2, 1), tile, True)
+                combine(window, across.transposes[x], tile, True)
             else:
-                multiply(tile, horizontal, window, False)
+                combine(tile, across.matrices[x], window, False)
         if back:
-            multiply(rows, vertical.transpose(0, 2, 1), band_lines, True)
+            combine(rows, down.transposes[y], band_lines, True)
 
 
 @kernel
@@ -122,7 +122,7 @@ def _weights(filters: np.ndarray, plan: _Plan) -> np.ndarray:
     """From 9 × A × B taps to points × A × B."""
     _, rows, columns = filters.shape
     weights = _room(len(plan.filters), rows, columns)[:, :rows, :columns]
-    multiply(weights.transpose(1, 0, 2), plan.filters[None, :, :], filters.transpose(1, 0, 2), False)
+    combine(weights.transpose(1, 0, 2), plan.filters, filters.transpose(1, 0, 2), False)
     return weights
 
 
@@ -175,7 +175,7 @@ def _backward(
                 out[first + n].fill(0)
                 _transform(out[first + n], plan.inputs, tiles, n * plan.tiles, True)
     taps = np.empty((inputs, 9, outputs), np.float32)
-    multiply(taps, plan.filters.T[None, :, :], weight_grads.transpose(1, 0, 2), False)
+    multiply(taps, np.broadcast_to(plan.filters.T, (inputs, 9, points)).copy(), weight_grads.transpose(1, 0, 2), False)
     return taps
 
 
