@@ -21,11 +21,13 @@ def orthogonalised(matrix: Tensor, steps: int = 3) -> Tensor:
 class Muon(Optimizer):
     """Muon for convolution filters that feed a batch norm; Nesterov SGD for groups with `filters=False`.
 
-    The norm layer makes a filter's length meaningless, so it is held fixed and `lr` is a rate of turning.
+    The norm layer makes a filter's length meaningless, so it is held fixed and `lr` is a rate of turning. The
+    iteration is rough by design, so it loses nothing in a `dtype` of bfloat16.
     """
 
-    def __init__(self, params: ParamsT, lr: float, momentum: float) -> None:
+    def __init__(self, params: ParamsT, lr: float, momentum: float, dtype: torch.dtype = torch.float32) -> None:
         super().__init__(params, {"lr": lr, "momentum": momentum, "weight_decay": 0.0, "filters": True})
+        self.dtype = dtype
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -40,5 +42,5 @@ class Muon(Optimizer):
                 step = grad.add(state["momentum_buffer"].mul_(group["momentum"]).add_(grad), alpha=group["momentum"])
                 if group["filters"]:
                     weight.mul_(len(weight) ** 0.5 / weight.norm())
-                    step = orthogonalised(step.flatten(1)).reshape(step.shape)
+                    step = orthogonalised(step.flatten(1).to(self.dtype)).reshape(step.shape)
                 weight.sub_(step, alpha=group["lr"])

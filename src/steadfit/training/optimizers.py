@@ -8,6 +8,7 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
+from steadfit.hardware import is_fast_at_bfloat16
 from steadfit.training.recipe import Recipe
 
 
@@ -53,7 +54,8 @@ def _named_optimizer(recipe: Recipe, parameters: Sequence[nn.Parameter], noise_r
             {"params": [p for p in parameters if p.ndim == 4]},
             {"params": [p for p in parameters if p.ndim != 4], **others},
         ]
-        return Muon(groups, recipe.lr, recipe.momentum)
+        is_rough = recipe.precision != "float32" and is_fast_at_bfloat16(parameters[0].device)
+        return Muon(groups, recipe.lr, recipe.momentum, torch.bfloat16 if is_rough else torch.float32)
     optimizer = torch.optim.SGD(parameters, recipe.lr, recipe.momentum, weight_decay=recipe.weight_decay, fused=fused)
     if recipe.momentum:
         # The fused step fails if some parameters have a buffer and others, unused so far, have none.
