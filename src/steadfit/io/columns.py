@@ -135,6 +135,14 @@ def _tell_of_left_out(place: str, inputs: list[Column], roles: Schema, columns: 
             warn(f"Column {name!r} was left out of the features: {reason}.{remedy}")
 
 
+def column_named(frame: pd.DataFrame, name: str, option: str, place: str) -> str:
+    """The frame's own spelling of a name that the user gave."""
+    matches = [name] if name in frame.columns else [each for each in frame.columns if name_key(each) == name_key(name)]
+    if len(matches) != 1:
+        raise InputError(f"{place} has no column {name!r} for {option}; choose among {listed(frame.columns, 40)}.")
+    return matches[0]
+
+
 class _Reader:
     """Finds a frame's columns by name and converts them."""
 
@@ -184,12 +192,7 @@ class _Reader:
         return matches[0] if len(matches) == 1 else None
 
     def require(self, name: str | None, option: str) -> str | None:
-        found = self.find(name)
-        if name is not None and found is None:
-            raise InputError(
-                f"{self.place} has no column {name!r} for {option}; choose among {listed(self.frame.columns, 40)}."
-            )
-        return found
+        return None if name is None else column_named(self.frame, name, option, self.place)
 
     def plain_label(self, taken: set[str | None]) -> str | None:
         for keys in _LABEL_NAMES:

@@ -12,6 +12,7 @@ from steadfit.data.examples import Columns, Examples, Schema
 from steadfit.data.keys import column_keys, row_keys
 from steadfit.errors import InputError, warn
 from steadfit.io import label_studio
+from steadfit.io.columns import column_named
 from steadfit.io.votes import from_columns, from_lines
 from steadfit.wording import counted, listed
 
@@ -41,7 +42,7 @@ def with_own_votes(
 def _with_voter_columns(
     frame: pd.DataFrame, columns: Columns, schema: Schema | None, place: str, read: Reader
 ) -> Examples:
-    names = [_column(frame, name, "--label", place) for name in columns.voters]
+    names = [column_named(frame, name, "--label", place) for name in columns.voters]
     if len(set(names)) < len(names):
         raise InputError(f"--label names {max(names, key=names.count)!r} twice; name each annotator's column once.")
     if taken := [name for name in (*columns.text, *columns.keep, *columns.ignore) if name in names]:
@@ -57,7 +58,7 @@ def _with_vote_lines(
     frame: pd.DataFrame, columns: Columns, schema: Schema | None, place: str, read: Reader
 ) -> Examples:
     """An example has the number of its first line as its row."""
-    annotator = _column(frame, str(columns.annotator), "--annotator", place)
+    annotator = column_named(frame, str(columns.annotator), "--annotator", place)
     cells, frame = frame[annotator], frame.drop(columns=annotator)
     with warnings.catch_warnings(action="ignore"):  # they are given once the lines are joined
         lines = read(frame, columns)
@@ -117,10 +118,3 @@ def _varying(lines: Examples, numbers: np.ndarray, place: str) -> list[str]:
     if few := [name for name, share in shares.items() if 0 < share <= 0.1]:
         warn(f"Some lines of one example differ in {counted(len(few), 'column')} ({listed(few)}); the first counts.")
     return varying
-
-
-def _column(frame: pd.DataFrame, name: str, option: str, place: str) -> str:
-    matches = [name] if name in frame.columns else [each for each in frame.columns if name_key(each) == name_key(name)]
-    if len(matches) != 1:
-        raise InputError(f"{place} has no column {name!r} for {option}; choose among {listed(frame.columns, 40)}.")
-    return matches[0]

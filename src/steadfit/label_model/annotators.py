@@ -14,7 +14,9 @@ P(fires | its class) / P(fires | another), which its precision gives. Beyond TOP
 counted, and everyone has just a precision.
 """
 
+import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -36,6 +38,31 @@ PRIOR_VOTES = 5.0  # how many votes the crowd's confusions and accuracy count fo
 RULE_PRECISION, RULE_VOTES = 0.8, 2.0  # before any is counted, and how many votes that counts for
 LEAST_OVERLAP = 1.25  # votes a row
 FEWEST_TO_JUDGE = 20  # votes, before an annotator who never names most classes is taken for a rule
+FEW_DISAGREEMENTS, VOTES_MARGIN = 3.0, 0.25  # the latter is a share of the rate
+
+
+class Verdict(NamedTuple):
+    posterior: Tensor
+    noise_range: tuple[float, float]
+    is_judged: bool  # whether anything speaks for or against the labels
+
+    def with_votes(
+        self, scores: Scores, prior: Tensor, annotations: Annotations, is_clean: float, perceptual: bool
+    ) -> "Verdict":
+        """From the inputs' verdict on the majority, in which `is_clean` is the belief that no label is wrong."""
+        if not (overlaps := overlap(annotations)) and not self.is_judged:
+            return self._replace(posterior=_as_voted(scores, prior, annotations))
+        voted = consensus(scores, prior, self.posterior, annotations, perceptual)
+        # Votes that never disagree give no reason to doubt labels that the inputs leave in peace.
+        posterior = voted.lerp(self.posterior, is_clean * math.exp(-_disagreements(annotations) / FEW_DISAGREEMENTS))
+        labels = torch.tensor(annotations.given)
+        p_right = scores.at(posterior, labels)[labels >= 0]
+        rate = max(1 - float(p_right.mean()), 0)
+        reach = VOTES_MARGIN * rate + 2 * math.sqrt(rate * (1 - rate) / len(p_right))
+        low, high = max(rate - reach, 0.0), min(rate + reach, 1.0)
+        # Annotators may share mistakes, so the range keeps the top that the inputs allow.
+        high = max(high, self.noise_range[1] * self.is_judged)
+        return Verdict(posterior, (low if overlaps else min(low, self.noise_range[0]), high), True)
 
 
 def consensus(scores: Scores, prior: Tensor, start: Tensor, annotations: Annotations, perceptual: bool) -> Tensor:
@@ -88,7 +115,7 @@ def from_votes_alone(annotations: Annotations) -> np.ndarray:
     return candidates.gather(1, best)[:, 0].where(given >= 0, -1).numpy()
 
 
-def as_voted(scores: Scores, prior: Tensor, annotations: Annotations) -> Tensor:
+def _as_voted(scores: Scores, prior: Tensor, annotations: Annotations) -> Tensor:
     """N×k: each candidate's share of a row's votes, or the prior where there are none."""
     tally = _Votes(annotations, scores.classes.numpy(), seeks_copies=False).tally()
     return F.normalize(tally + 1e-9 * prior, p=1)
@@ -100,7 +127,7 @@ def overlap(annotations: Annotations) -> bool:
     return bool(annotations.strengths.sum() > LEAST_OVERLAP * (annotations.given >= 0).sum())
 
 
-def disagreements(annotations: Annotations) -> float:
+def _disagreements(annotations: Annotations) -> float:
     """The votes against the majority. The rest of a row's probabilities counts too."""
     assert annotations.strengths is not None
     return float(annotations.strengths[annotations.labels != annotations.given[annotations.positions]].sum())

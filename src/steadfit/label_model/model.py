@@ -11,7 +11,7 @@ from torch import Tensor
 from steadfit.data.annotations import Annotations
 from steadfit.data.batches import Inputs
 from steadfit.data.scores import Scores, Targets
-from steadfit.label_model.annotators import as_voted, consensus, disagreements, overlap
+from steadfit.label_model.annotators import Verdict
 from steadfit.label_model.beliefs import Beliefs
 from steadfit.label_model.class_prior import chance_of_equal_classes, rebalanced
 from steadfit.label_model.embedding import Embedding
@@ -29,7 +29,6 @@ MARGIN = 0.005  # for right labels on rows so unusual that they look like mistak
 HEDGE, HEDGED_RATE = 0.5, 0.05  # the chance of that, and the rate at which it has fallen by e
 OVERRULING_ROWS = 4000
 LEAST_MOVED = 0.005  # of the posterior, by the votes
-FEW_DISAGREEMENTS, VOTES_MARGIN = 3.0, 0.25  # the latter is a share of the rate
 CHUNK = 65_536
 
 
@@ -97,18 +96,13 @@ class LabelModel:
         (prior, posterior), judging = mixed(), kept
         noise_range, is_told = self._range(beliefs, rows) if knows else (0.0, 1.0), False
         if annotations.are_votes:
-            voted, majority = consensus(scores, prior, posterior, annotations, self.perceptual), posterior
-            # Votes that never disagree give no reason to doubt labels that the inputs leave in peace.
             is_clean = sum(float(each.share) for each in beliefs if each.kind == "none")
-            posterior = voted.lerp(majority, is_clean * math.exp(-disagreements(annotations) / FEW_DISAGREEMENTS))
-            is_told = bool((posterior - majority)[sample].abs().sum(1).mean() / 2 > LEAST_MOVED)
-            if (overlaps := overlap(annotations)) or knows:
-                low, high = _range_of_votes(scores.at(posterior, labels)[labels >= 0])
-                # Annotators may share mistakes, so the range keeps the top that the inputs allow.
-                noise_range = low if overlaps else min(low, noise_range[0]), max(high, noise_range[1] * knows)
-                knows = True
-            else:  # nothing can judge the votes
-                posterior, is_told = as_voted(scores, prior, annotations), False
+            unvoted = Verdict(posterior, noise_range, knows)
+            voted = unvoted.with_votes(scores, prior, annotations, is_clean, self.perceptual)
+            is_told = voted.is_judged and bool(
+                (voted.posterior - posterior)[sample].abs().sum(1).mean() / 2 > LEAST_MOVED
+            )
+            posterior, noise_range, knows = voted
         unchecked = Beliefs(scores.classes.numpy(), prior.numpy(), posterior.numpy(), prior.numpy(), scores.num_classes)
         if lesson := self._lesson(unchecked, annotations, features):
             unchecked, posterior = lesson.beliefs, torch.tensor(lesson.posterior)
@@ -209,12 +203,6 @@ def _representatives(beliefs: list[Weighed]) -> list[tuple[float, Hypothesis]]:
         for place, count in zip(places, counts, strict=True)
     ]
     return [(float(clean.share), clean.fit.hypothesis), *kept]
-
-
-def _range_of_votes(p_right: Tensor) -> tuple[float, float]:
-    rate = max(1 - float(p_right.mean()), 0)
-    reach = VOTES_MARGIN * rate + 2 * math.sqrt(rate * (1 - rate) / len(p_right))
-    return max(rate - reach, 0.0), min(rate + reach, 1.0)
 
 
 def _hedged(kept: list[tuple[float, Hypothesis]], clean: Hypothesis, rate: float) -> list[tuple[float, Hypothesis]]:
