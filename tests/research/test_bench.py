@@ -86,6 +86,7 @@ def test_each_method_is_tuned_on_a_subset_by_its_held_out_given_labels():
         (0, 100, 0.5),
         (0.1, 100, 0.5),
     ]
+    assert not any("test_accuracy" in path.read_text() for path in Path("out/tuning").iterdir())
     assert [(run["settings"]["lr"], run["settings"]["train_rows"]) for run in runs().values()] == [(0.1, 150)] * 2
     again = steadfit(*BENCH, "--only", "ce")
     assert again.err.count("0 runs to do") == 2 and "| lr=0.1 |" in again.out

@@ -87,18 +87,18 @@ def _complete(title: str, orders: Sequence[_Order], jobs: int, overwrite: bool) 
 
 def _tuned(runs: Sequence[Trial], out: Path) -> list[Trial]:
     """With the settings of the candidate that did best on held-out given labels. Left out if none has finished."""
-
-    def accuracy(candidate: tuple[Trial, dict[str, Any]]) -> float:
-        history = candidate[1]["history"]
-        return history["validation_accuracy"][history["chosen"].index(True)]
-
     tuned = []
     for run in runs:
         if not run.candidates:
             tuned.append(run)
         elif finished := _results(run.candidates, out / TUNING):
-            tuned.append(run.with_settings(max(finished, key=accuracy)[0].tuned))
+            tuned.append(run.with_settings(max(finished, key=lambda each: _held_out_accuracy(each[1]))[0].tuned))
     return tuned
+
+
+def _held_out_accuracy(result: dict[str, Any]) -> float:
+    history = result["history"]
+    return history["validation_accuracy"][history["chosen"].index(True)]
 
 
 def _results(runs: Sequence[Trial], folder: Path) -> list[tuple[Trial, dict[str, Any]]]:
@@ -158,7 +158,7 @@ def _data_for(run: Trial, source: Source) -> DataSet:
         truth = train.labels if truth is None else truth
         train = replace(train, labels=object_array([*classes.tolist(), None])[corrupted])
     rows = sample_rows(len(train), min(filter(None, [run.rows, run.train_rows]), default=None))
-    tests = {name: test.taken(sample_rows(len(test), run.rows)) for name, test in data.tests.items()}
+    tests = {name: data.tests[name].taken(sample_rows(len(data.tests[name]), run.rows)) for name in run.tests}
     return DataSet(train.taken(rows), None if truth is None else truth[rows], tests)
 
 
@@ -184,4 +184,5 @@ def _perform(order: _Order) -> tuple[str, str]:
     }
     with replacing(order.path) as draft:
         draft.write_text(json.dumps(facts | result, allow_nan=False), encoding="utf-8")
-    return "", f"{result[f'{run.tests[0]}_accuracy']:.2%} in {duration(result['seconds'])}"
+    accuracy = result[f"{run.tests[0]}_accuracy"] if run.tests else _held_out_accuracy(result)
+    return "", f"{accuracy:.2%} in {duration(result['seconds'])}"

@@ -199,7 +199,8 @@ def _candidates(run: Trial, grid: Mapping[str, Any]) -> Iterator[Trial]:
         raise InputError("epochs cannot be tuned; give a method sweep = { epochs = [...] } instead.")
     if run.options.method == run.options.model == "auto":
         raise InputError("tune compares held-out rows, which auto has only with a model named; add one.")
-    small = replace(run, train_rows=grid.get("tune_rows", run.train_rows), options=replace(run.options, seed=0))
+    rows = grid.get("tune_rows", run.train_rows)
+    small = replace(run, tests=(), train_rows=rows, options=replace(run.options, seed=0))
     for point in _points(grid["tune"]):
         yield replace(small.with_settings(point, validation=0.5), arm=f"{run.arm} {described(point)}")
 
