@@ -71,7 +71,7 @@ SIGNATURES = {
 }
 SETTINGS = {
     "": "merge_spellings width dropout image_size finetune folds equal_classes epochs batch_size optimizer lr "
-    "momentum weight_decay schedule milestones lr_warmup clip cdr_rule cdr_ramp augment cutout validation "
+    "momentum weight_decay schedule milestones lr_warmup clip cdr_rule cdr_ramp augment cutout relight validation "
     "precision top_folders_are_classes",
     "auto": "warmup memory anchors sharpness mixup",
     "apl": "active_weight passive_weight log_zero",

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from steadfit.kernels.fused_norm import norm_relu
+from steadfit.kernels.fused_norm import activated_norm
 from steadfit.kernels.products import MOST_TERMS, combine, multiply
 from steadfit.kernels.winograd import convolve, cook_toom
 from steadfit.models.convnet import ConvNet
@@ -78,13 +78,14 @@ def test_winograd_matches_the_ordinary_convolution(shape, pool):
 
 
 @pytest.mark.usefixtures("threads")
-def test_norm_relu_matches_the_two_layers_far_from_zero():
+@pytest.mark.parametrize("activation", [nn.ReLU(), nn.Hardswish()])
+def test_activated_norm_matches_the_two_layers_far_from_zero(activation):
     maps, norm = (torch.randn(20, 11, 5, 3) * 2 + 30).requires_grad_(), nn.BatchNorm2d(11, momentum=0.3)
     nn.init.normal_(norm.weight), nn.init.normal_(norm.bias)
     twin, upstream = copy.deepcopy(norm), torch.randn(maps.shape)
-    actual, expected = norm_relu(maps, norm), twin(maps).relu()
+    actual, expected = activated_norm(maps, norm, norm.bias, activation), activation(twin(maps))
     torch.testing.assert_close(actual, expected)
-    torch.testing.assert_close(norm.state_dict(), twin.state_dict())
+    torch.testing.assert_close((norm.running_mean, norm.running_var), (twin.running_mean, twin.running_var))
     torch.testing.assert_close(
         torch.autograd.grad(actual, [maps, *norm.parameters()], upstream),
         torch.autograd.grad(expected, [maps, *twin.parameters()], upstream),
@@ -100,8 +101,9 @@ def counted_step(network, images):
     return logits, counter
 
 
-def test_convnet_learns_and_counts_the_same_with_and_without_the_kernels():
-    images, ours = torch.randn(8, 3, 16, 12), ConvNet([3, 16, 12], 5, [32, 64], patch=2, stride=1)
+@pytest.mark.parametrize("layers", [{}, {"bias_scale": 11.0, "pools_mean": True, "smooth": True}])
+def test_convnet_learns_and_counts_the_same_with_and_without_the_kernels(layers):
+    images, ours = torch.randn(8, 3, 16, 12), ConvNet([3, 16, 12], 5, [32, 64], patch=2, stride=1, **layers)
     ours.calibrate(images)
     stock = copy.deepcopy(ours).double()
     (actual, counter), (expected, stock_counter) = counted_step(ours, images), counted_step(stock, images.double())
@@ -113,3 +115,16 @@ def test_convnet_learns_and_counts_the_same_with_and_without_the_kernels():
         if mine.requires_grad:
             assert_near(mine.grad, theirs.grad, error=1e-2)
     assert_near(ours.eval()(images), stock.eval()(images.double()))
+
+
+def test_a_scaled_bias_learns_faster_by_the_square_of_its_scale():
+    images, shifts = torch.randn(8, 3, 8, 8), []
+    for scale in (1.0, 11.0):
+        torch.manual_seed(0)
+        network = ConvNet([3, 8, 8], 5, [32], patch=2, stride=1, bias_scale=scale)
+        network.calibrate(images)
+        counted_step(network, images)
+        torch.optim.SGD(network.parameters(), 0.1).step()
+        shifts.append(network.body[1][2].shift)
+    assert shifts[0].norm() > 0
+    assert_near(shifts[1], 121 * shifts[0])

@@ -44,8 +44,11 @@ def test_the_network_and_its_run_grow_with_the_values_in_an_image(shape, widths,
 @pytest.mark.parametrize("effort", ["quick", "standard", "best"])
 @pytest.mark.parametrize("rows", [500, 2999, 50_000])
 @pytest.mark.parametrize("shape", [FASHION, CIFAR])
-def test_the_measured_sizes_keep_the_first_releases_settings(shape, rows, effort):
-    assert chosen(shape, rows, effort=effort) == chosen(shape, rows, version=1, effort=effort)
+def test_only_a_wide_network_differs_from_the_first_releases(shape, rows, effort):
+    since = {"relight": True, "bias_scale": 11, "pools_mean": True, "smooth": True} if shape == CIFAR else {}
+    first = chosen(shape, rows, version=1, effort=effort)
+    assert chosen(shape, rows, effort=effort) == first | since
+    assert not any(map(first.get, since))
 
 
 @pytest.mark.parametrize(

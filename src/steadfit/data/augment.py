@@ -23,6 +23,20 @@ def shifted(images: Tensor, reach: int, mirrored: Tensor | None = None) -> Tenso
     return pixels.gather(1, source).view(count, height, width, channels).permute(0, 3, 1, 2)
 
 
+def lighting_of(images: Tensor) -> Tensor:
+    """N×(2 + C): each image's log contrast, its brightness, and how far each channel's lies from that."""
+    means = images.mean((2, 3))
+    brightness, contrast = means.mean(1, keepdim=True), images.std((1, 2, 3), correction=0)[:, None]
+    return torch.cat([contrast.add(1e-3).log(), brightness, means - brightness], 1)
+
+
+def relit(images: Tensor, reach: Tensor) -> Tensor:
+    """Each measure of `lighting_of` changed by up to its `reach`."""
+    change = (torch.rand(len(images), len(reach), 1, 1, device=images.device) * 2 - 1) * reach[:, None, None]
+    means = images.mean((2, 3), keepdim=True)
+    return (images - means) * change[:, :1].exp() + (means + change[:, 1:2] + change[:, 2:])
+
+
 def distorted(images: Tensor) -> Tensor:
     """A strong view: each image turned and zoomed a little, its contrast and brightness changed, a patch blanked."""
     count = len(images)

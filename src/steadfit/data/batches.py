@@ -13,7 +13,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from steadfit.data.augment import distorted, shifted, thinned
+from steadfit.data.augment import distorted, relit, shifted, thinned
 
 Augment = Literal["none", "shift", "shift-flip"]
 
@@ -109,6 +109,13 @@ class Pixels(Inputs):
     def __init__(self, store: Any, mean: list[float], std: list[float]) -> None:
         super().__init__(store)
         self.mean, self.std = torch.tensor(mean), torch.tensor(std)
+        self.lighting_reach: Tensor | None = None
+
+    def relighting(self, reach: Tensor) -> Self:
+        """The same images, whose augmented views also vary in their lighting."""
+        varied = copy.copy(self)
+        varied.lighting_reach = reach
+        return varied
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -131,4 +138,6 @@ class Pixels(Inputs):
             taken = shifted(
                 taken, reach, torch.rand(len(taken), device=taken.device) < 0.5 if mirrored is None else mirrored
             )
+        if augment != "none" and self.lighting_reach is not None:
+            taken = relit(taken, self.lighting_reach.to(taken.device))
         return distorted(taken) if strong else taken

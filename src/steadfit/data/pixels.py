@@ -6,7 +6,9 @@ from typing import Any, Self
 import numpy as np
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 
+from steadfit.data.augment import lighting_of
 from steadfit.data.batches import Pixels
 from steadfit.data.examples import Column
 from steadfit.data.images import load_pixels, survey_images
@@ -106,3 +108,17 @@ def mirroring_keeps_classes(pixels: Pixels, labels: np.ndarray) -> bool:
         for half in (0, 1)
     )
     return bool((first * second.flip(3)).sum() > 0.9 * (first * second).sum() > 0)
+
+
+def harmless_relighting(pixels: Pixels, labels: np.ndarray) -> Tensor:
+    """How far contrast, brightness and colour may change: by about a third of how much they vary within a class.
+
+    That is read from the closest quarter of pairs with one label, which wrong labels hardly reach. So where the
+    lighting tells the classes apart, it stays nearly as it is.
+    """
+    labelled = np.flatnonzero(labels >= 0)
+    rows = labelled[_sample(len(labelled), int(np.prod(pixels.shape)))]
+    lighting = lighting_of(pixels.take(torch.tensor(rows)).cpu())
+    order = np.lexsort((np.random.default_rng(0).permutation(len(rows)), labels[rows]))
+    differences = lighting[order].diff(dim=0).abs()[np.diff(labels[rows][order]) == 0]
+    return 1.35 * differences.quantile(0.25, dim=0) if len(differences) else torch.zeros(lighting.shape[1])

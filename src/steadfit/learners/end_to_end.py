@@ -10,7 +10,7 @@ from scipy.optimize import brentq
 from torch import Tensor
 
 from steadfit.data.batches import Inputs, Pixels
-from steadfit.data.pixels import mirroring_keeps_classes
+from steadfit.data.pixels import harmless_relighting, mirroring_keeps_classes
 from steadfit.data.scores import Scores, Targets
 from steadfit.learners.learner import CrossFit
 from steadfit.models.catalogue import Architecture
@@ -41,6 +41,8 @@ class EndToEnd:
             recipe = replace(recipe, augment="none")
         elif recipe.augment == "auto":
             recipe = replace(recipe, augment="shift-flip" if mirroring_keeps_classes(features, labels) else "shift")
+        if isinstance(features, Pixels) and recipe.relight:
+            features = features.relighting(harmless_relighting(features, labels))
         train_rows, held_out = (np.flatnonzero((folds == fold) & (labels >= 0)) for fold in (0, 1))
         architecture, new_network = self.maker(features.shape, recipe.augment == "shift-flip")
         task = Task(

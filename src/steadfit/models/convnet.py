@@ -45,26 +45,39 @@ class _Conv(nn.Conv2d):
         nn.init.dirac_(self.weight.data[: self.in_channels])
 
 
-def _activation(width: int) -> list[nn.Module]:
-    norm = nn.BatchNorm2d(width, momentum=0.3)
-    norm.weight.requires_grad_(False)  # the next filter can learn the scale
-    return [norm, nn.ReLU(inplace=True)]
+class _Norm(nn.BatchNorm2d):
+    """Its bias is stored divided by `bias_scale`, and so learns faster by the square of that."""
+
+    def __init__(self, width: int, bias_scale: float) -> None:
+        super().__init__(width, momentum=0.3)
+        self.bias_scale = bias_scale
+        self.weight.requires_grad_(False)  # the next filter can learn the scale
+
+    @property
+    def shift(self) -> Tensor:
+        return self.bias * self.bias_scale
+
+    def forward(self, maps: Tensor) -> Tensor:
+        statistics = self.running_mean, self.running_var
+        return F.batch_norm(maps, *statistics, self.weight, self.shift, self.training, self.momentum or 0.0, self.eps)
 
 
 class _Stage(nn.Sequential):
-    def __init__(self, inputs: int, outputs: int) -> None:
-        first, second = _Conv(inputs, outputs), _Conv(outputs, outputs)
-        super().__init__(first, nn.MaxPool2d(2), *_activation(outputs), second, *_activation(outputs))
+    def __init__(self, inputs: int, outputs: int, bias_scale: float, smooth: bool) -> None:
+        def activation() -> list[nn.Module]:
+            return [_Norm(outputs, bias_scale), (nn.Hardswish if smooth else nn.ReLU)(inplace=True)]
+
+        super().__init__(_Conv(inputs, outputs), nn.MaxPool2d(2), *activation(), _Conv(outputs, outputs), *activation())
 
     def forward(self, maps: Tensor) -> Tensor:
-        first, _, first_norm, _, second, second_norm, _ = cast(Iterable[Any], self)
+        first, _, first_norm, activation, second, second_norm, _ = cast(Iterable[Any], self)
         if not self._suits_kernels(maps, first):
             return super().forward(maps)
-        from steadfit.kernels.fused_norm import norm_relu
+        from steadfit.kernels.fused_norm import activated_norm
         from steadfit.kernels.winograd import convolve
 
-        maps = norm_relu(convolve(maps, first.weight, pool=True)[0], first_norm)
-        return norm_relu(convolve(maps, second.weight, pool=False)[0], second_norm)
+        maps = activated_norm(convolve(maps, first.weight, pool=True)[0], first_norm, first_norm.shift, activation)
+        return activated_norm(convolve(maps, second.weight, pool=False)[0], second_norm, second_norm.shift, activation)
 
     def _suits_kernels(self, maps: Tensor, first: _Conv) -> bool:
         """Our CPU kernels are faster from about 32 channels on. They take whole vectors of 8, and call no hooks."""
@@ -78,21 +91,40 @@ class _Stage(nn.Sequential):
 class _Summary(nn.Module):
     """Each channel's maximum, scaled so that the head's curvature does not grow with the width."""
 
+    def __init__(self, pools_mean: bool) -> None:
+        super().__init__()
+        self.pools_mean = pools_mean
+
     def forward(self, maps: Tensor) -> Tensor:
-        return F.max_pool2d(maps, maps.shape[2:]).flatten(1) * (8 / maps.shape[1]) ** 0.5
+        pooled = F.max_pool2d(maps, maps.shape[2:]).flatten(1)
+        if self.pools_mean:  # which gives every position a gradient
+            pooled = pooled / 3 + maps.mean((2, 3))
+        return pooled * (8 / maps.shape[1]) ** 0.5
 
 
 class ConvNet(Network):
-    """If `mirrored`, it predicts from the mean features of an image and its mirror image."""
+    """If `mirrored`, it predicts from the mean features of an image and its mirror image.
+
+    The defaults are the first release's network, whose stored architectures do not name them.
+    """
 
     def __init__(
-        self, shape: Sequence[int], classes: int, widths: Sequence[int], patch: int, stride: int, mirrored: bool = False
+        self,
+        shape: Sequence[int],
+        classes: int,
+        widths: Sequence[int],
+        patch: int,
+        stride: int,
+        mirrored: bool = False,
+        bias_scale: float = 1.0,
+        pools_mean: bool = False,
+        smooth: bool = False,
     ) -> None:
         super().__init__()
         self.mirrored = mirrored
         whitening = _Whitening(shape[0], patch, stride)
-        stages = [_Stage(a, b) for a, b in pairwise([whitening.width, *widths])]
-        self.body = nn.Sequential(whitening, *stages, _Summary())
+        stages = [_Stage(a, b, bias_scale, smooth) for a, b in pairwise([whitening.width, *widths])]
+        self.body = nn.Sequential(whitening, *stages, _Summary(pools_mean))
         self.head = nn.Linear(widths[-1], classes)
 
     def outputs(self, inputs: Tensor) -> tuple[Tensor, Tensor]:

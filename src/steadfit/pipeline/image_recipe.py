@@ -27,6 +27,15 @@ class ImageRecipe:
         return convnet_width(self.shape)
 
     @property
+    def is_wide(self) -> bool:
+        """The narrowest network is for images that are quickly learned, and gains nothing from what follows on this."""
+        return self.width > NARROWEST
+
+    @property
+    def layers(self) -> dict[str, float]:
+        return {"bias_scale": 11.0, "pools_mean": True, "smooth": True} if self.is_wide else {}
+
+    @property
     def capacity(self) -> float:
         """From 0 to 1."""
         return _position(self.width, NARROWEST, WIDEST)
@@ -40,6 +49,7 @@ class ImageRecipe:
             epochs=math.ceil(epochs * _between(effort.epochs_factor, effort.widest_epochs_factor, share)),
             batch_size=round(_between(narrow.batch_size, 256, share)),
             lr=round(_between(narrow.lr, 0.07, share), 3),
+            relight=self.is_wide,
         )
 
     def blanks_patches(self, visits: int) -> bool:
@@ -57,6 +67,10 @@ class FirstImageRecipe(ImageRecipe):
     @property
     def width(self) -> int:
         return WIDEST if self.shape[0] > 1 else NARROWEST
+
+    @property
+    def is_wide(self) -> bool:
+        return False
 
     def blanks_patches(self, visits: int) -> bool:
         return self.width == WIDEST and self.effort.widest_epochs_factor > 1

@@ -61,7 +61,7 @@ class NetworkPlan:
             width = general.width or (self.image_recipe.width if self.image_recipe else None)
             architecture = design(self.name, shape, classes, width, dropout)
             if architecture["family"] == "convnet":
-                architecture["mirrored"] = mirrored
+                architecture |= {"mirrored": mirrored} | (self.image_recipe.layers if self.image_recipe else {})
         return architecture, lambda: build(architecture)
 
     @property

@@ -159,14 +159,14 @@ class Context:
         with evaluating(self.modules):
             return scan(self.inputs, self.held_out_rows, lambda x, _: measure(x), self._ranks)
 
-    def refresh_norms(self) -> None:
+    def refresh_norms(self, most_rows: int = NORM_ROWS) -> None:
         """Measure batch norm's statistics anew on plain rows, for a method whose steps show it distorted ones."""
         momenta = {
             layer: layer.momentum for layer in self.modules["networks"].modules() if isinstance(layer, _BatchNorm)
         }
         if not momenta:
             return
-        rows = self.train_rows[torch.randperm(self.num_rows)[:NORM_ROWS]]
+        rows = self.train_rows[torch.randperm(self.num_rows)[:most_rows]]
         with torch.no_grad():
             for count, batch in enumerate(rows.tensor_split(math.ceil(len(rows) / max(self.batch_size, 4))), 1):
                 inputs = self.inputs.take(batch)
