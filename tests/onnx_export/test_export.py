@@ -104,9 +104,12 @@ def test_runs_of_the_first_release():
         assert_agrees(session, feed, pd.read_csv(STORED / f"{run}-expected.csv").iloc[:, 4:])
 
 
-def test_lenet_without_its_kernel():
-    images = pictures(12, 1)
-    model = Classifier(method="ce", model="lenet", epochs=20).fit(images, TRUTH)
+@pytest.mark.parametrize(("name", "channels", "epochs"), [("lenet", 1, 20), ("convnet", 3, 2)])
+def test_a_network_without_its_kernels(monkeypatch, name, channels, epochs):
+    monkeypatch.setattr("steadfit.pipeline.image_recipe.FEW_ROWS", 10)  # for the richer layers
+    images = pictures(12, channels)
+    model = Classifier(method="ce", model=name, epochs=epochs, settings={"width": 32} if channels > 1 else None)
+    model.fit(images, TRUTH)
     model.save("run")
     assert_agrees(exported()[0], {"x": images.astype(np.float32)}, model.predict_proba(images))
 

@@ -27,13 +27,16 @@ class ImageRecipe:
         return convnet_width(self.shape)
 
     @property
-    def is_wide(self) -> bool:
-        """The narrowest network is for images that are quickly learned, and gains nothing from what follows on this."""
-        return self.width > NARROWEST
+    def is_ample(self) -> bool:
+        """Whether the richer layers and relighting pay.
+
+        The narrowest network gains nothing. On few rows they fit the right labels later, so that some get flagged.
+        """
+        return self.width > NARROWEST and self.rows >= FEW_ROWS
 
     @property
     def layers(self) -> dict[str, float]:
-        return {"bias_scale": 11.0, "pools_mean": True, "smooth": True} if self.is_wide else {}
+        return {"bias_scale": 11.0, "pools_mean": True, "smooth": True} if self.is_ample else {}
 
     @property
     def capacity(self) -> float:
@@ -49,7 +52,7 @@ class ImageRecipe:
             epochs=math.ceil(epochs * _between(effort.epochs_factor, effort.widest_epochs_factor, share)),
             batch_size=round(_between(narrow.batch_size, 256, share)),
             lr=round(_between(narrow.lr, 0.07, share), 3),
-            relight=self.is_wide,
+            relight=self.is_ample,
         )
 
     def blanks_patches(self, visits: int) -> bool:
@@ -69,7 +72,7 @@ class FirstImageRecipe(ImageRecipe):
         return WIDEST if self.shape[0] > 1 else NARROWEST
 
     @property
-    def is_wide(self) -> bool:
+    def is_ample(self) -> bool:
         return False
 
     def blanks_patches(self, visits: int) -> bool:

@@ -28,7 +28,7 @@ class Recipe:
     )
     cutout: bool = setting(False, "blank a patch of each augmented image; by default in a long run of convnet")
     relight: bool = setting(
-        False, "vary each augmented image's brightness, contrast and colour; by default in a wide convnet"
+        False, "vary each augmented image's brightness, contrast and colour; by default for a wide convnet"
     )
     validation: float = setting(
         0.1, "share of the rows held out, with their given labels, to choose the epoch", high=0.5
