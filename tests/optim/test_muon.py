@@ -35,4 +35,4 @@ def test_a_step_in_bfloat16_turns_the_filters_as_one_in_float32_does():
 def test_bfloat16_is_taken_where_it_is_fast_unless_the_user_forbids_it(monkeypatch, precision, is_fast, dtype):
     monkeypatch.setattr("steadfit.training.optimizers.is_fast_at_bfloat16", lambda _: is_fast)
     recipe = Recipe(optimizer="muon", precision=precision)
-    assert new_optimizer(recipe, list(nn.Conv2d(1, 1, 3).parameters()), 0).dtype == dtype
+    assert new_optimizer(recipe, list(nn.Conv2d(128, 128, 3).parameters()), 0).dtype == dtype

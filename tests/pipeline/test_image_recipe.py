@@ -42,7 +42,7 @@ def test_the_network_and_its_run_grow_with_the_values_in_an_image(shape, widths,
 
 
 @pytest.mark.parametrize("effort", ["quick", "standard", "best"])
-@pytest.mark.parametrize("rows", [2999, 3000, 50_000])
+@pytest.mark.parametrize("rows", [500, 2999, 6000, 50_000])
 @pytest.mark.parametrize("shape", [FASHION, CIFAR])
 def test_only_a_wide_network_on_many_rows_differs_from_the_first_releases(shape, rows, effort):
     since = (

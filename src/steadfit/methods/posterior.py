@@ -96,7 +96,7 @@ class OnlinePosterior(Method):
 
     def end_epoch(self) -> None:
         run = self.run
-        if run.augment != "none" and run.epoch + 1 == run.stage.epochs:  # the network will predict for plain rows
+        if run.relight and run.epoch + 1 == run.stage.epochs:  # the network will predict for plain rows
             run.refresh_norms(NORM_ROWS)
 
     def observe(self, index: Tensor, logits: Tensor) -> None:

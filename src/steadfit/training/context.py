@@ -49,6 +49,7 @@ class Context:
         self.inputs = task.inputs.to(ranks.device)
         self.augment = cast(Augment, recipe.augment)
         self.cutout = recipe.cutout and recipe.augment != "none"
+        self.relight = recipe.relight and recipe.augment != "none"
         self.batch_size = recipe.batch_size
         self.num_classes, self.noise_rate = task.num_classes, task.noise_rate
         self.equal_classes = task.equal_classes

@@ -11,6 +11,8 @@ from torch.optim import Optimizer
 from steadfit.hardware import is_fast_at_bfloat16
 from steadfit.training.recipe import Recipe
 
+LARGE_FILTERS = 2**17  # weights; on fewer, Muon's iteration is too cheap to be worth rounding
+
 
 def new_optimizer(
     recipe: Recipe, parameters: Sequence[nn.Parameter], noise_rate: float, selects_weights: bool = False
@@ -54,7 +56,8 @@ def _named_optimizer(recipe: Recipe, parameters: Sequence[nn.Parameter], noise_r
             {"params": [p for p in parameters if p.ndim == 4]},
             {"params": [p for p in parameters if p.ndim != 4], **others},
         ]
-        is_rough = recipe.precision != "float32" and is_fast_at_bfloat16(parameters[0].device)
+        is_large = max(p.numel() for p in parameters) >= LARGE_FILTERS
+        is_rough = is_large and recipe.precision != "float32" and is_fast_at_bfloat16(parameters[0].device)
         return Muon(groups, recipe.lr, recipe.momentum, torch.bfloat16 if is_rough else torch.float32)
     optimizer = torch.optim.SGD(parameters, recipe.lr, recipe.momentum, weight_decay=recipe.weight_decay, fused=fused)
     if recipe.momentum:
