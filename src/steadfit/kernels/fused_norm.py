@@ -10,7 +10,7 @@ from steadfit.kernels.vectors import in_shares, kernel
 
 
 @kernel
-def _derivative(value: float, bend: float) -> float:
+def _derivative(value: np.float32, bend: np.float32) -> np.float32:
     """It rises along a line between ±bend: 3 for hard swish, and 0 for ReLU."""
     return value * np.float32(1 / 3) + np.float32(0.5) if abs(value) < bend else np.float32(value > 0)
 
