@@ -109,15 +109,3 @@ def test_a_mixture_changes_neither_the_beliefs_nor_the_audit(rows):
 @pytest.mark.parametrize("unmixed", [{"epoch": 1}, {"mixup": 0}])
 def test_nothing_is_mixed_in_the_warm_up_or_for_cutout_alone(unmixed):
     assert step_on_flat_images(40, **unmixed)[0].tolist() == list(range(40))
-
-
-@pytest.mark.parametrize(("relight", "epoch", "mean"), [(True, 9, 19.5), (True, 8, 0), (False, 9, 0)])
-def test_after_training_on_relit_views_the_norms_are_measured_on_plain_rows(relight, epoch, mean):
-    index, norm = np.arange(40), torch.nn.BatchNorm2d(1)
-    images = np.broadcast_to(index.astype(np.uint8)[:, None, None, None], (40, 8, 8, 1)).copy()
-    task = Task(Pixels(images, [0.0], [1.0]), index % 3, 3, index, index[:0])
-    run = Context(task, Recipe(augment="shift", cutout=True, relight=relight), [norm], Ranks(torch.device("cpu")))
-    method = OnlinePosterior()
-    vars(method)["run"], run.stage, run.epoch = run, Stage("train", 10), epoch
-    method.end_epoch()
-    assert norm.running_mean.item() == pytest.approx(mean)

@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from steadfit.data.batches import Inputs
+from steadfit.data.batches import Inputs, Pixels
 from steadfit.errors import InputError
 from steadfit.models.simple import Linear
 from steadfit.ranks import Ranks
@@ -122,3 +122,27 @@ def test_a_checkpoint_is_not_mapped_once_it_is_loaded_or_refused(tmp_path):
         Checkpoints(tmp_path, {"seed": 1}).verify()
     assert str(tmp_path) not in Path("/proc/self/maps").read_text()
     assert tensors["weight"].sum() == 5000 and refusal.tb
+
+
+@pytest.mark.parametrize(
+    ("relight", "stops_early", "are_plain"),
+    [(True, False, [False, True]), (True, True, [True, True]), (False, True, [False, False])],
+)
+def test_a_network_that_may_be_kept_has_the_norms_of_images_that_were_not_relit(relight, stops_early, are_plain):
+    def normed():
+        network = Linear([1, 4, 4], 2)
+        network.norm = torch.nn.BatchNorm2d(1)
+        network.register_forward_pre_hook(lambda _, inputs: network.norm(*inputs))
+        return network
+
+    images = np.broadcast_to(np.arange(50, dtype=np.uint8)[:, None, None, None], (50, 4, 4, 1)).copy()
+    method = type("Plain", (Method,), {"stops_early": stops_early})()
+    history = train(
+        replace(TASK, inputs=Pixels(images, [0.0], [1.0])),
+        method,
+        Recipe(epochs=2, lr=1e-4, augment="shift", relight=relight),
+        normed,
+        Runtime(CPU),
+        observer=lambda run: {"mean": run.networks[0].norm.running_mean.item()},
+    ).history
+    assert [line["mean"] == pytest.approx(19.5) for line in history] == are_plain

@@ -125,6 +125,8 @@ class Pixels(Inputs):
     def to(self, device: torch.device) -> Self:
         moved = super().to(device)
         moved.mean, moved.std = self.mean.to(device), self.std.to(device)
+        if self.lighting_reach is not None:
+            moved.lighting_reach = self.lighting_reach.to(device)
         return moved
 
     def _finished(self, taken: Tensor) -> Tensor:
@@ -139,5 +141,5 @@ class Pixels(Inputs):
                 taken, reach, torch.rand(len(taken), device=taken.device) < 0.5 if mirrored is None else mirrored
             )
         if augment != "none" and self.lighting_reach is not None:
-            taken = relit(taken, self.lighting_reach.to(taken.device))
+            taken = relit(taken, self.lighting_reach)
         return distorted(taken) if strong else taken

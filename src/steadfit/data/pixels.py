@@ -94,14 +94,19 @@ def _white(images: np.ndarray) -> float:
     return 255.0 if sample.min() >= 0 and 16 < sample.max() <= 255 else 1.0
 
 
+def _labelled_sample(pixels: Pixels, labels: np.ndarray) -> tuple[Tensor, np.ndarray]:
+    labelled = np.flatnonzero(labels >= 0)
+    rows = labelled[_sample(len(labelled), int(np.prod(pixels.shape)))]
+    return pixels.take(torch.tensor(rows)).cpu(), labels[rows]
+
+
 def mirroring_keeps_classes(pixels: Pixels, labels: np.ndarray) -> bool:
     """Whether each class's mean image resembles its mirror image, as photographs' do and letters' do not.
 
     The means come from two separate halves of a sample, so that what they share by chance does not count.
     """
-    labelled = np.flatnonzero(labels >= 0)
-    rows = labelled[_sample(len(labelled), int(np.prod(pixels.shape)))]
-    images, classes = F.adaptive_avg_pool2d(pixels.take(torch.tensor(rows)), 8), torch.tensor(labels[rows])
+    images, given = _labelled_sample(pixels, labels)
+    images, classes = F.adaptive_avg_pool2d(images, 8), torch.tensor(given)
     images = images - images.mean(0)
     first, second = (
         images.new_zeros(int(labels.max()) + 1, *images.shape[1:]).index_add_(0, classes[half::2], images[half::2])
@@ -116,9 +121,8 @@ def harmless_relighting(pixels: Pixels, labels: np.ndarray) -> Tensor:
     That is read from the closest quarter of pairs with one label, which wrong labels hardly reach. So where the
     lighting tells the classes apart, it stays nearly as it is.
     """
-    labelled = np.flatnonzero(labels >= 0)
-    rows = labelled[_sample(len(labelled), int(np.prod(pixels.shape)))]
-    lighting = lighting_of(pixels.take(torch.tensor(rows)).cpu())
-    order = np.lexsort((np.random.default_rng(0).permutation(len(rows)), labels[rows]))
-    differences = lighting[order].diff(dim=0).abs()[np.diff(labels[rows][order]) == 0]
+    images, given = _labelled_sample(pixels, labels)
+    lighting = lighting_of(images)
+    order = np.lexsort((np.random.default_rng(0).permutation(len(given)), given))
+    differences = lighting[order].diff(dim=0).abs()[np.diff(given[order]) == 0]
     return 1.35 * differences.quantile(0.25, dim=0) if len(differences) else torch.zeros(lighting.shape[1])

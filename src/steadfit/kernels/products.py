@@ -22,11 +22,8 @@ class _Product:
     """Emits what both kernels share."""
 
     def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        self.context, self.builder, self.vectors = (
-            context,
-            builder,
-            partial(Vectors, context, builder, signature, arguments),
-        )
+        self.context, self.builder = context, builder
+        self.vectors = partial(Vectors, context, builder, signature, arguments)
         self.out, self.a, self.b = (
             context.make_array(signature.args[i])(context, builder, arguments[i]) for i in range(3)
         )
@@ -63,10 +60,8 @@ def _strip(typing_context: Any, out: Any, a: Any, b: Any, where: Any, adds: Any)
     """A few rows of one product, summed in registers."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        p, (batch, row, rows) = (
-            _Product(context, builder, signature, arguments),
-            cgutils.unpack_tuple(builder, arguments[3]),
-        )
+        p = _Product(context, builder, signature, arguments)
+        batch, row, rows = cgutils.unpack_tuple(builder, arguments[3])
         for height in p.cases(rows, ROWS):
             lines = [builder.add(row, p.number(i)) for i in range(height)]
             for column, v in p.blocks((64, 32, 16, LANES) if p.is_wide else (16, LANES)):

@@ -14,10 +14,11 @@ import torch
 from torch import Tensor
 from torch.utils.flop_counter import register_flop_formula
 
-from steadfit.kernels.products import combine, multiply
+from steadfit.kernels.products import MOST_TERMS, combine, multiply
 from steadfit.kernels.vectors import in_shares, kernel
 
 POINTS = (0, 1, -1, 2, -2, 1 / 2, -1 / 2, 1 / 4)  # more would allow larger tiles, but rounding errors grow fast
+assert len(POINTS) + 1 <= MOST_TERMS  # with the point at infinity
 
 
 def cook_toom(outputs: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -174,8 +175,9 @@ def _backward(
             for n in range(count):
                 out[first + n].fill(0)
                 _transform(out[first + n], plan.inputs, tiles, n * plan.tiles, True)
-    taps = np.empty((inputs, 9, outputs), np.float32)
-    multiply(taps, np.broadcast_to(plan.filters.T, (inputs, 9, points)).copy(), weight_grads.transpose(1, 0, 2), False)
+    taps, to_taps = np.empty((inputs, 9, outputs), np.float32), plan.filters.reshape(1, points, 9).transpose(0, 2, 1)
+    for c in range(inputs):
+        multiply(taps[c : c + 1], to_taps, weight_grads[:, c : c + 1].transpose(1, 0, 2), False)
     return taps
 
 

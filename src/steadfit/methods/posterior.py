@@ -14,7 +14,6 @@ from steadfit.training.method import Loss, Method
 
 CHUNK = 4096
 SAMPLED_VALUES = 1 << 22
-NORM_ROWS = 2048
 
 
 class FixedTargets(Method):
@@ -93,11 +92,6 @@ class OnlinePosterior(Method):
         shares = (belief + self.log_likelihood[labels]).softmax(1).mean(0)
         shares = shares.lerp(torch.full_like(shares, 1 / self.num_classes), self.equal_classes)
         self.bias.copy_(bias_towards(shares, self.power() * belief + self.log_likelihood[labels]))
-
-    def end_epoch(self) -> None:
-        run = self.run
-        if run.relight and run.epoch + 1 == run.stage.epochs:  # the network will predict for plain rows
-            run.refresh_norms(NORM_ROWS)
 
     def observe(self, index: Tensor, logits: Tensor) -> None:
         self.average[index] = torch.lerp(logits.detach().softmax(1), self.average[index], self.memory)

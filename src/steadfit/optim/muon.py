@@ -22,7 +22,7 @@ class Muon(Optimizer):
     """Muon for convolution filters that feed a batch norm; Nesterov SGD for groups with `filters=False`.
 
     The norm layer makes a filter's length meaningless, so it is held fixed and `lr` is a rate of turning. The
-    iteration is rough by design, so it loses nothing in a `dtype` of bfloat16.
+    iteration is rough by design, so a `dtype` of bfloat16 is precise enough for it.
     """
 
     def __init__(self, params: ParamsT, lr: float, momentum: float, dtype: torch.dtype = torch.float32) -> None:

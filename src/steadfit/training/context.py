@@ -49,7 +49,6 @@ class Context:
         self.inputs = task.inputs.to(ranks.device)
         self.augment = cast(Augment, recipe.augment)
         self.cutout = recipe.cutout and recipe.augment != "none"
-        self.relight = recipe.relight and recipe.augment != "none"
         self.batch_size = recipe.batch_size
         self.num_classes, self.noise_rate = task.num_classes, task.noise_rate
         self.equal_classes = task.equal_classes
@@ -161,7 +160,7 @@ class Context:
             return scan(self.inputs, self.held_out_rows, lambda x, _: measure(x), self._ranks)
 
     def refresh_norms(self, most_rows: int = NORM_ROWS) -> None:
-        """Measure batch norm's statistics anew on plain rows, for a method whose steps show it distorted ones."""
+        """Measure batch norm's statistics anew on plain rows, where the steps show it distorted ones."""
         momenta = {
             layer: layer.momentum for layer in self.modules["networks"].modules() if isinstance(layer, _BatchNorm)
         }

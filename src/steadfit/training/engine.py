@@ -33,6 +33,7 @@ Observer = Callable[[Context], Mapping[str, float]]
 StepObserver = Callable[[Context, Batch], None]
 
 CALIBRATION_ROWS = 256
+RELIT_NORM_ROWS = 2048
 
 
 @dataclass(frozen=True)
@@ -210,6 +211,7 @@ class _Engine:
         self.state.orders, self.state.totals, run.step = [], {}, 0
         self.reseed("end", run.stage_index, run.epoch)
         self.method.end_epoch()
+        self.forget_relighting()
         run.complete_dynamics()
         self.validate(line)
         line["seconds"] = time.perf_counter() - started
@@ -217,6 +219,12 @@ class _Engine:
             with evaluating(run.modules):
                 line |= self.observer(run)
         run.history.append(line)
+
+    def forget_relighting(self) -> None:
+        """A network that may be kept will predict for plain images, so its norms are measured on those."""
+        may_be_kept = self.method.stops_early or self.run.epoch + 1 == self.run.stage.epochs
+        if may_be_kept and self.recipe.relight and self.recipe.augment != "none":
+            self.run.refresh_norms(RELIT_NORM_ROWS)
 
     def steps_in(self, rows: int) -> int:
         # Batches are of nearly equal size, and give every rank the two rows that batch norm needs.
