@@ -18,8 +18,8 @@ WITH_DATA = (
     "serving",
     "ranks",
 )
-WITHOUT_DATA = ("digits", "scale", "kills", "miniatures")
-RECIPES = ("all-methods", "cdr-mnist-short")
+WITHOUT_DATA = ("scale", "kills", "miniatures")
+RECIPES = ("all-methods", "cdr-mnist-short", "fashion-small", "cifar10-small")
 
 
 def command(name: str, data: Path, out: Path) -> list[str | Path]:
