@@ -19,7 +19,7 @@ WITH_DATA = (
     "ranks",
 )
 WITHOUT_DATA = ("scale", "kills", "miniatures")
-RECIPES = ("all-methods", "cdr-mnist-short", "fashion-small", "cifar10-small")
+RECIPES = ("all-methods", "cdr-mnist-short", "fashion-small", "cifar10-rates", "cifar10-small")
 
 
 def command(name: str, data: Path, out: Path) -> list[str | Path]:
