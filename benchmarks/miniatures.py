@@ -51,8 +51,7 @@ def shrunk(run: Trial) -> Trial:
         settings["trials"] = 2
     if str(run.options.model).startswith("timm:"):
         settings["image_size"] = SMALLEST_FOR_TIMM
-    options = replace(run.options, epochs=1, pretrained=False, settings=settings)
-    return replace(run, options=options, candidates=tuple(map(shrunk, run.candidates)))
+    return replace(run, options=replace(run.options, epochs=1, pretrained=False, settings=settings))
 
 
 def miniature(name: str, device: str | None) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from commands import refusal, steadfit
 from steadfit.data.examples import Columns
 from steadfit.research.datasets import locate
 from steadfit.research.recipe import read_recipe, shipped_names
+from steadfit.research.trial import run_trial
 
 RECIPE = """
 data = "blobs"
@@ -76,20 +77,19 @@ def test_test_labels_influence_nothing():
         assert run["test_accuracy"] == pytest.approx(1 - before[name]["test_accuracy"])
 
 
-def test_each_method_is_tuned_on_a_subset_by_its_held_out_given_labels():
-    Path("recipe.toml").write_text(RECIPE + "train_rows = 150\ntune_rows = 100\ntune = { lr = [0, 0.1] }\n")
-    test = dict(np.load("blobs/test.npz"))
-    np.savez("blobs/test.npz", x=test["x"], y=1 - test["y"])  # by which not learning would be best
-    assert "tuning: 2 runs to do" in steadfit(*BENCH, "--only", "ce").err
-    candidates = [json.loads(path.read_text())["settings"] for path in Path("out/tuning").iterdir()]
-    assert sorted((each["lr"], each["train_rows"], each["validation"]) for each in candidates) == [
-        (0, 100, 0.5),
-        (0.1, 100, 0.5),
-    ]
-    assert not any("test_accuracy" in path.read_text() for path in Path("out/tuning").iterdir())
-    assert [(run["settings"]["lr"], run["settings"]["train_rows"]) for run in runs().values()] == [(0.1, 150)] * 2
-    again = steadfit(*BENCH, "--only", "ce")
-    assert again.err.count("0 runs to do") == 2 and "| lr=0.1 |" in again.out
+def test_train_rows_cuts_the_training_set_alone(monkeypatch):
+    sizes = []
+
+    def measured(train, truth, tests, *others):
+        sizes.append((len(train), len(truth), len(tests["test"])))
+        return run_trial(train, truth, tests, *others)
+
+    monkeypatch.setattr("steadfit.research.bench.run_trial", measured)
+    Path("recipe.toml").write_text(RECIPE + "train_rows = 30\n")
+    steadfit(*BENCH, "--only", "ce")
+    assert sizes == [(30, 30, len(np.load("blobs/test.npz")["y"]))] * 2
+    Path("recipe.toml").write_text(RECIPE + "train_rows = 40\n")
+    assert "train_rows was 30 and is 40" in refusal(*BENCH)
 
 
 def test_a_curve_is_of_a_sample_and_the_results_are_of_the_whole_test_set(monkeypatch):
@@ -106,7 +106,6 @@ def test_a_curve_is_of_a_sample_and_the_results_are_of_the_whole_test_set(monkey
     ("old", "new", "cause"),
     [
         ("epochs = 3", "train_rows = 0", "at least 20"),
-        ("epochs = 3", "tune = { rate = [1] }", "'rate'"),
         ("epochs", "epoch", "'epoch'"),
         ('"ce",', '"ec",', "'ce'"),
         ("blobs", "blob", "blob is not in"),

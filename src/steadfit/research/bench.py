@@ -29,7 +29,6 @@ from steadfit.training.engine import Runtime
 from steadfit.wording import counted
 
 FORMAT = 1
-RUNS, TUNING = "runs", "tuning"  # folders
 
 
 @dataclass(frozen=True)
@@ -56,58 +55,26 @@ def bench(
     runs = recipe.only(only)
     sources = {run.name: locate(data, run.data, run.tests, run.columns) for run in runs}
     digests = {source: source.digest() for source in set(sources.values())}
-
-    def ordered(run: Trial, source: Source, folder: Path) -> _Order:
-        return _Order(run, source, digests[source], _path(folder, run), device)
-
-    candidates = {each.name: ordered(each, sources[run.name], out / TUNING) for run in runs for each in run.candidates}
+    orders = [_Order(run, sources[run.name], digests[sources[run.name]], _path(out, run), device) for run in runs]
+    pending = [order for order in orders if _is_pending(order, overwrite)]
+    failures = {}
     try:
-        failures = _complete(f"{recipe.name}, tuning", list(candidates.values()), jobs, overwrite) if candidates else {}
-        orders = [ordered(run, sources[run.name], out / RUNS) for run in _tuned(runs, out)]
-        failures |= _complete(recipe.name, orders, jobs, overwrite)
+        _check(pending)
+        check_writable(out / "runs")
+        log.info(f"{recipe.name}: {counted(len(pending), 'run')} to do, {len(orders) - len(pending)} done already.")
+        for done, (order, (error, note)) in enumerate(workers.completed(_perform, pending, jobs), 1):
+            log.info(f"[{done}/{len(pending)}] {order.run.name}: {error or note}")
+            if error:
+                failures[order.run.name] = error
     finally:
         _read.cache_clear()
-    results = _results(_tuned(recipe.runs, out), out / RUNS)
+    stored = ((run, _stored(_path(out, run))) for run in recipe.runs)
+    results = [(run, result) for run, result in stored if result and result["settings"] == run.settings()]
     return write_summary(recipe, results, out) if results else "", failures
 
 
-def _complete(title: str, orders: Sequence[_Order], jobs: int, overwrite: bool) -> dict[str, str]:
-    """Returns the error of each run that failed."""
-    pending, failures = [order for order in orders if _is_pending(order, overwrite)], {}
-    _check(pending)
-    for folder in {order.path.parent for order in orders}:
-        check_writable(folder)
-    log.info(f"{title}: {counted(len(pending), 'run')} to do, {len(orders) - len(pending)} done already.")
-    for done, (order, (error, note)) in enumerate(workers.completed(_perform, pending, jobs), 1):
-        log.info(f"[{done}/{len(pending)}] {order.run.name}: {error or note}")
-        if error:
-            failures[order.run.name] = error
-    return failures
-
-
-def _tuned(runs: Sequence[Trial], out: Path) -> list[Trial]:
-    """With the settings of the candidate that did best on held-out given labels. Left out if none has finished."""
-    tuned = []
-    for run in runs:
-        if not run.candidates:
-            tuned.append(run)
-        elif finished := _results(run.candidates, out / TUNING):
-            tuned.append(run.with_settings(max(finished, key=lambda each: _held_out_accuracy(each[1]))[0].tuned))
-    return tuned
-
-
-def _held_out_accuracy(result: dict[str, Any]) -> float:
-    history = result["history"]
-    return history["validation_accuracy"][history["chosen"].index(True)]
-
-
-def _results(runs: Sequence[Trial], folder: Path) -> list[tuple[Trial, dict[str, Any]]]:
-    stored = ((run, _stored(_path(folder, run))) for run in runs)
-    return [(run, result) for run, result in stored if result and result["settings"] == run.settings()]
-
-
-def _path(folder: Path, run: Trial) -> Path:
-    return folder / f"{run.name}.json"
+def _path(out: Path, run: Trial) -> Path:
+    return out / "runs" / f"{run.name}.json"
 
 
 def _stored(path: Path) -> dict[str, Any] | None:
@@ -158,7 +125,7 @@ def _data_for(run: Trial, source: Source) -> DataSet:
         truth = train.labels if truth is None else truth
         train = replace(train, labels=object_array([*classes.tolist(), None])[corrupted])
     rows = sample_rows(len(train), min(filter(None, [run.rows, run.train_rows]), default=None))
-    tests = {name: data.tests[name].taken(sample_rows(len(data.tests[name]), run.rows)) for name in run.tests}
+    tests = {name: test.taken(sample_rows(len(test), run.rows)) for name, test in data.tests.items()}
     return DataSet(train.taken(rows), None if truth is None else truth[rows], tests)
 
 
@@ -184,5 +151,4 @@ def _perform(order: _Order) -> tuple[str, str]:
     }
     with replacing(order.path) as draft:
         draft.write_text(json.dumps(facts | result, allow_nan=False), encoding="utf-8")
-    accuracy = result[f"{run.tests[0]}_accuracy"] if run.tests else _held_out_accuracy(result)
-    return "", f"{accuracy:.2%} in {duration(result['seconds'])}"
+    return "", f"{result[f'{run.tests[0]}_accuracy']:.2%} in {duration(result['seconds'])}"

@@ -28,8 +28,6 @@ _GRID: dict[str, Any] = _TRAINING | {
     "data": [str],
     "tests": [str],
     "train_rows": int,
-    "tune": dict,
-    "tune_rows": int,
     "columns": dict,
     "noise": [str],
     "map": [str],
@@ -60,13 +58,6 @@ class Trial:
     published: str = ""  # accuracy on the first test set, in percent
     published_seconds: float | None = None
     train_rows: int | None = None  # `rows` makes a miniature, and cuts the test sets too
-    candidates: tuple["Trial", ...] = ()  # smaller trainings, the best of which lends this one its `tuned` settings
-    tuned: Mapping[str, Any] = field(default_factory=dict)
-
-    def with_settings(self, tuned: Mapping[str, Any], **others: Any) -> "Trial":
-        return replace(
-            self, tuned=tuned, options=replace(self.options, settings={**self.options.settings, **tuned, **others})
-        )
 
     @property
     def name(self) -> str:
@@ -90,12 +81,11 @@ class Experiment:
     changes: tuple[str, ...] = ()  # what makes this a miniature
 
     def miniature(self, epochs: int | None = None, seeds: Sequence[int] = (), rows: int | None = None) -> "Experiment":
-        def shrunk(run: Trial, seed: int) -> Trial:
-            options = replace(run.options, epochs=epochs or run.options.epochs, seed=seed)
-            candidates = tuple(shrunk(each, each.options.seed) for each in run.candidates)
-            return replace(run, rows=rows, options=options, candidates=candidates)
-
-        runs = [shrunk(run, seed) for run in self.runs for seed in seeds or [run.options.seed]]
+        runs = [
+            replace(run, rows=rows, options=replace(run.options, epochs=epochs or run.options.epochs, seed=seed))
+            for run in self.runs
+            for seed in seeds or [run.options.seed]
+        ]
         changes = {"epochs": epochs, "seeds": ", ".join(map(str, seeds)), "rows": rows}
         return replace(
             self,
@@ -180,47 +170,25 @@ def _runs(grid: dict[str, Any]) -> Iterator[Trial]:
     columns, tests = Columns(**_checked(grid.get("columns", {}), _COLUMNS)), grid.get("tests", ("test",))
     if "validation" in tests:
         raise InputError("A test set cannot be called validation, which names the held-out rows; rename it.")
-    for key in ("train_rows", "tune_rows"):
-        if grid.get(key, FEWEST_ROWS) < FEWEST_ROWS:
-            raise InputError(f"{key} must be at least {FEWEST_ROWS}, not {grid[key]}.")
+    if (train_rows := grid.get("train_rows")) is not None and train_rows < FEWEST_ROWS:
+        raise InputError(f"train_rows must be at least {FEWEST_ROWS}, not {train_rows}.")
     for data, (place, noise_name), arm, seed in itertools.product(
         grid["data"], enumerate(noises), arms, grid.get("seeds", [0])
     ):
         noise, name = _noise(noise_name, grid), arm["name"]
         options = _options(grid, arm, noise, seed)
         published = figures[name][place], seconds.get(name)
-        run = Trial(data, noise_name, name, options, noise, tests, columns, None, *published, grid.get("train_rows"))
-        yield replace(run, candidates=tuple(_candidates(run, grid))) if grid.get("tune") else run
-
-
-def _candidates(run: Trial, grid: Mapping[str, Any]) -> Iterator[Trial]:
-    """One seed's serve all. Half of their rows are held out, since a few noisy labels could not tell them apart."""
-    if "epochs" in grid["tune"]:
-        raise InputError("epochs cannot be tuned; give a method sweep = { epochs = [...] } instead.")
-    if run.options.method == run.options.model == "auto":
-        raise InputError("tune compares held-out rows, which auto has only with a model named; add one.")
-    rows = grid.get("tune_rows", run.train_rows)
-    small = replace(run, tests=(), train_rows=rows, options=replace(run.options, seed=0))
-    for point in _points(grid["tune"]):
-        yield replace(small.with_settings(point, validation=0.5), arm=f"{run.arm} {described(point)}")
-
-
-def _points(sweep: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """Every combination of the values listed."""
-    sweep = _checked(sweep, {key: [object] for key in sweep})
-    return [dict(zip(sweep, values, strict=True)) for values in itertools.product(*sweep.values())]
-
-
-def described(settings: Mapping[str, Any]) -> str:
-    return " ".join(f"{key}={value}" for key, value in settings.items())
+        yield Trial(data, noise_name, name, options, noise, tests, columns, None, *published, train_rows)
 
 
 def _arms(entry: Any) -> Iterator[dict[str, Any]]:
     arm = _checked(entry if isinstance(entry, dict) else {"method": entry}, _METHOD)
     if "method" not in arm:
         raise InputError(f'The entry {entry} of methods names no method; add one, such as method = "ce".')
-    for point in _points(arm.get("sweep", {})):
-        name = f"{arm.get('name', arm['method'])} {described(point)}".rstrip()
+    sweep = _checked(arm.get("sweep", {}), {key: [object] for key in arm.get("sweep", {})})
+    for values in itertools.product(*sweep.values()):
+        point = dict(zip(sweep, values, strict=True))
+        name = " ".join([arm.get("name", arm["method"]), *(f"{key}={value}" for key, value in point.items())])
         training = _checked({key: point.pop(key) for key in _TRAINING if key in point}, _TRAINING)
         yield _merged(arm, training | {"name": name, "set": point})
 

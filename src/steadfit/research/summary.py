@@ -10,7 +10,7 @@ import pandas as pd
 from steadfit.files import replacing
 from steadfit.io.write import write_table
 from steadfit.research import figures
-from steadfit.research.recipe import Experiment, Trial, described, file_name
+from steadfit.research.recipe import Experiment, Trial, file_name
 
 Result = dict[str, Any]
 Setting = dict[str, list[tuple[Trial, Result]]]  # the seeds of each arm, under one data set and noise
@@ -73,8 +73,9 @@ def _lines(setting: Setting) -> list[dict[str, Any]]:
             mean, _, deviation = (run.published if test == run.tests[0] else "").partition("±")
             line |= {"published": float(mean or "nan"), "published_sd": float(deviation or "nan")}
             line |= {"seconds": results["seconds"].mean(), "time": costs[arm] / (costs.get(BASELINE) or math.nan)}
-            line["published_time"] = (run.published_seconds or math.nan) / (published_baseline or math.nan)
-            lines.append(line | {"tuned": described(run.tuned)})
+            lines.append(
+                line | {"published_time": (run.published_seconds or math.nan) / (published_baseline or math.nan)}
+            )
     return lines
 
 
@@ -87,7 +88,6 @@ def _markdown(lines: pd.DataFrame) -> str:
         "Noise": list(lines["noise"]),
         "Wrong": figure("wrong", 1, "%"),
         "Method": [name.replace("|", r"\|") for name in lines["method"]],
-        "Tuned": list(lines["tuned"]),
         "Test set": list(lines["test"]) if lines["test"].nunique() > 1 else [],
         "Runs": figure("runs", 0),
         "Chosen epoch": figure("chosen", 2),
