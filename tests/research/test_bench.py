@@ -77,6 +77,16 @@ def test_test_labels_influence_nothing():
         assert run["test_accuracy"] == pytest.approx(1 - before[name]["test_accuracy"])
 
 
+def test_the_table_gives_the_held_out_accuracy_by_which_to_choose_among_a_sweep():
+    entries = '{ method = "ce", sweep = { validation = [0, 0.5] } }'
+    Path("recipe.toml").write_text(RECIPE.replace('"ce",', f'"ce", {entries},'))
+    steadfit(*BENCH, "--only", "ce")
+    best = [max(run["history"]["validation_accuracy"]) for name, run in runs().items() if "validation=0.5" in name]
+    held_out = pd.read_csv("out/results.csv").set_index("method")["held_out"]
+    assert held_out["ce validation=0.5"] == pytest.approx(100 * np.mean(best), abs=0.01)
+    assert np.isnan(held_out["ce validation=0"])
+
+
 def test_train_rows_cuts_the_training_set_alone(monkeypatch):
     sizes = []
 

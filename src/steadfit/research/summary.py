@@ -19,8 +19,8 @@ BASELINE = "ce"
 CURVES_IN_A_PANEL = 6
 LEGEND = (
     "Test accuracy in percent, as the mean ± standard deviation over seeds: at the epoch chosen on held-out rows with "
-    "their noisy labels, and at the last. Wrong is the share of wrong training labels, F1 scores the flagged rows, and "
-    f"time is relative to {BASELINE}."
+    "their noisy labels, and at the last. Held out is the accuracy on those labels, by which to choose among settings. "
+    f"Wrong is the share of wrong training labels, F1 scores the flagged rows, and time is relative to {BASELINE}."
 )
 
 
@@ -57,6 +57,12 @@ def _cost(result: Result) -> float:
     return sum(epochs[1:]) + min(epochs[:2]) if epochs else result[key]
 
 
+def _held_out_accuracy(history: dict[str, list[Any]]) -> float:
+    """At the chosen epoch. NaN if no rows were held out, or the model was cross-validated."""
+    epochs = zip(history.get("chosen", []), history.get("validation_accuracy", []), strict=False)
+    return next((accuracy for is_chosen, accuracy in epochs if is_chosen and accuracy is not None), math.nan)
+
+
 def _lines(setting: Setting) -> list[dict[str, Any]]:
     costs = {arm: sum(_cost(result) for _, result in seeds) / len(seeds) for arm, seeds in setting.items()}
     published_baseline = setting[BASELINE][0][0].published_seconds if BASELINE in setting else None
@@ -67,6 +73,7 @@ def _lines(setting: Setting) -> list[dict[str, Any]]:
         for test in run.tests:
             line: dict[str, Any] = {"data": run.data, "noise": run.noise_name, "method": arm, "test": test}
             line |= {"runs": len(seeds), "wrong": 100 * results["wrong_share"].mean()}
+            line["held_out"] = 100 * results["history"].map(_held_out_accuracy).mean()
             accuracies = {"chosen": f"{test}_accuracy", "last": f"{test}_accuracy_last"}
             for name, values in ({k: 100 * results[v] for k, v in accuracies.items()} | {"f1": results["f1"]}).items():
                 line |= {name: values.mean(), f"{name}_sd": values.std()}
@@ -90,6 +97,7 @@ def _markdown(lines: pd.DataFrame) -> str:
         "Method": [name.replace("|", r"\|") for name in lines["method"]],
         "Test set": list(lines["test"]) if lines["test"].nunique() > 1 else [],
         "Runs": figure("runs", 0),
+        "Held out": figure("held_out", 2),
         "Chosen epoch": figure("chosen", 2),
         "Last epoch": figure("last", 2),
         "Published": figure("published", 2),
