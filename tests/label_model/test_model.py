@@ -96,11 +96,6 @@ def test_p_wrong_is_calibrated():
         assert is_wrong[among].mean() == pytest.approx(p_wrong[among].mean(), abs=0.1)
 
 
-def test_a_given_rate_is_held_to():
-    rows, _ = scored(TRANSITION, separation=1.0)
-    assert p_wrong_of(rows, noise_rate=0.3).mean() == pytest.approx(0.3, abs=0.01)
-
-
 @pytest.mark.parametrize(("separation", "expected"), [(0.0, False), (0.3, True)])
 def test_skill(separation, expected):
     rows, _ = scored(TRANSITION, separation)

@@ -18,7 +18,6 @@ from steadfit.label_model.embedding import Embedding
 from steadfit.label_model.hypotheses import Weighed, weighed
 from steadfit.label_model.likelihood import FIT_ROWS, Fit, Hypothesis, Rows, calibrated
 from steadfit.label_model.minimise import minimise
-from steadfit.label_model.pairs import MOST_CLASSES_WITH_PAIRS, SHARPNESS, fit_pairs
 from steadfit.label_model.verified import Lesson, learn
 from steadfit.models.calibration import Calibration
 
@@ -50,7 +49,7 @@ class Inference:
 class LabelModel:
     """The fields are what is known or assumed beforehand."""
 
-    noise_rate: float | None = None
+    is_clean: bool = False  # whether no label is wrong; for any other known rate, see `given_rate`
     equal_classes: bool | None = None
     perceptual: bool = False  # whether the inputs are what the labellers looked at
     calibrated: bool = False  # whether the scores are one model's log-probabilities, which few rows cannot overrule
@@ -96,9 +95,9 @@ class LabelModel:
         (prior, posterior), judging = mixed(), kept
         noise_range, is_told = self._range(beliefs, rows) if knows else (0.0, 1.0), False
         if annotations.are_votes:
-            is_clean = sum(float(each.share) for each in beliefs if each.kind == "none")
+            chance_of_clean = sum(float(each.share) for each in beliefs if each.kind == "none")
             unvoted = Verdict(posterior, noise_range, knows)
-            voted = unvoted.with_votes(scores, prior, annotations, is_clean, self.perceptual)
+            voted = unvoted.with_votes(scores, prior, annotations, chance_of_clean, self.perceptual)
             is_told = voted.is_judged and bool(
                 (voted.posterior - posterior)[sample].abs().sum(1).mean() / 2 > LEAST_MOVED
             )
@@ -111,7 +110,7 @@ class LabelModel:
             at = _sample(weights > 0)
             likeliest = max(kept, key=lambda each: each[0])[1]
             kept = [(1.0, _fitted_to(posterior[at].T, torch.tensor(weights)[at], rows_at(at), likeliest))]
-        elif not self.perceptual and self.noise_rate is None:
+        elif not self.perceptual:
             kept = _hedged(kept, clean.hypothesis, sum(each.share * each.fit.rate for each in beliefs))
         if kept is not judging:
             prior = mixed()[0]
@@ -151,28 +150,21 @@ class LabelModel:
 
     def _equal_classes(self, scores: Scores, labels: Tensor, beliefs: list[Weighed]) -> float:
         """Skewed counts are suspected only of labellers whose confusions are evident. Else they are as they seem."""
-        if self.noise_rate is not None or self.equal_classes is not None:
-            return float(self.noise_rate is None and bool(self.equal_classes))
+        if self.is_clean or self.equal_classes is not None:
+            return float(not self.is_clean and bool(self.equal_classes))
         if self.earlier:
             return self.earlier.equal_classes
         confuses = sum(each.share for each in beliefs if each.kind == "pairs")
         return chance_of_equal_classes(scores, labels) if self.perceptual and confuses > 0.5 else 0.0
 
     def _beliefs(self, rows: Rows, clean: Fit, out_of_sample: bool) -> list[Weighed]:
-        if (rate := self.noise_rate) is None:
-            return weighed(rows, clean, self.earlier.kinds if self.earlier else None, self.perceptual, out_of_sample)
-        if rate == 0:
+        if self.is_clean:
             return [Weighed("none", clean, 1.0)]
-        classes = rows.num_classes
-        floor = torch.full((classes,), min(rate / (classes - 1), 0.95 / classes))
-        fit = calibrated(rows, replace(clean.hypothesis, floor=floor))
-        if classes <= MOST_CLASSES_WITH_PAIRS:
-            fit = fit_pairs(rows, fit.hypothesis, SHARPNESS, rates=(rate, rate))[0]
-        return [Weighed("pairs", fit, 1.0)]
+        return weighed(rows, clean, self.earlier.kinds if self.earlier else None, self.perceptual, out_of_sample)
 
     def _range(self, beliefs: list[Weighed], rows: Rows) -> tuple[float, float]:
-        if self.noise_rate is not None:
-            return self.noise_rate, self.noise_rate
+        if self.is_clean:
+            return 0.0, 0.0
         shares, rates, reaches = np.array([(each.share, each.fit.rate, each.reach) for each in beliefs]).T
         reaches = np.hypot(reaches, np.sqrt(rates * (1 - rates) / len(rows)))
         low = np.quantile(rates - reaches, TAIL, weights=shares, method="inverted_cdf") - MARGIN

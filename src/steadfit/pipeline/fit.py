@@ -16,6 +16,7 @@ from steadfit.data.weights import class_weights
 from steadfit.features.representations import AsGiven
 from steadfit.hardware import one_thread
 from steadfit.label_model.beliefs import moved_to
+from steadfit.label_model.given_rate import held_to_rate
 from steadfit.label_model.model import Inference, LabelModel
 from steadfit.learners.end_to_end import EndToEnd
 from steadfit.learners.estimator import OwnEstimator
@@ -52,6 +53,8 @@ def _fit(job: Job, observer: Observer | None, own: OwnEstimator | None) -> Fitte
     options, examples = job.options, job.examples
     with own_randomness(job.runtime.ranks.device):
         model, members, inference = train_stack(job, own) if job.is_cross_validated else _train_named(job, observer)
+    if options.noise_rate and inference.better_than_chance:
+        inference = held_to_rate(inference, job.annotations, options.noise_rate)
     evidence = Evidence(examples, job.classes, job.annotations, inference, job.features, job.likeness)
     found = audit(replace(evidence, held_out=_held_out(job, own)))
     path, skipped = str(examples.source.resolve()) if examples.source else None, list(map(vars, examples.skipped))
@@ -109,7 +112,7 @@ def _plain_jobs(job: Job) -> list[Job]:
     method_settings = job.options.method_class.__dataclass_fields__  # type: ignore[attr-defined]
     settings = {name: value for name, value in job.options.settings.items() if name not in method_settings}
     optimizer = None if job.options.optimizer == "cdr" else job.options.optimizer
-    options = replace(job.options, method="ce", optimizer=optimizer, settings=settings)
+    options = replace(job.options, method="ce", optimizer=optimizer, noise_rate=None, settings=settings)
     chooses = job.is_cross_validated and not job.plan.is_sparse
     return [
         job.variant(
@@ -155,7 +158,7 @@ def _train_one(job: Job, noise_rate: float, targets: Targets, title: str, observ
     features = job.features
     if features is None and len(job.annotations.checks):
         features = hidden_features(fitted.parts[0], job.inputs, job.runtime.ranks)
-    inference = LabelModel(job.options.noise_rate, equal_classes, job.is_perceptual).infer(
+    inference = LabelModel(job.options.noise_rate == 0, equal_classes, job.is_perceptual).infer(
         fitted.scores, job.annotations, features, held_out
     )
     return _with_audit(Outcome(Ensemble(fitted.parts), [fitted], inference), inference)

@@ -59,9 +59,8 @@ def train_stack(job: Job, own: Learner | None = None) -> Outcome:
         return [learner.cross_fit(features, targets, folds, regression.scores.classes.numpy()) for learner in learners]
 
     def inferred(members: list[CrossFit], earlier: Inference | None) -> Inference:
-        label_model = LabelModel(
-            job.options.noise_rate, job.options.general.equal_classes, job.is_perceptual and is_smooth, earlier=earlier
-        )
+        assumed = job.options.noise_rate == 0, job.options.general.equal_classes
+        label_model = LabelModel(*assumed, job.is_perceptual and is_smooth, earlier=earlier)
         scores = reduce(Scores.joined, (member.scores for member in members))
         return ranks.once(lambda: label_model.infer(scores, annotations, features))
 
