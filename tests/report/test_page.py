@@ -87,6 +87,13 @@ def test_the_verdict(flags, noise_rate, interval, said, unsaid):
     assert unsaid not in text
 
 
+def test_a_given_rate_is_not_called_an_estimate():
+    audit = audit_of([0, 1] * 100, [2] * 40 + [0, 1] * 80, 0.2, model_range=(0.2, 0.2))
+    assert audit.verdict() == "40 of 200 labels are flagged as probably wrong, at the given noise rate of 20.0%."
+    text = words(page_of(audit, method="ce", model="mlp"))
+    assert "20.0% of the labels are taken to be wrong" in text and "20.0% to 20.0%" not in text
+
+
 def test_an_audit_without_a_model_suggests_no_command_that_needs_a_run():
     text = words(page_of(audit_of([0, 1, 1], [1, 1, 1])))
     assert "RUN" not in text and "training" not in text and "labels.csv" in text

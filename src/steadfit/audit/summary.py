@@ -47,6 +47,11 @@ class Audit:
         return min(low, self.noise_rate), max(high, self.noise_rate)
 
     @property
+    def is_rate_given(self) -> bool:
+        """Whether the rate is the user's own figure, and so no finding. An estimate always has a range."""
+        return not self.checked and self.model_range is not None and self.model_range[0] == self.model_range[1]
+
+    @property
     def is_ambiguous(self) -> bool:
         """Whether the labels alone leave it open how much is overlap and how much is mistakes."""
         low, high = self.noise_range
@@ -56,10 +61,11 @@ class Audit:
         flagged, rows = int(self.table["flagged"].sum()), int(self.table["given"].notna().sum())
         if self.noise_rate is None:
             return "Cannot tell which labels are wrong: the inputs predict the labels no better than chance."
+        text = f"{flagged:,} of {rows:,} labels are flagged as probably wrong"
+        if self.is_rate_given:
+            return f"{text}, at the given noise rate of {self.noise_rate:.1%}."
         span = "{:.1%} to {:.1%}".format(*self.noise_range)
-        text = (
-            f"{flagged:,} of {rows:,} labels are flagged as probably wrong. Estimated noise rate: {self.noise_rate:.1%}"
-        )
+        text += f". Estimated noise rate: {self.noise_rate:.1%}"
         if self.interval:
             return f"{text} (95% interval {span})."
         text += f" (range {span}; mistakes made consistently may lie above it)."
