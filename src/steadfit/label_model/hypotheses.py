@@ -13,6 +13,7 @@ import torch
 from scipy.special import expit, logsumexp, softmax
 from torch import Tensor
 
+from steadfit.label_model.in_sample import InSample
 from steadfit.label_model.likelihood import Fit, Rows, calibrated
 from steadfit.label_model.pairs import MOST_CLASSES_WITH_PAIRS, fit_pairs, on_hard_rows, plateau
 
@@ -47,7 +48,7 @@ class Weighed:
 
 
 def weighed(
-    rows: Rows, clean: Fit, kinds: dict[str, float] | None, perceptual: bool, out_of_sample: bool
+    rows: Rows, clean: Fit, kinds: dict[str, float] | None, perceptual: bool, in_sample: InSample | None
 ) -> list[Weighed]:
     """`kinds` are the shares that each kind of noise has earned already, if it has."""
     groups = {"none": [Weighed("none", clean, 1.0)]}
@@ -60,7 +61,7 @@ def weighed(
     shares = kinds or dict(zip(log_odds, softmax(list(log_odds.values())), strict=True))
     groups = {kind: _towards_the_floor(group, 1 - shares["none"]) for kind, group in groups.items()}
     start = max(groups[max(log_odds, key=log_odds.__getitem__)], key=lambda each: each.share).fit
-    has_pairs = rows.num_classes <= MOST_CLASSES_WITH_PAIRS
+    has_pairs, without_pairs = rows.num_classes <= MOST_CLASSES_WITH_PAIRS, shares
 
     if has_pairs and kinds is None:
         chance = 0.0
@@ -68,7 +69,9 @@ def weighed(
             fit, cost = fit_pairs(rows, start.hypothesis)
             lead = _plausibility(rows, fit) - cost + math.log(PRIORS["pairs"]) - logsumexp(list(log_odds.values()))
             chance = expit(lead) * _chance_of_real_pairs(rows, fit)
-            groups["pairs"] = _with_hard_rows(rows, fit, out_of_sample and chance > 0.01)
+            if in_sample:
+                chance = in_sample.confirmed(chance, PRIORS["pairs"], fit, start)
+            groups["pairs"] = _with_hard_rows(rows, fit, not in_sample and chance > 0.01)
         shares = {kind: share * (1 - chance) for kind, share in shares.items()} | {"pairs": chance}
         if perceptual:
             judged = JUDGED * (1 - shares["none"]) ** 4 * min(start.rate / LEAST_JUDGED, 1) ** 4
@@ -77,8 +80,11 @@ def weighed(
             shares["pairs"] += sum(moved.values())
     if has_pairs and shares.get("pairs", 0) > 0.01 and (kinds or perceptual):
         groups["pairs"] = _with_hard_rows(
-            rows, fit_pairs(rows, start.hypothesis, SHARPNESS_OF_SEPARATED)[0], out_of_sample
+            rows, fit_pairs(rows, start.hypothesis, SHARPNESS_OF_SEPARATED)[0], not in_sample
         )
+    if in_sample and "pairs" in groups:
+        trust = in_sample.trust_in(groups["pairs"][0].fit)
+        shares = {kind: trust * share + (1 - trust) * without_pairs.get(kind, 0) for kind, share in shares.items()}
     total = sum(shares[kind] for kind in groups)
     return [replace(each, share=each.share * shares[kind] / total) for kind, group in groups.items() for each in group]
 

@@ -16,6 +16,7 @@ from steadfit.label_model.beliefs import Beliefs
 from steadfit.label_model.class_prior import chance_of_equal_classes, rebalanced
 from steadfit.label_model.embedding import Embedding
 from steadfit.label_model.hypotheses import Weighed, weighed
+from steadfit.label_model.in_sample import InSample
 from steadfit.label_model.likelihood import FIT_ROWS, Fit, Hypothesis, Rows, calibrated
 from steadfit.label_model.minimise import minimise
 from steadfit.label_model.verified import Lesson, learn
@@ -80,7 +81,8 @@ class LabelModel:
         clean = calibrated(rows, start)
         judged = rows if held_out is None or len(held_out) < FEWEST_TO_JUDGE else rows_at(torch.tensor(held_out))
         knows = self.earlier.better_than_chance if self.earlier else _is_better_than_chance(judged)
-        beliefs = self._beliefs(rows, clean, held_out is None) if knows else [Weighed("none", clean, 1.0)]
+        in_sample = None if held_out is None else InSample(rows, torch.isin(sample, torch.tensor(held_out)))
+        beliefs = self._beliefs(rows, clean, in_sample) if knows else [Weighed("none", clean, 1.0)]
 
         kept = _representatives(beliefs)
         equal_classes = self._equal_classes(scores[sample], labels[sample], beliefs)
@@ -157,10 +159,10 @@ class LabelModel:
         confuses = sum(each.share for each in beliefs if each.kind == "pairs")
         return chance_of_equal_classes(scores, labels) if self.perceptual and confuses > 0.5 else 0.0
 
-    def _beliefs(self, rows: Rows, clean: Fit, out_of_sample: bool) -> list[Weighed]:
+    def _beliefs(self, rows: Rows, clean: Fit, in_sample: InSample | None) -> list[Weighed]:
         if self.is_clean:
             return [Weighed("none", clean, 1.0)]
-        return weighed(rows, clean, self.earlier.kinds if self.earlier else None, self.perceptual, out_of_sample)
+        return weighed(rows, clean, self.earlier.kinds if self.earlier else None, self.perceptual, in_sample)
 
     def _range(self, beliefs: list[Weighed], rows: Rows) -> tuple[float, float]:
         if self.is_clean:
