@@ -44,14 +44,15 @@ def test_the_network_and_its_run_grow_with_the_values_in_an_image(shape, widths,
 @pytest.mark.parametrize("effort", ["quick", "standard", "best"])
 @pytest.mark.parametrize("rows", [500, 2999, 6000, 50_000])
 @pytest.mark.parametrize("shape", [FASHION, CIFAR])
-def test_only_a_wide_network_on_many_rows_differs_from_the_first_releases(shape, rows, effort):
+def test_only_quick_runs_and_wide_networks_on_many_rows_differ_from_the_first_releases(shape, rows, effort):
     since = (
         {"relight": True, "bias_scale": 11, "pools_mean": True, "smooth": True}
         if shape == CIFAR and rows >= 3000
         else {}
     )
     first = chosen(shape, rows, version=1, effort=effort)
-    assert chosen(shape, rows, effort=effort) == first | since
+    warmup = {"warmup": 0.429 if shape == CIFAR else 0.5} if effort == "quick" else {}
+    assert chosen(shape, rows, effort=effort) == first | since | warmup
     assert not any(map(first.get, since))
 
 
@@ -88,6 +89,21 @@ def test_many_visits_turn_on_blanking_and_mixing_and_each_has_its_own_switch(opt
 def test_a_long_run_on_few_images_doubts_their_labels_sooner_and_more(rows, options, expected):
     settings = chosen(**{"shape": CIFAR} | options, rows=rows, effort="best")
     assert (settings["warmup"], settings["sharpness"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("shape", "options", "epochs"),
+    [
+        (CIFAR, {"effort": "quick"}, 3),
+        (FASHION, {"effort": "quick"}, 2),
+        (FASHION, {}, 2),
+        (CIFAR, {"epochs": 3}, 1),
+        (CIFAR, {"effort": "quick", "settings": {"warmup": 0.15}}, 1),
+    ],
+)
+def test_a_short_run_learns_from_the_labels_before_it_doubts_them(shape, options, epochs):
+    settings = chosen(shape, **options)
+    assert round(settings["warmup"] * settings["epochs"]) == epochs
 
 
 def test_a_checkpoint_of_the_first_release_goes_on_under_its_own_rules(tmp_path, monkeypatch):

@@ -61,7 +61,16 @@ class ImageRecipe:
     def auto_settings(self, recipe: Recipe) -> dict[str, float]:
         """In a long run, a wide network would memorise few rows during the usual warm-up, so doubt comes sooner."""
         risk = _position(recipe.epochs, LONG_RUN, LONGEST_RUN) * _position(self.rows, MANY_ROWS, FEW_ROWS)
-        return _doubt(self.capacity * risk) | {"mixup": float(recipe.epochs >= LONG_RUN and recipe.augment != "none")}
+        settings = _doubt(self.capacity * risk)
+        least = min(self.least_warmup, recipe.epochs // 2)
+        if round(settings["warmup"] * recipe.epochs) < least:
+            settings["warmup"] = round(least / recipe.epochs, 3)
+        return settings | {"mixup": float(recipe.epochs >= LONG_RUN and recipe.augment != "none")}
+
+    @property
+    def least_warmup(self) -> int:
+        """In epochs. A network that has hardly learned takes its own mistakes for wrong labels, and keeps them."""
+        return round(_between(2, 3, self.capacity))
 
 
 class FirstImageRecipe(ImageRecipe):
