@@ -1,18 +1,17 @@
 """One network, trained with a method. It is too dear to cross-validate, so its training dynamics give the scores."""
 
-import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 import torch
-from scipy.optimize import brentq
 from torch import Tensor
 
 from steadfit.data.batches import Inputs, Pixels
 from steadfit.data.pixels import harmless_relighting, mirroring_keeps_classes
-from steadfit.data.scores import Scores, Targets
+from steadfit.data.scores import Targets
 from steadfit.learners.learner import CrossFit
+from steadfit.learners.memorisation import without_memorisation
 from steadfit.models.catalogue import Architecture
 from steadfit.models.network import Ensemble, Network
 from steadfit.training.context import Task
@@ -59,27 +58,8 @@ class EndToEnd:
 
         with evaluating(model.to(ranks.device)):
             scores = top_scores(features, np.arange(len(labels)), include, classes, logits, ranks)
-        scores = _without_memorisation(scores, labels, train_rows, held_out)
+        scores = without_memorisation(scores, labels, train_rows, held_out)
         settings = asdict(recipe) | asdict(self.method)  # type: ignore[call-overload]
         return CrossFit(
             self.name, trained.networks, [architecture] * len(trained.networks), scores, trained.history, settings
         )
-
-
-def _without_memorisation(scores: Scores, labels: np.ndarray, train_rows: np.ndarray, held_out: np.ndarray) -> Scores:
-    """Lower the label's score on training rows, until the network favours it no more than on held-out rows."""
-    if len(held_out) < 20:
-        return scores
-    logits, is_label = scores.logits[:, :, 0], scores.classes == torch.tensor(labels)[:, None]
-    margins = scores.at(logits, torch.tensor(labels)) - logits.masked_fill(is_label, -math.inf).logsumexp(1)
-    favour = margins[held_out].sigmoid()
-    ceiling = float(favour.mean() + 2 * favour.std() / math.sqrt(len(favour)))
-
-    def excess(shift: float) -> float:
-        return float((margins[train_rows] - shift).sigmoid().mean()) - ceiling
-
-    if excess(0) <= 0:
-        return scores
-    lowered = scores.logits.clone()
-    lowered[train_rows, :, 0] -= brentq(excess, 0, 100) * is_label[train_rows]
-    return replace(scores, logits=lowered)
