@@ -9,8 +9,9 @@ from scipy.optimize import brentq
 from torch import Tensor
 
 from steadfit.data.scores import Scores
+from steadfit.label_model.in_sample import FEWEST_HELD_OUT
 
-FEWEST_HELD_OUT, FEWEST_DISPUTED = 20, 8  # rows
+FEWEST_DISPUTED = 8  # rows
 MOST_SHIFT, SHIFT_SPREAD = 100, 0.5  # of a logit; the second is a prior deviation
 
 
