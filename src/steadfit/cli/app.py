@@ -4,8 +4,9 @@ import typer
 
 from steadfit.cli.about import demo, methods
 from steadfit.cli.checking import export, review
-from steadfit.cli.fitting import fit, refit
+from steadfit.cli.fitting import fit
 from steadfit.cli.predicting import audit, evaluate, predict
+from steadfit.cli.refitting import refit
 from steadfit.cli.research import bench, corrupt, diagnose
 
 app = typer.Typer(
