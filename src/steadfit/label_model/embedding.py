@@ -10,7 +10,7 @@ from scipy import linalg, sparse
 from steadfit.data.batches import Inputs
 from steadfit.label_model.beliefs import chunks
 from steadfit.models.catalogue import Architecture, build
-from steadfit.models.kernel import Similarities
+from steadfit.models.kernel import SAMPLED_ROWS, Similarities, draw_centres
 from steadfit.models.network import Network
 
 MOST_VALUES, FEWEST_COMPONENTS, MOST_COMPONENTS = 10_000_000, 128, 1024
@@ -37,7 +37,7 @@ class Embedding:
             norm = self._columns(landmarks).astype(float)
             norm += 1e-3 * max(norm.diagonal().mean(), 1e-9) * np.eye(len(norm))
         else:
-            landmarks = stored(np.sort(shuffled[: min(size, LANDMARKS)]))
+            landmarks = draw_centres(stored(np.sort(shuffled[:SAMPLED_ROWS])), min(size, LANDMARKS, count), 0)
             distance = max(2 * float(landmarks.var(0).sum()), 1e-6)
             self._kernel = Similarities(self._width, len(landmarks), 1 / distance)
             self._kernel.centres.copy_(torch.tensor(landmarks))
@@ -70,6 +70,7 @@ class Embedding:
         state["head.bias"] = torch.tensor(bias - self._mean @ head)
         if self._kernel:
             architecture |= {"family": "kernel", "centres": len(self._kernel.centres), "gamma": self._kernel.gamma}
+            architecture["drawn"] = True
             state["body.centres"] = self._kernel.centres
         state["head.weight"] = torch.tensor(head if self._kernel else self._span @ head).T
         with torch.random.fork_rng([]):

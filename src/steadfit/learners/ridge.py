@@ -19,7 +19,7 @@ from steadfit.data.batches import Inputs
 from steadfit.data.scores import Scores, Targets
 from steadfit.learners.learner import CrossFit, gathered
 from steadfit.models.catalogue import Architecture, build
-from steadfit.models.kernel import Similarities
+from steadfit.models.kernel import SAMPLED_ROWS, Similarities, draw_centres
 from steadfit.models.network import Network
 
 CHUNK = 2048
@@ -59,9 +59,10 @@ class KernelRidge:
         )
 
         def solver(bandwidth: float, rows: np.ndarray, count: int) -> _Solver:
-            return _Solver(
-                _basis(matrix[np.sort(rows[:count])], bandwidth, len(rows)), matrix, targets, folds, np.sort(rows)
-            )
+            landmarks = matrix[np.sort(rows[:count])]
+            if bandwidth:
+                landmarks = draw_centres(matrix[np.sort(rows[:SAMPLED_ROWS])], len(landmarks), self.seed)
+            return _Solver(_basis(landmarks, bandwidth, len(rows)), matrix, targets, folds, np.sort(rows))
 
         # With more columns than rows, a kernel adds nothing but cost.
         if (
@@ -116,7 +117,7 @@ def _basis(landmarks: Any, bandwidth: float, rows: int) -> _Basis:
     norm = torch.block_diag(
         4 * distance * torch.eye(width).double(), _definite(similarities(similarities.centres)[:, width:])
     )
-    architecture = {"family": "kernel", "shape": [width], "centres": count, "gamma": similarities.gamma}
+    architecture = {"family": "kernel", "shape": [width], "centres": count, "gamma": similarities.gamma, "drawn": True}
     return _Basis(lambda rows: similarities(_dense(rows)), norm, architecture, {"body.centres": similarities.centres})
 
 

@@ -1,11 +1,17 @@
-"""A kernel machine: a linear head on the inputs and on their similarity to a set of stored rows."""
+"""A kernel machine: a linear head on the inputs and on their similarity to a set of random points."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from steadfit.models.network import Network
+
+SAMPLED_ROWS, USUAL_CLUSTER, SMALLEST_CLUSTER = 6000, 25, 10
+COPIES = 1e-3  # a cluster with less than this share of the rows' variance is one row, many times over
 
 
 class Similarities(nn.Module):
@@ -26,7 +32,30 @@ class Similarities(nn.Module):
 
 
 class KernelMachine(Network):
-    def __init__(self, shape: Sequence[int], classes: int, centres: int, gamma: float) -> None:
+    """`drawn` says that the centres come from `draw_centres`, and so are no training rows."""
+
+    def __init__(self, shape: Sequence[int], classes: int, centres: int, gamma: float, drawn: bool = False) -> None:
         super().__init__()
         self.body = Similarities(shape[0], centres, gamma)
         self.head = nn.Linear(shape[0] + centres, classes)
+
+
+def holds_training_rows(architecture: Mapping[str, Any]) -> bool:
+    return architecture["family"] == "kernel" and not architecture.get("drawn")
+
+
+def draw_centres(rows: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Random points around the means of clusters of the rows. They lie where the rows do, but give none away."""
+    from sklearn.cluster import KMeans
+
+    random, rows = np.random.default_rng(seed), np.unique(rows, axis=0)
+    search = KMeans(max(1, len(rows) // USUAL_CLUSTER), init="random", n_init=1, max_iter=4, random_state=seed % 2**32)
+    with warnings.catch_warnings(action="ignore"):  # that some clusters are empty
+        numbers = search.fit_predict(rows)
+    clusters = [rows[numbers == number] for number in np.flatnonzero(np.bincount(numbers) >= SMALLEST_CLUSTER)]
+    least_variance = COPIES * rows.var(0).sum()
+    clusters = [cluster for cluster in clusters if cluster.var(0).sum() > least_variance] or [rows]
+    means, sizes = np.array([cluster.mean(0) for cluster in clusters]), [len(cluster) for cluster in clusters]
+    spread = np.sqrt(np.average([cluster.var(0) for cluster in clusters], 0, sizes))
+    points = means[np.arange(count) % len(means)] + spread * random.normal(size=(count, rows.shape[1]))
+    return points.astype(np.float32)
