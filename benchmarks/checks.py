@@ -34,7 +34,7 @@ from steadfit.pipeline.job import prepare
 from steadfit.pipeline.options import Options
 from steadfit.pipeline.outcome import Fitted
 from steadfit.review.learned import learned
-from steadfit.review.loop import Loop, Standing
+from steadfit.review.loop import Loop, ReviewState
 from steadfit.review.progress import progress_of
 from steadfit.run.queue import mark_reached
 from steadfit.training.scoring import evaluating
@@ -71,33 +71,33 @@ class Simulation:
     def draws(self, seed: int) -> np.ndarray:
         return np.random.default_rng([1, seed]).permutation(np.sort(self.loop.queue.draws))
 
-    def rounds(self, seed: int, count: int, slips: float = 0) -> Iterator[Standing]:
+    def rounds(self, seed: int, count: int, slips: float = 0) -> Iterator[ReviewState]:
         loop, random, truth = self.loop, np.random.default_rng([2, seed]), self.trial.truth
         draws = loop.queue.draws = self.draws(seed)
         others = (truth + random.integers(1, len(loop.classes), len(truth))) % len(loop.classes)
         answers, lines = np.where(random.random(len(truth)) < slips, others, truth), None
-        yield (standing := loop.standing(Checks()))
+        yield (state := loop.state(Checks()))
         for _ in range(count // ROUND):
-            new = loop.upcoming(standing, ROUND)["sampled"].rename_axis("row").reset_index()
+            new = loop.upcoming(state, ROUND)["sampled"].rename_axis("row").reset_index()
             lines = mark_reached(draws, pd.concat([lines, new.assign(label="")]))
             positions = lines["row"].to_numpy()
-            yield (standing := loop.standing(Checks(positions, answers[positions], lines["sampled"].to_numpy())))
+            yield (state := loop.state(Checks(positions, answers[positions], lines["sampled"].to_numpy())))
 
-    def after(self, seed: int, slips: float = 0) -> Standing:
+    def after(self, seed: int, slips: float = 0) -> ReviewState:
         return list(self.rounds(seed, GOAL, slips))[-1]
 
-    def at_random(self, seed: int, count: int) -> Standing:
+    def at_random(self, seed: int, count: int) -> ReviewState:
         positions = self.draws(seed)[:count]
-        return self.loop.standing(Checks(positions, self.trial.truth[positions], np.ones(count, bool)))
+        return self.loop.state(Checks(positions, self.trial.truth[positions], np.ones(count, bool)))
 
-    def accuracy(self, standing: Standing) -> float:
-        model, (inputs, labels) = learned(self.first, self.loop, standing).predictor.model, self.test
+    def accuracy(self, state: ReviewState) -> float:
+        model, (inputs, labels) = learned(self.first, self.loop, state).predictor.model, self.test
         with evaluating(model.cpu()):
             return float(np.mean(model(inputs.take(torch.arange(len(inputs)))).argmax(1).numpy() == labels))
 
-    def refitted(self, standing: Standing) -> float:
+    def refitted(self, state: ReviewState) -> float:
         job = self.trial.job
-        return self.trial.accuracy(fit(job.variant(annotations=replace(job.annotations, checks=standing.checks))))
+        return self.trial.accuracy(fit(job.variant(annotations=replace(job.annotations, checks=state.checks))))
 
 
 def curves(flags: argparse.Namespace, record: Record) -> None:
@@ -171,8 +171,8 @@ def harm(flags: argparse.Namespace, record: Record) -> None:
 
     def gains(name: str) -> dict[str, Any]:
         this = Simulation(trial(flags, name, QUICK))
-        before, standings = this.trial.accuracy(this.first), [this.after(seed) for seed in flags.seeds]
-        live, refit = np.mean(list(map(this.accuracy, standings))), this.refitted(standings[0])
+        before, states = this.trial.accuracy(this.first), [this.after(seed) for seed in flags.seeds]
+        live, refit = np.mean(list(map(this.accuracy, states))), this.refitted(states[0])
         return {"before": 100 * before, "live": 100 * (live - before), "refit": 100 * (refit - before)}
 
     lines = [record.measure(gains, name, part="harm", data=name) for name in PANEL]
@@ -193,14 +193,14 @@ def intervals(flags: argparse.Namespace, record: Record) -> None:
 
     def holds(name: str, seed: int) -> dict[str, Any]:
         this = without_a_fifth(name)
-        found, is_wrong = progress_of(this.loop, standing := this.after(seed)), this.trial.is_wrong
+        found, is_wrong = progress_of(this.loop, state := this.after(seed)), this.trial.is_wrong
         assert found.noise_rate and found.accuracy
-        drawn = is_wrong[standing.checks.positions[standing.checks.sampled]]
+        drawn = is_wrong[state.checks.positions[state.checks.sampled]]
         wilson = binomtest(int(drawn.sum()), len(drawn)).proportion_ci(method="wilson")
         return {
             "rate_holds": bool(found.noise_rate[1] <= is_wrong[this.loop.given >= 0].mean() <= found.noise_rate[2]),
-            "accuracy_holds": bool(found.accuracy[1] <= this.accuracy(standing) <= found.accuracy[2]),
-            "width_to_wilson": np.ptp(standing.audit.noise_range) / (wilson.high - wilson.low),
+            "accuracy_holds": bool(found.accuracy[1] <= this.accuracy(state) <= found.accuracy[2]),
+            "width_to_wilson": np.ptp(state.audit.noise_range) / (wilson.high - wilson.low),
         }
 
     pairs = itertools.product(SIMULATED, range(SIMULATIONS))

@@ -61,7 +61,7 @@ def _learn(opened: "Review") -> None:
     except InputError as error:
         is_changed = False
         warn(f"The answers are saved, but the model in {opened.run} has not learned them. {error}")
-    print(opened.follower.progress)
+    print(opened.learning.progress)
     if is_changed:
         print(f"The model, labels.csv and the report in {opened.run} now follow the answers.")
 

@@ -17,24 +17,24 @@ from steadfit.pipeline.correction import correction_for
 from steadfit.pipeline.outcome import Fitted
 from steadfit.report.excerpts import excerpts_of
 from steadfit.report.page import render
-from steadfit.review.loop import Loop, Standing
+from steadfit.review.loop import Loop, ReviewState
 from steadfit.run.folder import findings_of, load_run, save_run
 
 
-def learned(first: Fitted, loop: Loop, standing: Standing, own: OwnEstimator | None = None) -> Fitted:
-    audit, facts, asked = standing.audit, first.facts, first.facts.options.get("class_weight")
+def learned(first: Fitted, loop: Loop, state: ReviewState, own: OwnEstimator | None = None) -> Fitted:
+    audit, facts, asked = state.audit, first.facts, first.facts.options.get("class_weight")
     if own:
-        estimator = _fitted_again(own, loop, standing, asked)
+        estimator = _fitted_again(own, loop, state, asked)
         predictor = replace(first.predictor, model=Ensemble([Kept(estimator)]))
     elif embedding := loop.embedding:
         rows, predictor = embedding.sample, replace(first.predictor, model=uncorrected(first.predictor.model))
-        if correction := correction_for(standing.lesson[rows], rows, embedding, loop.weights[rows]):
+        if correction := correction_for(state.lesson[rows], rows, embedding, loop.weights[rows]):
             hidden = not isinstance(predictor.representation, Features)
-            favour = _favour(loop, standing, correction.trust, asked)
+            favour = _favour(loop, state, correction.trust, asked)
             predictor = replace(
                 predictor, model=correction.applied(uncorrected(predictor.model), embedding, hidden, favour)
             )
-            audit = _with_accuracy(loop, standing, rows, correction.logits.argmax(1))
+            audit = _with_accuracy(loop, state, rows, correction.logits.argmax(1))
     else:
         predictor = first.predictor
     if facts.options["noise_rate"] is None:
@@ -44,34 +44,34 @@ def learned(first: Fitted, loop: Loop, standing: Standing, own: OwnEstimator | N
     return replace(first, predictor=predictor, audit=audit, facts=facts)
 
 
-def save_learned(run: Path, loop: Loop, standing: Standing) -> None:
+def save_learned(run: Path, loop: Loop, state: ReviewState) -> None:
     """Into a folder that the caller has claimed."""
-    fitted = learned(load_run(run), loop, standing)
+    fitted = learned(load_run(run), loop, state)
     save_run(run, fitted, render(findings_of(fitted), excerpts_of(loop.examples, fitted.audit, loop.keys)))
 
 
-def _favour(loop: Loop, standing: Standing, trust: float, class_weight: Any) -> np.ndarray:
+def _favour(loop: Loop, state: ReviewState, trust: float, class_weight: Any) -> np.ndarray:
     """The log of the class weights, less those that the first model holds already."""
-    beliefs = standing.lesson.beliefs
+    beliefs = state.lesson.beliefs
     counts = np.bincount(
         beliefs.classes.ravel(), (beliefs.predicted * loop.weights[:, None]).ravel(), len(loop.classes)
     )
-    old, new = (class_weights(class_weight, loop.classes, each) for each in (counts, standing.posterior.counts))
+    old, new = (class_weights(class_weight, loop.classes, each) for each in (counts, state.posterior.counts))
     return np.log(new.clip(1e-12)) - trust * np.log(old.clip(1e-12))
 
 
-def _with_accuracy(loop: Loop, standing: Standing, rows: np.ndarray, choices: np.ndarray) -> Audit:
+def _with_accuracy(loop: Loop, state: ReviewState, rows: np.ndarray, choices: np.ndarray) -> Audit:
     """The report's figures, for a model that picks these candidates of these rows."""
-    if standing.audit.accuracy is None or not loop.knows_accuracy:
-        return replace(standing.audit, agreement=None, accuracy=None)
-    lesson, is_labelled = standing.lesson, loop.given[rows] >= 0
+    if state.audit.accuracy is None or not loop.knows_accuracy:
+        return replace(state.audit, agreement=None, accuracy=None)
+    lesson, is_labelled = state.lesson, loop.given[rows] >= 0
     agreement = (lesson.beliefs.classes[rows, choices] == loop.given[rows])[is_labelled].mean()
     accuracy = lesson.posterior[rows, choices][is_labelled].mean()
-    return replace(standing.audit, agreement=float(agreement), accuracy=float(accuracy))
+    return replace(state.audit, agreement=float(agreement), accuracy=float(accuracy))
 
 
-def _fitted_again(own: OwnEstimator, loop: Loop, standing: Standing, class_weight: Any) -> Any:
-    is_corrected, posterior = standing.audit.table["flagged"].to_numpy().copy(), standing.posterior
-    is_corrected[standing.checks.positions] = True
+def _fitted_again(own: OwnEstimator, loop: Loop, state: ReviewState, class_weight: Any) -> Any:
+    is_corrected, posterior = state.audit.table["flagged"].to_numpy().copy(), state.posterior
+    is_corrected[state.checks.positions] = True
     weights = class_weights(class_weight, loop.classes, posterior.counts)
     return own.fitted_to(posterior, loop.given, is_corrected, weights)

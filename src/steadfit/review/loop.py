@@ -34,8 +34,8 @@ FIRST_GOAL = 100  # checks that tell whether the mistakes follow a pattern
 
 
 @dataclass(frozen=True)
-class Standing:
-    """How things stand after some answers."""
+class ReviewState:
+    """The posterior and the audit after some answers."""
 
     checks: Checks
     lesson: Lesson
@@ -111,13 +111,13 @@ class Loop:
         directions = self.embedding.directions if self.embedding else None
         return learn(self.beliefs, self.given, checks[checks.labels < len(self.classes)], directions)
 
-    def standing(self, checks: Checks) -> Standing:
+    def state(self, checks: Checks) -> ReviewState:
         lesson, count = self.lesson(checks), len(self.classes)
         annotations = replace(self._annotations, checks=checks)
         weights = self.weights * (annotations.best_known >= 0)
         posterior = Targets(torch.tensor(lesson.beliefs.classes), torch.tensor(lesson.posterior), count, weights)
         if not len(checks) and not self.audit.checked:
-            return Standing(checks, lesson, posterior, self.audit, self.better_than_chance)
+            return ReviewState(checks, lesson, posterior, self.audit, self.better_than_chance)
         can_suggest = self.better_than_chance or lesson.systematic > 0.5
         inference = Inference(
             posterior,
@@ -130,15 +130,15 @@ class Loop:
             beliefs=lesson.beliefs,
         )
         audit = revised(self.audit, Evidence(self.examples, self.classes, annotations, inference))
-        return Standing(checks, lesson, posterior, audit, can_suggest)
+        return ReviewState(checks, lesson, posterior, audit, can_suggest)
 
-    def ranked(self, standing: Standing, count: int) -> Ranked:
+    def ranked(self, state: ReviewState, count: int) -> Ranked:
         """The next `count` rows are picked with care, and the rest follow by doubt.
 
         One turn goes to the suspects, unless the answers show a pattern, of which others teach more. Both do once
         it is plain that there is none.
         """
-        lesson, checks, table = standing.lesson, standing.checks, standing.audit.table
+        lesson, checks, table = state.lesson, state.checks, state.audit.table
         is_open = np.ones(len(table), bool)
         is_open[checks.positions] = False
         # Before any answer, a label that was merely believed must not hide the model's doubt.
@@ -150,14 +150,14 @@ class Loop:
         suspects = np.r_[suspects_of(table)[: table["flagged"].sum()], instructive]
         return suspects, suspects if len(checks) >= FIRST_GOAL and not lesson.is_material else instructive
 
-    def upcoming(self, standing: Standing, count: int, skipped: np.ndarray | None = None) -> pd.DataFrame:
+    def upcoming(self, state: ReviewState, count: int, skipped: np.ndarray | None = None) -> pd.DataFrame:
         """The next lines of the audit, with a column `sampled` and their positions as the index."""
         is_open = np.ones(len(self.given), bool)
-        is_open[standing.checks.positions] = False
+        is_open[state.checks.positions] = False
         if skipped is not None:
             is_open[skipped] = False
-        positions, is_draw = self.queue.next(is_open, count, self.ranked(standing, count))
-        return standing.audit.table.iloc[positions].set_axis(positions).assign(sampled=is_draw)
+        positions, is_draw = self.queue.next(is_open, count, self.ranked(state, count))
+        return state.audit.table.iloc[positions].set_axis(positions).assign(sampled=is_draw)
 
 
 def suspects_of(table: pd.DataFrame) -> np.ndarray:

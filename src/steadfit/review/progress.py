@@ -6,7 +6,7 @@ import numpy as np
 
 from steadfit.label_model.verified import Lesson, sampled_noise_rate, wilson
 from steadfit.pipeline.correction import held_out_hits
-from steadfit.review.loop import FIRST_GOAL, Loop, Standing
+from steadfit.review.loop import FIRST_GOAL, Loop, ReviewState
 from steadfit.wording import counted
 
 FEWEST_DRAWN = 10  # for a figure to be shown
@@ -49,12 +49,12 @@ class Progress:
         return "\n".join([f"{self.checked:,} checked, {self.changed:,} changed.", *self.figures, self.advice])
 
 
-def progress_of(loop: Loop, standing: Standing) -> Progress:
-    checks, lesson = standing.checks, standing.lesson
+def progress_of(loop: Loop, state: ReviewState) -> Progress:
+    checks, lesson = state.checks, state.lesson
     given = loop.given[checks.positions]
     sampled, rate = int((checks.sampled & (given >= 0)).sum()), sampled_noise_rate(checks, loop.given)
-    if rate and standing.audit.noise_rate is not None:  # the one figure that the report gives too
-        rate = (standing.audit.noise_rate, *rate[1:]) if sampled >= FEWEST_DRAWN or rate[1] == rate[2] else None
+    if rate and state.audit.noise_rate is not None:  # the one figure that the report gives too
+        rate = (state.audit.noise_rate, *rate[1:]) if sampled >= FEWEST_DRAWN or rate[1] == rate[2] else None
     accuracy = before = None
     if loop.knows_accuracy and sampled >= FEWEST_DRAWN:
         without, hits = held_out_hits(lesson, checks, loop.embedding, loop.weights)
@@ -63,20 +63,20 @@ def progress_of(loop: Loop, standing: Standing) -> Progress:
     is_revised = lesson.posterior.argmax(1) != lesson.beliefs.posterior.argmax(1)
     revised = int(np.delete(is_revised, checks.positions).sum())
     changed = int((checks.labels != given).sum())
-    return Progress(len(checks), changed, sampled, revised, rate, accuracy, before, *_advice(loop, standing))
+    return Progress(len(checks), changed, sampled, revised, rate, accuracy, before, *_advice(loop, state))
 
 
-def _advice(loop: Loop, standing: Standing) -> tuple[int, str]:
-    done, rows, lesson = len(standing.checks), len(loop.given), standing.lesson
+def _advice(loop: Loop, state: ReviewState) -> tuple[int, str]:
+    done, rows, lesson = len(state.checks), len(loop.given), state.lesson
     if done == rows:
         return done, "Every row is checked."
     if done < (goal := min(FIRST_GOAL, rows)):
         return goal, f"Go on to {goal}: that many show whether the mistakes follow a pattern."
     if not lesson.is_material:
-        left = int(standing.audit.table["flagged"].sum())
+        left = int(state.audit.table["flagged"].sum())
         rest = f" Going on mends the {counted(left, 'suspect')} left." if left else ""
         return done, f"You can stop: the answers show no pattern that the model has missed.{rest}"
-    moved = (_likeliest(lesson) != _likeliest(loop.lesson(standing.checks[:-RECENT]))).mean()
+    moved = (_likeliest(lesson) != _likeliest(loop.lesson(state.checks[:-RECENT]))).mean()
     recent = f"the last {RECENT} answers changed {moved:.0%} of the suggestions"
     if moved > SETTLED:
         return min(rows, (done // NEXT_GOAL + 1) * NEXT_GOAL), f"Going on still pays: {recent}."

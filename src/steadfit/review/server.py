@@ -138,7 +138,7 @@ class Page:
         """Returns once every answer is learned."""
         self.is_open = False
         self._thread.join()
-        self.review.follower.wait()
+        self.review.learning.wait()
 
     def __enter__(self) -> Self:
         return self

@@ -23,7 +23,7 @@ from steadfit.pipeline.outcome import Fitted
 from steadfit.ranks import Ranks
 from steadfit.report.excerpts import ROOM, ROOM_IN_PICKLE, Excerpts, excerpts_of
 from steadfit.review.learned import learned
-from steadfit.review.loop import Loop, Standing
+from steadfit.review.loop import Loop, ReviewState
 from steadfit.review.opening import features_of, is_cross_validated
 from steadfit.run.checked import CheckedFile, latest
 from steadfit.run.folder import findings_of
@@ -56,7 +56,7 @@ class Session:
     index: pd.Index | None = None  # the user's own
     asked: dict[int, bool] = field(default_factory=dict)  # the rows of the last queue, and whether each is a draw
     _loop: Loop | None = None
-    _standing: Standing | None = None
+    _state: ReviewState | None = None
     _audit: Audit | None = None  # of the model that was last handed over
     _page: "Page | None" = None
     _turn: threading.RLock = field(default_factory=threading.RLock)  # an open page learns in a thread of its own
@@ -116,15 +116,15 @@ class Session:
         labels = match_labels(self.answers["label"].to_numpy(), classes)[0]
         return Checks(positions, labels, self.answers["sampled"].to_numpy())[(positions >= 0) & (labels < len(classes))]
 
-    def standing(self) -> Standing:
+    def state(self) -> ReviewState:
         with self._turn:
             checks = self.loop.checks(self.answers)
-            if self._standing is None or not checks.is_same(self._standing.checks):
-                self._standing = self.loop.standing(checks)
-            return self._standing
+            if self._state is None or not checks.is_same(self._state.checks):
+                self._state = self.loop.state(checks)
+            return self._state
 
     def queue(self, count: int) -> pd.DataFrame:
-        lines = self.loop.upcoming(self.standing(), count)
+        lines = self.loop.upcoming(self.state(), count)
         self.asked = dict(zip(lines["row"].tolist(), lines["sampled"].tolist(), strict=True))
         return lines[["row", "id", "given", "suggested", "p_suggested", "p_wrong", "sampled"]]
 
@@ -141,7 +141,7 @@ class Session:
             self._hand_over(adopt)
 
     def _hand_over(self, adopt: Callable[[Fitted], None]) -> None:
-        fitted = learned(self.first, self.loop, self.standing(), self.training.own if self.training else None)
+        fitted = learned(self.first, self.loop, self.state(), self.training.own if self.training else None)
         self.stored_report, self._audit = None, fitted.audit
         adopt(fitted)
 
@@ -155,9 +155,9 @@ class Session:
         loop, folder = self.loop, Path(tempfile.mkdtemp(prefix="steadfit-review-"))
         CheckedFile(folder, loop.drawn_rows).merge(self.answers)
 
-        def follow(standing: Standing) -> None:
+        def follow(state: ReviewState) -> None:
             with self._turn:
-                self.answers, self._standing = CheckedFile(folder, loop.drawn_rows).answers(), standing
+                self.answers, self._state = CheckedFile(folder, loop.drawn_rows).answers(), state
                 self._hand_over(adopt)
 
         self._page = Page(Review(folder, loop=loop, listener=follow), port)

@@ -27,10 +27,10 @@ WIDEST_VECTOR = 32  # beyond this, the entries mean nothing to a person
 def write_queue(review: Review, count: int, out: Path) -> pd.DataFrame:
     loop = review.loop
     protect(out, review.run, loop.examples.source)
-    lines = loop.upcoming(standing := review.caught_up(), count, review.skips.positions())
+    lines = loop.upcoming(state := review.caught_up(), count, review.skips.positions())
     positions, is_draw = lines.index.to_numpy(), lines["sampled"]
     sheet = {"row": lines["row"], "label": [None] * len(lines), "key": loop.keys[positions], "sampled": is_draw}
-    shown = ["given", "suggested", "p_wrong"] if standing.can_suggest else ["given"]
+    shown = ["given", "suggested", "p_wrong"] if state.can_suggest else ["given"]
     if (lines["id"] != lines["row"].astype(str)).any():
         shown.append("id")
     sheet |= {name: lines[name] for name in shown}

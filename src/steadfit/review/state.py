@@ -15,9 +15,9 @@ from steadfit.data.cells import cell_text
 from steadfit.errors import InputError
 from steadfit.label_model.verified import sampled_noise_rate
 from steadfit.report.row_views import Size, Viewer, clipped
-from steadfit.review.follower import Follower
 from steadfit.review.learned import save_learned
-from steadfit.review.loop import Loop, Standing
+from steadfit.review.learning_thread import LearningThread
+from steadfit.review.loop import Loop, ReviewState
 from steadfit.review.opening import loop_of_run
 from steadfit.review.refit import Refit
 from steadfit.run.checked import CheckedFile
@@ -70,7 +70,7 @@ class Review:
         encoding: str | None = None,
         *,
         loop: Loop | None = None,
-        listener: Callable[[Standing], None] | None = None,
+        listener: Callable[[ReviewState], None] | None = None,
     ) -> None:
         self.run, self._source, self._listener = run, (data, encoding), listener
         self.refit = None if loop else Refit(run, data, encoding)
@@ -81,7 +81,7 @@ class Review:
         examples = loop.examples
         file = CheckedFile(self.run, loop.drawn_rows)
         self._first_checks = loop.checks(file.answers())
-        self.follower = Follower(loop, self._first_checks, self._listener)
+        self.learning = LearningThread(loop, self._first_checks, self._listener)
         self.loop, self.file, self.skips = loop, file, SkippedFile(self.run, examples.rows, loop.keys)
         self.names, self.viewer = list(map(cell_text, loop.classes.tolist())), Viewer(examples, loop.audit.table)
         self.identity = hashlib.sha256(ascii([self.run.resolve(), self.names]).encode()).hexdigest()[:16]
@@ -102,7 +102,7 @@ class Review:
             self._version, self._held = version, held if rows == len(self.loop.given) else {}
 
     def checks(self) -> Checks:
-        self.follower.follow(checks := self.loop.checks(self.file.answers()))
+        self.learning.follow(checks := self.loop.checks(self.file.answers()))
         return checks
 
     def state(self, view: View, position: int | None = None, is_draw: bool = False) -> dict[str, Any]:
@@ -117,7 +117,7 @@ class Review:
 
     def tally(self, checks: Checks) -> dict[str, Any]:
         given = self.loop.given[checks.positions]
-        is_suspect = self.follower.study.standing.audit.table["flagged"].to_numpy().copy()
+        is_suspect = self.learning.snapshot.state.audit.table["flagged"].to_numpy().copy()
         skipped = self.skips.positions()
         is_suspect[checks.positions] = is_suspect[skipped] = False
         return {
@@ -133,8 +133,8 @@ class Review:
         """What the checks have gained, and the latest answers."""
         if view.tab in self._held:
             self._held[view.tab].heard = time.monotonic()
-        checks, is_learning = self.checks(), self.follower.is_busy
-        progress, texts = self.follower.progress, self.loop.examples.of_kind("text")
+        checks, is_learning = self.checks(), self.learning.is_busy
+        progress, texts = self.learning.progress, self.loop.examples.of_kind("text")
         answers = []
         for position, label in zip(checks.positions[::-1][:most], self._labels(checks)[::-1], strict=False):
             row, about = int(self.loop.examples.rows[position]), self.loop.examples.ids[position]
@@ -201,17 +201,17 @@ class Review:
         if len(answers := self.loop.accepted(answers)):
             self.file.merge(answers)
 
-    def caught_up(self) -> Standing:
+    def caught_up(self) -> ReviewState:
         self.checks()
-        self.follower.wait()
-        return self.follower.study.standing
+        self.learning.wait()
+        return self.learning.snapshot.state
 
     def save(self) -> bool:
         """Puts what the answers have taught into the RUN's model, label list and report, unless it is there."""
         self.refresh()
-        standing, first = self.caught_up(), self.loop.audit
-        is_known = (standing.audit.checked, standing.audit.confirmed) == (first.checked, first.confirmed)
-        if is_known and standing.checks.is_same(self._first_checks):
+        state, first = self.caught_up(), self.loop.audit
+        is_known = (state.audit.checked, state.audit.confirmed) == (first.checked, first.confirmed)
+        if is_known and state.checks.is_same(self._first_checks):
             return False
         with claimed(self.run):
             self.refresh()
@@ -226,7 +226,7 @@ class Review:
 
     def _next(self, view: View, checks: Checks, skipped: np.ndarray) -> tuple[int | None, bool]:
         """And whether it is drawn at random, which within one class none is."""
-        study, since = self.follower.study, time.monotonic() - HOLD_SECONDS
+        snapshot, since = self.learning.snapshot, time.monotonic() - HOLD_SECONDS
         is_open = ~np.isin(self.loop.examples.rows, list(view.skipped))
         is_open[checks.positions] = is_open[skipped] = False
         is_free = is_open.copy()
@@ -235,9 +235,9 @@ class Review:
             return own.position, own.is_draw
         for among in (is_free, is_open):  # the last rows go to whoever asks
             if view.only is None:
-                positions, is_draw = self.loop.queue.next(among, 1, study.ranked)
+                positions, is_draw = self.loop.queue.next(among, 1, snapshot.ranked)
             else:
-                positions = study.suspects[(among & (self.loop.given == view.only))[study.suspects]]
+                positions = snapshot.suspects[(among & (self.loop.given == view.only))[snapshot.suspects]]
                 is_draw = np.zeros(1, bool)
             if len(positions):
                 return int(positions[0]), bool(is_draw[0])
@@ -262,8 +262,8 @@ class Review:
 
     def _item(self, position: int, is_draw: bool, checks: Checks) -> dict[str, Any]:
         examples, viewer = self.loop.examples, self.viewer
-        standing = self.follower.study.standing
-        table = viewer.table = standing.audit.table
+        state = self.learning.snapshot.state
+        table = viewer.table = state.audit.table
         is_opaque = not examples.of_kind("number", "date", "category") and not 0 < len(viewer.entries) <= WIDEST_LISTED
         look = viewer.look(position, replace(FULL, cells=CELLS_OF_VECTORS) if is_opaque else FULL)
         is_answered = checks.positions == position
@@ -272,7 +272,7 @@ class Review:
             "key": str(self.loop.keys[position]),
             "sampled": is_draw or bool(checks.sampled[is_answered].any()),
             "given": self._given(position),
-            "suggested": cell_text(table["suggested"].iloc[position]) if standing.can_suggest else None,
+            "suggested": cell_text(table["suggested"].iloc[position]) if state.can_suggest else None,
             "flagged": bool(table["flagged"].iloc[position]),
             "answer": self._label_of(look.row) if is_answered.any() else None,
             "is_missing": viewer.picture is not None and look.picture is None,

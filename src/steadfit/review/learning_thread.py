@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from steadfit.data.annotations import Checks
-from steadfit.review.loop import Loop, Standing, suspects_of
+from steadfit.review.loop import Loop, ReviewState, suspects_of
 from steadfit.review.progress import Progress, progress_of
 from steadfit.run.queue import Ranked
 
@@ -18,20 +18,20 @@ HEAD_START = 0.1  # seconds, for the reply that slower learning would compete wi
 
 
 @dataclass(frozen=True)
-class Study:
-    standing: Standing
+class Snapshot:
+    state: ReviewState
     ranked: Ranked
     suspects: np.ndarray
 
 
-class Follower:
-    """`study` and `progress` are the latest that are ready. Answers that come meanwhile are learned together."""
+class LearningThread:
+    """`snapshot` and `progress` are the latest that are ready. Answers that come meanwhile are learned together."""
 
-    def __init__(self, loop: Loop, checks: Checks, listener: Callable[[Standing], None] | None = None) -> None:
+    def __init__(self, loop: Loop, checks: Checks, listener: Callable[[ReviewState], None] | None = None) -> None:
         self._loop, self._listener, self._wanted = loop, listener, checks
         self._changed, self._seconds, self.is_busy = threading.Condition(), 0.0, False
-        self.study = self._studied(checks)
-        self.progress: Progress = progress_of(loop, self.study.standing)
+        self.snapshot = self._snapshot_of(checks)
+        self.progress: Progress = progress_of(loop, self.snapshot.state)
 
     def follow(self, checks: Checks) -> None:
         with self._changed:
@@ -42,17 +42,17 @@ class Follower:
                 self.is_busy = True
                 threading.Thread(target=self._catch_up).start()
             if self._seconds < PATIENCE:
-                self._changed.wait_for(lambda: self.study.standing.checks is checks, PATIENCE)
+                self._changed.wait_for(lambda: self.snapshot.state.checks is checks, PATIENCE)
 
     def wait(self) -> None:
         with self._changed:
             self._changed.wait_for(lambda: not self.is_busy)
 
-    def _studied(self, checks: Checks) -> Study:
-        started, standing = time.perf_counter(), self._loop.standing(checks)
-        study = Study(standing, self._loop.ranked(standing, AHEAD), suspects_of(standing.audit.table))
+    def _snapshot_of(self, checks: Checks) -> Snapshot:
+        started, state = time.perf_counter(), self._loop.state(checks)
+        snapshot = Snapshot(state, self._loop.ranked(state, AHEAD), suspects_of(state.audit.table))
         self._seconds = time.perf_counter() - started
-        return study
+        return snapshot
 
     def _catch_up(self) -> None:
         if self._seconds >= PATIENCE:
@@ -60,14 +60,14 @@ class Follower:
         while True:
             checks, has_failed = self._wanted, True
             try:
-                study = self._studied(checks)
+                snapshot = self._snapshot_of(checks)
                 with self._changed:
-                    self.study = study
+                    self.snapshot = snapshot
                     self._changed.notify_all()
                 if self._listener and self._wanted is checks:
-                    self._listener(study.standing)
+                    self._listener(snapshot.state)
                 if self._wanted is checks:
-                    self.progress = progress_of(self._loop, study.standing)
+                    self.progress = progress_of(self._loop, snapshot.state)
                 has_failed = False
             finally:
                 with self._changed:
