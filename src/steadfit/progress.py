@@ -6,9 +6,18 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-log = logging.getLogger("steadfit")
+from steadfit.terminal import printable, printable_output
 
 SECONDS_BETWEEN_LINES = 30
+
+
+def _make_printable(record: logging.LogRecord) -> bool:
+    record.msg, record.args = printable(record.getMessage()), ()
+    return True
+
+
+log = logging.getLogger("steadfit")
+log.addFilter(_make_printable)
 
 
 @contextmanager
@@ -37,15 +46,17 @@ def duration(seconds: float) -> str:
 @contextmanager
 def progress_bar(title: str, total: float, done: int = 0) -> Iterator[Callable[[float], None]]:
     """Yields a function that takes the amount done so far. A log file gets an occasional line instead of a bar."""
+    terminal = getattr(sys.stderr, "unfiltered", sys.stderr)  # a bar needs its own control characters
     if not log.isEnabledFor(logging.INFO):
         yield lambda _: None
-    elif sys.stderr.isatty():
+    elif terminal.isatty():
         from rich.console import Console
         from rich.markup import escape
         from rich.progress import Progress
 
-        with Progress(console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
-            task = bar.add_task(escape(title), total=total, completed=done)
+        # While it shows, the bar takes over stdout and stderr.
+        with Progress(console=Console(file=terminal), transient=True, refresh_per_second=4) as bar, printable_output():
+            task = bar.add_task(escape(printable(title)), total=total, completed=done)
             yield lambda now_done: bar.update(task, completed=now_done)
     else:
         started = last_line = time.monotonic()

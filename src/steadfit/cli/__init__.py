@@ -5,14 +5,17 @@ import gc
 import io
 import os
 import sys
+import traceback
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
 from steadfit.cli.app import app
+from steadfit.drafts import remove_abandoned_drafts
 from steadfit.errors import DataWarning, InputError
 from steadfit.files import NO_ROOM
 from steadfit.progress import narrated
+from steadfit.terminal import printable, printable_output
 
 
 def _tune_process() -> None:
@@ -24,6 +27,7 @@ def _tune_process() -> None:
     # Full collections walk the libraries' million objects, several times during the imports and again at the end.
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
     atexit.register(gc.freeze)
+    sys.excepthook = lambda *fault: sys.stderr.write(printable("".join(traceback.format_exception(*fault))))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -41,7 +45,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
             shown.add(str(message))
             print(f"Warning: {message}", file=sys.stderr)
 
-    with warnings.catch_warnings(action="always", category=DataWarning), narrated(speaks):
+    remove_abandoned_drafts()
+    with printable_output(), warnings.catch_warnings(action="always", category=DataWarning), narrated(speaks):
         warnings.showwarning = show  # type: ignore[assignment]
         try:
             app(arguments, prog_name="steadfit")
