@@ -44,9 +44,9 @@ def save_image_model(folder, kind):
     return model
 
 
-def save_text_model(folder, pooling=None):
+def save_text_model(folder, pooling=None, class_name="BertModel", **config):
     """`pooling` is the config of a sentence-transformers Pooling module."""
-    model = random_model("BertModel", vocab_size=len(WORDS), **LAYERS)
+    model = random_model(class_name, vocab_size=len(WORDS), **LAYERS | config)
     model.save_pretrained(folder)
     (folder / "vocab.txt").write_text("\n".join(WORDS))
     write_json(folder / "tokenizer_config.json", {"tokenizer_class": "BertTokenizer"})
@@ -68,6 +68,10 @@ def save_timm_model(folder, architecture="test_vit", size=160):
     known = {"input_size": [3, size, size], "fixed_input_size": True, "num_classes": 0}
     write_json(folder / "config.json", {"architecture": architecture, "pretrained_cfg": known})
     return model
+
+
+def change_json(path, **changes):
+    write_json(path, (json.loads(path.read_text()) if path.exists() else {}) | changes)
 
 
 def write_json(path, content):

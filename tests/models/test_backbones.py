@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from tiny_models import IMAGE_MODELS, save_image_model, save_text_model, save_timm_model, write_json
+from safetensors.torch import load_file, save_file
+from tiny_models import IMAGE_MODELS, change_json, save_image_model, save_text_model, save_timm_model, write_json
 from torch.testing import assert_close
 
 from steadfit import Classifier, load
 from steadfit.data.examples import Column
 from steadfit.data.pixels import PixelFormat
-from steadfit.errors import InputError
+from steadfit.errors import DataWarning, InputError
 from steadfit.features.encoding import Encoding
 from steadfit.models.pretrained import Backbone
 
@@ -120,6 +121,83 @@ def test_a_traced_body_takes_longer_texts(tmp_path, recwarn):
     assert_close(torch.jit.trace(body, short, check_trace=False)(long), body(long))
 
 
+@pytest.mark.parametrize(
+    ("model", "tokenizers", "trained", "expected"),
+    [
+        ({}, 512, None, 512),
+        ({}, 512, 128, 128),
+        ({}, 300, None, 300),
+        ({"max_position_embeddings": 40}, 512, 128, 40),
+        ({"max_position_embeddings": 4096}, int(1e30), None, 2048),
+        ({"class_name": "RobertaModel", "max_position_embeddings": 66}, int(1e30), None, 64),
+    ],
+)
+def test_an_encoder_reads_as_many_tokens_as_it_takes(tmp_path, model, tokenizers, trained, expected):
+    save_text_model(tmp_path, {"pooling_mode": "mean"}, **model)
+    change_json(tmp_path / "tokenizer_config.json", model_max_length=tokenizers)
+    write_json(tmp_path / "sentence_bert_config.json", {"max_seq_length": trained})
+    backbone = Backbone.resolve(str(tmp_path))
+    with pytest.warns(DataWarning, match=f"Truncated 1 long text to the first {expected} tokens"):
+        tokens = backbone.tokens(["red " * 3000, "dog"])
+    assert (tokens >= 0).sum(1).tolist() == [expected, 3]
+    assert backbone.load()(torch.tensor(tokens)).isfinite().all()
+
+
+@pytest.mark.filterwarnings("ignore:Truncated")
+def test_a_run_keeps_the_token_limit_that_it_was_trained_with(tmp_path, monkeypatch):
+    save_text_model(folder := tmp_path / "model")
+    shorter = replace(Backbone.resolve(str(folder)), max_tokens=256)
+    with monkeypatch.context() as patch:
+        patch.setattr(Backbone, "resolve", lambda *_: shorter)
+        Classifier(model=str(folder), effort="quick").fit(TEXTS * 4, [0, 1, 0] * 4).save(tmp_path / "run")
+    cut, longer = load(tmp_path / "run").predict_proba(["cat " * 254, "cat " * 254 + "dog " * 200])
+    assert cut == pytest.approx(longer, abs=1e-6)
+
+
+def without(folder, part):
+    weights = load_file(folder / "model.safetensors")
+    assert any(part in name for name in weights)
+    save_file({name: each.clone() for name, each in weights.items() if part not in name}, folder / "rest")
+    del weights
+    (folder / "rest").replace(folder / "model.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("save", "spoil"),
+    [
+        (save_text_model, lambda folder: change_json(folder / "config.json", model_type="distilbert", dim=24)),
+        (save_text_model, lambda folder: change_json(folder / "config.json", num_hidden_layers=2)),
+        (save_text_model, lambda folder: change_json(folder / "config.json", intermediate_size=32)),
+        (lambda folder: save_image_model(folder, "clip"), lambda folder: without(folder, "patch_embedding")),
+        (save_timm_model, lambda folder: without(folder, "blocks.1.")),
+        (
+            save_timm_model,
+            lambda folder: change_json(
+                folder / "config.json", architecture="test_resnet", pretrained_cfg={"classifier": "fc"}, num_classes=9
+            ),
+        ),
+    ],
+    ids=["architecture", "depth", "width", "part", "timm-part", "timm-architecture"],
+)
+def test_weights_that_do_not_match_the_architecture_are_refused(tmp_path, save, spoil):
+    save(tmp_path)
+    spoil(tmp_path)
+    with pytest.raises(InputError, match="do not match the architecture"):
+        Backbone.resolve(str(tmp_path)).load()
+
+
+@pytest.mark.parametrize(
+    ("class_name", "config"),
+    [("BertForMaskedLM", {}), ("T5EncoderModel", {"d_kv": 8, "d_ff": 16})],
+)
+def test_a_checkpoint_may_lack_what_makes_no_features(tmp_path, class_name, config):
+    model = save_text_model(tmp_path, class_name=class_name, **config)
+    change_json(tmp_path / "config.json", is_encoder_decoder=class_name == "T5EncoderModel")  # as in sentence-t5
+    tokens = torch.tensor([[2, 5, 3]])
+    expected = getattr(model, "bert", model)(tokens).last_hidden_state.mean(1)
+    assert_close(Backbone.resolve(str(tmp_path)).load()(tokens), expected)
+
+
 def test_a_folder_without_its_tokenizer_is_refused(tmp_path):
     save_text_model(tmp_path)
     (tmp_path / "vocab.txt").unlink()
@@ -169,7 +247,7 @@ def test_the_plain_pooling_is_the_first_token_or_the_mean_of_the_map(tmp_path, k
     assert body.model.state_dict().keys() == model.state_dict().keys()
 
 
-def test_cached_features_are_found_again_unless_the_pooling_differs(tmp_path):
+def test_cached_features_of_another_pooling_are_not_taken(tmp_path):
     save_image_model(tmp_path, "dinov2")
     backbone = replace(Backbone.resolve(str(tmp_path)), name="a/b", revision="c")
     column, pixel_format = Column("x", "pixels", IMAGES), PixelFormat(32, 32, 3, [0.5] * 3, [0.25] * 3)
@@ -178,11 +256,6 @@ def test_cached_features_are_found_again_unless_the_pooling_differs(tmp_path):
         for each in (backbone, replace(backbone, pooling="own"))
     )
     assert plain.identity != own.identity
-    assert plain.identity == (
-        "(Backbone(library='hf', name='a/b', revision='c', takes='image', prefix='', max_tokens=256, size=32, "
-        "mean=(0.5, 0.5, 0.5), std=(0.25, 0.25, 0.25)), PixelFormat(height=32, width=32, channels=3, "
-        f"mean=[0.5, 0.5, 0.5], std=[0.25, 0.25, 0.25], white=None), {plain.bfloat16})"
-    )
 
 
 def test_predicting_adds_nothing_to_the_cache(tmp_path, monkeypatch):

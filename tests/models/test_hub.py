@@ -11,7 +11,7 @@ import torch
 from huggingface_hub import constants, file_download, hf_api, hf_hub_download, utils
 from tiny_models import save_image_model, save_text_model, save_timm_model
 
-from steadfit.errors import DataWarning, InputError
+from steadfit.errors import InputError
 from steadfit.models.pretrained import Backbone, _tokenizer
 
 COMMIT = "c0" * 20
@@ -29,7 +29,7 @@ class Files(BaseHTTPRequestHandler):
         elif self.path.startswith("/api/") and "/tree/" in self.path:
             content, status, headers = b"[]", 200, {}
         else:
-            content, status, headers = b"", 404, {"X-Error-Code": "EntryNotFound"}
+            content, status, headers = b"", 404, self.server.missing
         self.send_response(status)
         for name, value in (headers | {"Content-Length": len(content)}).items():
             self.send_header(name, value)
@@ -46,6 +46,7 @@ class Files(BaseHTTPRequestHandler):
 def hub(tmp_path, monkeypatch):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Files)
     server.folder, server.requests, address = tmp_path / "served", [], f"http://127.0.0.1:{server.server_port}"
+    server.missing = {"X-Error-Code": "EntryNotFound"}
     threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
     monkeypatch.setattr(constants, "ENDPOINT", address)
     template = address + "/{repo_id}/resolve/{revision}/{filename}"
@@ -101,15 +102,18 @@ def test_a_tokenizer_comes_without_the_weights(hub):
     assert not any("safetensors" in path for path in hub.requests)
 
 
-def test_offline_a_cache_that_lacks_the_pooling_serves_with_a_warning(hub, monkeypatch, request):
+def test_a_mirrors_bare_404_means_that_the_model_has_no_such_file(hub):
+    save_text_model(hub.folder)
+    hub.missing = {}
+    assert Backbone.resolve("hf:some/model").pooling is None
+
+
+def test_offline_a_cache_that_lacks_the_pooling_is_refused(hub, monkeypatch, request):
     save_text_model(hub.folder, {"pooling_mode": "cls"})
     hf_hub_download("some/model", "config.json")
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     if reset := getattr(utils, "reset_sessions", None):  # older clients read the flag when they make a session
         reset()
         request.addfinalizer(reset)
-    with pytest.warns(DataWarning, match="The mean of the tokens is used"):
-        backbone = Backbone.resolve("hf:some/model")
-    assert backbone.pooling is None
-    with pytest.raises(InputError, match="could not be downloaded"):
-        backbone.load()
+    with pytest.raises(InputError, match=r"pooling and token limit of some/model cannot be looked up.*--no-pretrained"):
+        Backbone.resolve("hf:some/model")

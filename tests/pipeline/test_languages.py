@@ -14,7 +14,7 @@ from tiny_models import save_text_model
 
 from steadfit import Classifier, load
 from steadfit.cli import main
-from steadfit.errors import DataWarning
+from steadfit.errors import InputError
 from steadfit.models.pretrained import Backbone
 from steadfit.pipeline import text_encoders
 from steadfit.pipeline.plan import make_plan
@@ -69,10 +69,10 @@ def test_a_language_that_no_encoder_knows_needs_no_download(monkeypatch):
     assert choose_for(np.array([HAUSA], object)).reason.endswith("no default encoder knows its language (ha)")
 
 
-def test_without_the_multilingual_encoder_n_grams_serve_with_a_warning(monkeypatch, tmp_path):
+def test_without_the_multilingual_encoder_no_other_model_is_taken(monkeypatch, tmp_path):
     monkeypatch.setattr(text_encoders, "MULTILINGUAL_ENCODER", f"hf:{tmp_path}")
-    with pytest.warns(DataWarning, match="cannot be downloaded; going on without it"):
-        assert choose_for(np.array([GERMAN], object)).backbones == (None,)
+    with pytest.raises(InputError, match=r"could not be downloaded.*--no-pretrained"):
+        choose_for(np.array([GERMAN], object))
 
 
 def test_keywords_that_the_encoder_misses_are_learned_and_stored(tmp_path):

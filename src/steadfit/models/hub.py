@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from steadfit.errors import InputError
+from steadfit.errors import InputError, cause_of
 
 
 def model_file(name: str, file: str, revision: str | None = None) -> Path:
@@ -37,9 +37,11 @@ def optional_json(name: str, file: str, revision: str) -> Any:
         return None
     try:
         return json.loads(model_file(name, file, revision).read_bytes())
-    except LocalEntryNotFoundError as error:
-        raise ConnectionError(f"{file} is not in the cache, and the hub is out of reach") from error
-    except EntryNotFoundError:
+    except EntryNotFoundError as error:
+        # The client takes a mirror's bare 404 for a failed connection.
+        answer = getattr(error.__cause__, "response", None)
+        if isinstance(error, LocalEntryNotFoundError) and getattr(answer, "status_code", None) != 404:
+            raise ConnectionError(f"{file} is not in the cache, and the hub is out of reach") from error
         # The client notes a missing file in its cache only if the answer names the commit, which a mirror's may not.
         note = model_file(name, "config.json", revision).parents[2] / ".no_exist" / revision / file
         with suppress(OSError):
@@ -71,8 +73,11 @@ def folder_hash(folder: Path) -> str:
     return digest.hexdigest()[:40]
 
 
-def cause_of(error: BaseException) -> str:
-    return (str(error).strip().splitlines() or [type(error).__name__])[0][:200].rstrip(".")
+def mismatch(model: object, cause: str) -> InputError:
+    return InputError(
+        f"The weights of {model} do not match the architecture in its config.json ({cause}); "
+        "save the model again, or choose another --model."
+    )
 
 
 @contextmanager
@@ -92,6 +97,8 @@ def loading(model: str) -> Iterator[None]:
             raise InputError(
                 f"The model {model} needs code of its own, which steadfit never runs; choose another --model."
             ) from error
+        if "ignore_mismatched_sizes" in str(error) or "in loading state_dict" in str(error):
+            raise mismatch(model, "they have other shapes or names") from error
         raise InputError(
             f"The model {model} could not be downloaded or loaded ({cause_of(error)}); check the name and the "
             "connection, give a local folder as --model, or work offline with --no-pretrained."

@@ -2,7 +2,9 @@
 
 import inspect
 import json
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -12,15 +14,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from steadfit.errors import InputError, warn
+from steadfit.errors import InputError, cause_of, warn
 from steadfit.models import hub
 from steadfit.models.network import Network
 from steadfit.models.pooling import OWN, image_pooling, pool_image, pool_text, text_pooling
-from steadfit.wording import counted
+from steadfit.wording import counted, listed
 
-MOST_TOKENS = 256
+MOST_TOKENS = 2048  # of a model that would take more, since time and memory grow with the square
+USUAL_TOKENS = 512  # of a model that states no limit
 IMAGENET = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
-_MEAN_POOLED = ("intfloat/e5-small-v2",)  # known, so that a cache with its weights and tokenizer alone is enough
+# The default encoders' token limits. Both average their tokens, so a cache with their weights and tokenizer is enough.
+_KNOWN_LIMITS = {"intfloat/e5-small-v2": 512, "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": 128}
 
 
 def is_backbone(name: str) -> bool:
@@ -36,7 +40,7 @@ class Backbone:
     revision: str | None  # a commit on the hub, or a hash of a folder's files; None without pretrained weights
     takes: Literal["text", "image"]
     prefix: str = ""
-    max_tokens: int = MOST_TOKENS
+    max_tokens: int = USUAL_TOKENS
     size: int = 224
     mean: Sequence[float] = ()
     std: Sequence[float] = ()
@@ -76,8 +80,8 @@ class Backbone:
             if "vocab_size" in config and "image_size" not in config:  # BEiT has a vocabulary of patches
                 # The E5 family was trained with this prefix, and asks for it in classification.
                 prefix = "query: " if "e5" in Path(name).name.lower().split("-") else ""
-                max_tokens = min(MOST_TOKENS, config.get("max_position_embeddings", 512) - 2)
-                pooling = _sentence_pooling(name, revision) if pretrained else None
+                pooling, trained_tokens = _sentence_settings(name, revision) if pretrained else (None, None)
+                max_tokens = _token_limit(config, trained_tokens or _tokenizer_limit(name, revision))
                 return cls("hf", name, revision, "text", prefix, max_tokens, pooling=pooling)
             backbone = cls("hf", name, revision, "image", pooling=image_pooling(config))
             return backbone._with_processor(_image_processor(name, revision))
@@ -109,19 +113,34 @@ class Backbone:
         if self._is_folder and self.revision and hub.folder_hash(Path(self.name)) != self.revision:
             raise InputError(f"The model in {self.name} has changed or moved since training; put the same files back.")
         with hub.loading(str(self)):
-            if self.library == "hf":
-                from transformers import AutoModel
+            return self._load_hf() if self.library == "hf" else self._load_timm()
 
-                load = partial(AutoModel.from_pretrained, dtype=torch.float32)
-                return Body(hub.from_pretrained(load, self.name, self.revision), self)
-            import timm
+    def _load_hf(self) -> "Body":
+        from transformers import AutoModel
 
+        load = partial(AutoModel.from_pretrained, dtype=torch.float32, output_loading_info=True)
+        model, report = hub.from_pretrained(load, self.name, self.revision)
+        body = Body(model, self)
+        # Checkpoints often lack a pooler or a mask token, and a decoder is not kept. None of them makes our features.
+        kept, missing = set(body.parameters()), set(report["missing_keys"])
+        if random := [
+            name
+            for name, weight in model.named_parameters()
+            if name in missing and weight in kept and "pooler." not in name and "mask_token" not in name
+        ]:
+            raise hub.mismatch(self, f"they lack {listed(random, 1)}")
+        return body
+
+    def _load_timm(self) -> "Body":
+        import timm
+
+        with _refusing_missing_timm_weights(self):
             model = timm.create_model(self._timm_source(), pretrained=self.revision is not None, num_classes=0)
-            patches, size = getattr(model, "patch_embed", None), (self.size, self.size)
-            is_fixed = getattr(patches, "strict_img_size", False) and getattr(patches, "img_size", None)
-            if is_fixed and is_fixed != size and hasattr(model, "set_input_size"):
-                model.set_input_size(img_size=size)
-            return Body(model, self)
+        patches, size = getattr(model, "patch_embed", None), (self.size, self.size)
+        is_fixed = getattr(patches, "strict_img_size", False) and getattr(patches, "img_size", None)
+        if is_fixed and is_fixed != size and hasattr(model, "set_input_size"):
+            model.set_input_size(img_size=size)
+        return Body(model, self)
 
     def _timm_source(self) -> str:
         if self._is_folder:
@@ -138,19 +157,18 @@ class Backbone:
 
     def tokens(self, texts: Sequence[str] | np.ndarray) -> np.ndarray:
         """Token ids, padded with -1."""
-        tokenizer = self.tokenizer()
-        tokens, truncated = np.full((len(texts), self.max_tokens), -1, np.int32), 0
-        for start in range(0, len(texts), 4096):
+        tokenizer, rows = self.tokenizer(), list[np.ndarray]()
+        for start in range(0, len(texts), 1024):
             # Characters far beyond the limit would be tokenised only to be dropped.
-            chunk = [self.prefix + text[: 40 * self.max_tokens] for text in texts[start : start + 4096]]
-            for row, ids in enumerate(
-                tokenizer(chunk, truncation=True, max_length=self.max_tokens)["input_ids"], start
-            ):
-                tokens[row, : max(len(ids), 1)] = ids or [0]
-                truncated += len(ids) == self.max_tokens
-        if truncated:
+            chunk = [self.prefix + text[: 40 * self.max_tokens] for text in texts[start : start + 1024]]
+            encoded = tokenizer(chunk, truncation=True, max_length=self.max_tokens)
+            rows += (np.array(ids or [0], np.int32) for ids in encoded["input_ids"])
+        if truncated := sum(len(ids) == self.max_tokens for ids in rows):
             warn(f"Truncated {counted(truncated, 'long text')} to the first {self.max_tokens} tokens.")
-        return tokens[:, : (tokens >= 0).any(0).sum()]
+        tokens = np.full((len(rows), max(map(len, rows), default=0)), -1, np.int32)
+        for row, ids in zip(tokens, rows, strict=True):
+            row[: len(ids)] = ids
+        return tokens
 
 
 class Body(nn.Module):
@@ -206,7 +224,7 @@ class Body(nn.Module):
                 return self.eval()(example).shape[1]
         except Exception as error:
             raise InputError(
-                f"The model {self.backbone} cannot take {inputs} ({hub.cause_of(error)}); choose another {remedy}."
+                f"The model {self.backbone} cannot take {inputs} ({cause_of(error)}); choose another {remedy}."
             ) from error
 
 
@@ -220,17 +238,60 @@ class FineTuned(Network):
         return True
 
 
-def _sentence_pooling(name: str, revision: str) -> str | None:
-    """The pooling that a sentence-transformers model was trained with."""
-    if name in _MEAN_POOLED:
-        return None
+@contextmanager
+def _refusing_missing_timm_weights(backbone: Backbone) -> Iterator[None]:
+    """When timm drops a checkpoint's classifier, it leaves any other missing weights random, and only logs that."""
+
+    def refuse(record: logging.LogRecord) -> bool:
+        if record.getMessage().startswith("Missing keys"):
+            raise hub.mismatch(backbone, "some are missing")
+        return False
+
+    logger = logging.getLogger("timm.models._builder")
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addFilter(refuse)
     try:
-        for module in hub.optional_json(name, "modules.json", revision) or []:
+        yield
+    finally:
+        logger.removeFilter(refuse)
+        logger.setLevel(level)
+
+
+def _sentence_settings(name: str, revision: str) -> tuple[str | None, int | None]:
+    """Returns the pooling and the token limit that a sentence-transformers model was trained with."""
+    if name in _KNOWN_LIMITS:
+        return None, _KNOWN_LIMITS[name]
+    read, pooling, limit = partial(hub.optional_json, name, revision=revision), None, None
+    try:
+        modules = read("modules.json") or []
+        for module in modules:
             if module["type"].endswith(".Pooling"):
-                return text_pooling(hub.optional_json(name, f"{module['path']}/config.json", revision) or {})
+                pooling = text_pooling(read(f"{module['path']}/config.json") or {})
+        if modules or Path(name).is_dir():
+            limit = (read("sentence_bert_config.json") or {}).get("max_seq_length")
     except ConnectionError as error:
-        warn(f"The mean of the tokens is used, since the pooling of {name} cannot be looked up: {error}.")
-    return None
+        raise InputError(
+            f"The pooling and token limit of {name} cannot be looked up ({error}); connect once, "
+            "give a folder with all its files as --model, or work offline with --no-pretrained."
+        ) from error
+    return pooling, limit
+
+
+def _tokenizer_limit(name: str, revision: str) -> int | None:
+    limit = (hub.optional_json(name, "tokenizer_config.json", revision) or {}).get("model_max_length")
+    return int(limit) if limit and limit < 1e9 else None  # a huge number stands for none
+
+
+def _token_limit(config: dict[str, Any], stated: int | None) -> int:
+    """Returns the stated limit, as far as the model has positions for it."""
+    positions, padding = config.get("max_position_embeddings") or config.get("n_positions"), config.get("pad_token_id")
+    if not positions:
+        return min(stated or USUAL_TOKENS, MOST_TOKENS)
+    # RoBERTa and its kin, whose padding token is 1, number their positions from the one after that token.
+    if padding == 1 or "roberta" in config.get("model_type", ""):
+        positions -= 2
+    return min(stated or positions, positions, MOST_TOKENS)
 
 
 def _image_processor(name: str, revision: str) -> dict[str, Any]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from steadfit.errors import InputError, warn
 from steadfit.features.languages import language_shares
 from steadfit.models.pretrained import Backbone
 
@@ -35,11 +34,7 @@ def choose_for(texts: np.ndarray) -> TextChoice:
     known = [language for language in shares if language in MULTILINGUAL_LANGUAGES.split()]
     foreign = sum(shares[language] for language in known)
     if foreign > english and foreign + english > 0.5:
-        try:
-            backbone = Backbone.resolve(MULTILINGUAL_ENCODER)
-        except InputError:
-            warn(f"{MULTILINGUAL_ENCODER} would suit these texts, but cannot be downloaded; going on without it.")
-            return choose_by_vocabulary(texts)
+        backbone = Backbone.resolve(MULTILINGUAL_ENCODER)
         # Alone it loses to n-grams where keywords decide the class, and the inputs do not tell whether they do.
         reason = f"character n-grams and frozen features of the pretrained {backbone}, which knows its language"
         return TextChoice((backbone, None), f"{reason} ({known[0]})")
