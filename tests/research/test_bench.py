@@ -60,6 +60,26 @@ def test_only_what_is_missing_is_run_and_other_settings_are_refused():
     assert "epochs was 3 and is 2" in refusal(*BENCH, "--epochs", 2)
 
 
+@pytest.mark.parametrize(
+    "name", ["results.csv", "results.md", "curves/blobs_symmetric-0.2.png", "runs/blobs_symmetric-0.2_ce_seed0.json"]
+)
+def test_anothers_file_is_kept_and_nothing_is_run(name):
+    (path := Path("out", name)).parent.mkdir(parents=True)
+    path.write_text("mine")
+    assert f"{path} would be replaced" in refusal(*BENCH, "--overwrite")
+    assert [each.read_text() for each in Path("out").rglob("*") if each.is_file()] == ["mine"]
+
+
+def test_results_that_were_edited_or_are_another_recipes_are_kept():
+    steadfit(*BENCH, "--only", "ce", "--seed", 0)
+    Path("other.toml").write_text(RECIPE)
+    assert "results.csv would be replaced" in refusal("bench", "other.toml", *BENCH[2:])
+    with Path("out/results.md").open("a") as results:
+        results.write("My notes")
+    assert "results.md would be replaced" in refusal(*BENCH)
+    assert Path("out/results.md").read_text().endswith("My notes")
+
+
 def test_several_runs_at_once_give_the_same_results():
     steadfit(*BENCH, "--only", "ce")
     alone = {name: run["test_accuracy"] for name, run in runs().items()}

@@ -42,5 +42,13 @@ def test_cdrs_layers_add_up_to_the_share_that_is_kept(folder):
     assert np.average(lines["share"], weights=lines["weights"]) == pytest.approx(0.7, abs=0.01)
 
 
+def test_a_table_and_a_plot_of_the_users_are_kept(folder, tmp_path):
+    for name in ("drift.csv", "drift.png"):
+        (tmp_path / name).write_text("mine")
+    said = refusal("diagnose", folder / "data.npz", "--truth", folder / "truth.csv", "--out", tmp_path)
+    assert "drift.csv would be replaced" in said
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine", "mine"]
+
+
 def test_data_without_noise_gets_a_message(folder):
     assert "no noise" in refusal("diagnose", folder / "clean.npz", "--truth", folder / "truth.csv", "--out", folder)

@@ -96,14 +96,11 @@ def diagnose(
     encoding: flags.Encoding = None,
 ) -> None:
     """Plot how wrong labels are memorised, and what CDR and GSS do about it."""
-    from steadfit.hardware import choose_device
     from steadfit.io.read import read_data
     from steadfit.pipeline.options import Options
     from steadfit.ranks import Ranks
     from steadfit.research.diagnose import diagnose
-    from steadfit.research.plots import PLOTS
     from steadfit.research.truth import read_truth
-    from steadfit.run.outputs import protect
     from steadfit.training.engine import Runtime
 
     # Plain training has no settings of its own, so only those that all methods share pass.
@@ -115,13 +112,6 @@ def diagnose(
         seed=seed,
         settings=flags.settings_of(assignments),
     )
-    for name in PLOTS:
-        table, plot = out.expanduser() / f"{name}.csv", out.expanduser() / f"{name}.png"
-        protect(table, None, data, truth)
-        if table.exists() != plot.exists():  # steadfit writes them in pairs
-            raise InputError(
-                f"{table if table.exists() else plot} would be replaced; move it, or choose another --out."
-            )
-    runtime = Runtime(Ranks(choose_device(device)), seed)
+    runtime = Runtime(Ranks.alone(device), seed)
     examples = read_data(data, flags.columns_of(label, text, image, id_, group, ignore, encoding))
     print(diagnose(examples, read_truth(truth.expanduser(), examples, encoding), options, runtime, out.expanduser()))

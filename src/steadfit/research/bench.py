@@ -22,8 +22,9 @@ from steadfit.ranks import Ranks
 from steadfit.research import workers
 from steadfit.research.corruption import class_map
 from steadfit.research.datasets import DataSet, Source, locate, sample_rows
-from steadfit.research.recipe import Experiment, Trial
-from steadfit.research.summary import write_summary
+from steadfit.research.outputs import Outputs
+from steadfit.research.recipe import Experiment, Trial, file_name
+from steadfit.research.summary import summary_files, write_summary
 from steadfit.research.trial import run_trial
 from steadfit.training.engine import Runtime
 from steadfit.wording import counted
@@ -57,10 +58,11 @@ def bench(
     digests = {source: source.digest() for source in set(sources.values())}
     orders = [_Order(run, sources[run.name], digests[sources[run.name]], _path(out, run), device) for run in runs]
     pending = [order for order in orders if _is_pending(order, overwrite)]
-    failures = {}
+    outputs, failures = Outputs(out, file_name(f"bench {recipe.name}")), {}
     try:
         _check(pending)
         check_writable(out / "runs")
+        outputs.protect(summary_files(recipe))
         log.info(f"{recipe.name}: {counted(len(pending), 'run')} to do, {len(orders) - len(pending)} done already.")
         for done, (order, (error, note)) in enumerate(workers.completed(_perform, pending, jobs), 1):
             log.info(f"[{done}/{len(pending)}] {order.run.name}: {error or note}")
@@ -70,7 +72,7 @@ def bench(
         _read.cache_clear()
     stored = ((run, _stored(_path(out, run))) for run in recipe.runs)
     results = [(run, result) for run, result in stored if result and result["settings"] == run.settings()]
-    return write_summary(recipe, results, out) if results else "", failures
+    return write_summary(recipe, results, outputs) if results else "", failures
 
 
 def _path(out: Path, run: Trial) -> Path:
@@ -78,12 +80,18 @@ def _path(out: Path, run: Trial) -> Path:
 
 
 def _stored(path: Path) -> dict[str, Any] | None:
-    """None if the file is absent or damaged."""
+    """Returns the result of a finished run, or None if there is no such file."""
     try:
         result = json.loads(path.read_text(encoding="utf-8"))
-        return result if result["format"] == FORMAT else None
-    except (OSError, ValueError, KeyError, TypeError):
+        if result["format"] == FORMAT and "data_digest" in result:
+            return result
+    except (FileNotFoundError, NotADirectoryError):
         return None
+    except (OSError, ValueError, KeyError, TypeError):
+        pass
+    raise InputError(
+        f"{path} would be replaced, but is damaged or is no result of bench; move it, or choose another --out."
+    )
 
 
 def _is_pending(order: _Order, overwrite: bool) -> bool:

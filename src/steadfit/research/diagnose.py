@@ -17,8 +17,8 @@ from steadfit.pipeline.fit import HIGHEST_RATE, fit
 from steadfit.pipeline.job import Job, prepare
 from steadfit.pipeline.options import Options
 from steadfit.progress import log
-from steadfit.research import figures
 from steadfit.research.measurements import Line, Watch
+from steadfit.research.outputs import Outputs
 from steadfit.research.plots import PLOTS
 from steadfit.training.engine import Runtime
 from steadfit.wording import listed
@@ -34,6 +34,8 @@ def diagnose(examples: Examples, truth: np.ndarray, options: Options, runtime: R
     job = prepare(examples, options, runtime)
     true_classes = _true_classes(job, truth)
     check_writable(out)
+    outputs = Outputs(out, "diagnose")
+    outputs.protect(name + suffix for name in PLOTS for suffix in (".csv", ".png"))
 
     noise_rate = options.noise_rate
     if noise_rate is None:  # the true labels would tell it, but they must not steer training
@@ -52,8 +54,10 @@ def diagnose(examples: Examples, truth: np.ndarray, options: Options, runtime: R
     steps = tables["critical-weights"].groupby(["method", "epoch", "layer", "weights"], sort=False, as_index=False)
     tables["critical-weights"] = steps.mean()
     for name, table in tables.items():
-        write_table(table, out / f"{name}.csv")
-        figures.save(PLOTS[name](table), out / f"{name}.png")
+        with outputs.writing(f"{name}.csv") as draft:
+            write_table(table, draft)
+        with outputs.writing(f"{name}.png") as draft:
+            PLOTS[name](table).savefig(draft)
 
     known = (true_classes >= 0) & (job.labels >= 0)
     last = tables["memorisation"].groupby("method", sort=False).last().drop(columns="epoch")

@@ -1,18 +1,15 @@
-"""Figures and their numbers, as files. Nothing here touches pyplot's global state."""
+"""What the plots have in common. Nothing here touches pyplot's global state."""
 
 import math
-from pathlib import Path
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-
-from steadfit.files import replacing
 
 
 def panels(count: int, title: str, *, across: int = 3, same_y: bool = False) -> tuple[Figure, list[Axes]]:
     across = min(count, across)
     down = math.ceil(count / across)
-    figure = Figure(figsize=(max(4.8 * across, 7), 3.7 * down + 0.4), layout="constrained")
+    figure = Figure(figsize=(max(4.8 * across, 7), 3.7 * down + 0.4), dpi=110, layout="constrained")
     figure.suptitle(title, parse_math=False)
     axes: list[Axes] = []
     for i in range(count):
@@ -27,8 +24,3 @@ def by_epoch(axes: Axes, ylabel: str) -> None:
     axes.locator_params(axis="x", integer=True, min_n_ticks=1)
     if axes.get_legend_handles_labels()[0]:
         axes.legend(fontsize=8)
-
-
-def save(figure: Figure, path: Path) -> None:
-    with replacing(path) as draft:
-        figure.savefig(draft, dpi=110)

@@ -2,14 +2,13 @@
 
 import math
 from collections import defaultdict
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from steadfit.files import replacing
 from steadfit.io.write import write_table
 from steadfit.research import figures
+from steadfit.research.outputs import Outputs
 from steadfit.research.recipe import Experiment, Trial, file_name
 
 Result = dict[str, Any]
@@ -24,15 +23,22 @@ LEGEND = (
 )
 
 
-def write_summary(recipe: Experiment, results: list[tuple[Trial, Result]], out: Path) -> str:
+def summary_files(recipe: Experiment) -> list[str]:
+    return ["results.csv", "results.md", *(_curves_file(run.data, run.noise_name) for run in recipe.runs)]
+
+
+def _curves_file(data: str, noise: str) -> str:
+    return f"curves/{file_name(data, noise)}.png"
+
+
+def write_summary(recipe: Experiment, results: list[tuple[Trial, Result]], outputs: Outputs) -> str:
     """Write results.csv, results.md and curves/, and return the Markdown."""
     settings: dict[tuple[str, str], Setting] = defaultdict(lambda: defaultdict(list))
     for run, result in results:
         settings[run.data, run.noise_name][run.arm].append((run, result))
     table = pd.DataFrame([line for setting in settings.values() for line in _lines(setting)])
-    write_table(
-        table.assign(run_at_full_size=recipe.run_at_full_size, changes="; ".join(recipe.changes)), out / "results.csv"
-    )
+    with outputs.writing("results.csv") as draft:
+        write_table(table.assign(run_at_full_size=recipe.run_at_full_size, changes="; ".join(recipe.changes)), draft)
 
     notes = [recipe.about]
     if not recipe.run_at_full_size:
@@ -42,10 +48,10 @@ def write_summary(recipe: Experiment, results: list[tuple[Trial, Result]], out: 
     notes.append(f"{len(results):,} of {len(recipe.runs):,} runs are done. {LEGEND}")
     sections = [f"## {data}\n\n{_markdown(lines)}" for data, lines in table.groupby("data", sort=False)]
     text = "\n\n".join([f"# {recipe.name}", *filter(None, notes), *sections]) + "\n"
-    with replacing(out / "results.md") as draft:
+    with outputs.writing("results.md") as draft:
         draft.write_text(text, encoding="utf-8")
     for (data, noise), setting in settings.items():
-        _draw_curves(setting, f"{data}, {noise}", out / "curves" / f"{file_name(data, noise)}.png")
+        _draw_curves(setting, f"{data}, {noise}", outputs, _curves_file(data, noise))
     return text
 
 
@@ -113,7 +119,7 @@ def _markdown(lines: pd.DataFrame) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in zip(*padded, strict=True))
 
 
-def _draw_curves(setting: Setting, title: str, path: Path) -> None:
+def _draw_curves(setting: Setting, title: str, outputs: Outputs, name: str) -> None:
     curves = {}
     for arm, seeds in setting.items():
         key = f"{seeds[0][0].tests[0]}_accuracy"
@@ -131,4 +137,5 @@ def _draw_curves(setting: Setting, title: str, path: Path) -> None:
             [line] = axes.plot(values.columns + 1, values.mean(), ".-", markersize=3, label=arm, color=colour)
             axes.fill_between(values.columns + 1, values.min(), values.max(), color=line.get_color(), alpha=0.15, lw=0)
         figures.by_epoch(axes, "test accuracy (%)")
-    figures.save(figure, path)
+    with outputs.writing(name) as draft:
+        figure.savefig(draft)
