@@ -1,6 +1,7 @@
 """The user's own scikit-learn classifier. It sees X as the user gave it, and the labels as they were written."""
 
 import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,7 +45,7 @@ class OwnEstimator:
         """
         rows = np.flatnonzero(posterior.weights)
         labels, weights = np.where(is_corrected, posterior.likeliest, given)[rows], posterior.weights[rows]
-        if self._weight_parameter:
+        if weight_parameter(self.estimator) or _routes_weights(self.estimator):
             is_given = posterior.classes == torch.tensor(given)[:, None]
             p_given = (posterior.probabilities * is_given).sum(1).numpy()[rows]
             p_other, other = posterior.probabilities.masked_fill(is_given, -1).max(1)
@@ -57,32 +58,64 @@ class OwnEstimator:
         return self.fitted(rows, labels, weights * class_weights[labels])
 
     def fitted(self, rows: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Any:
-        from sklearn.base import clone
+        from sklearn import clone, config_context
 
         estimator = clone(self.estimator)
         unseeded = [
             name for name, value in estimator.get_params().items() if name.endswith("random_state") and value is None
         ]
         estimator.set_params(**dict.fromkeys(unseeded, self.seed % 2**31))
-        if (is_weighted := bool((weights != 1).any())) and not self._weight_parameter:
-            raise InputError(f"{type(estimator).__name__}.fit takes no sample_weight; leave the weights out.")
-        extra = {self._weight_parameter: weights} if is_weighted else {}
-        return estimator.fit(self._rows(rows), self.classes[labels], **extra)
+        X, y = self._rows(rows), self.classes[labels]
+        if (weights == 1).all():
+            return estimator.fit(X, y)
+        if parameter := weight_parameter(estimator):
+            # Routing would need a request from every step, which a user who passed no weights has no reason to make.
+            with config_context(enable_metadata_routing=False):
+                return estimator.fit(X, y, **{parameter: weights})
+        if _routes_weights(estimator):
+            return estimator.fit(X, y, sample_weight=weights)
+        raise InputError(f"{type(estimator).__name__}.fit takes no sample_weight; leave the weights out.")
 
     def _rows(self, positions: np.ndarray) -> Any:
         from sklearn.utils import _safe_indexing
 
         return _safe_indexing(self.X, self.rows[positions])
 
-    @property
-    def _weight_parameter(self) -> str:
-        from sklearn.pipeline import Pipeline
-        from sklearn.utils.validation import has_fit_parameter
 
-        final, prefix = self.estimator, ""
-        while isinstance(final, Pipeline):
-            prefix, final = f"{prefix}{final.steps[-1][0]}__", final.steps[-1][1]
-        return f"{prefix}sample_weight" if has_fit_parameter(final, "sample_weight") else ""
+def weight_parameter(estimator: Any) -> str:
+    """Returns the argument of `fit` that takes weights to the classifier without metadata routing, or "" if none."""
+    from sklearn.base import is_classifier
+    from sklearn.ensemble import StackingClassifier, VotingClassifier
+    from sklearn.model_selection._search import BaseSearchCV
+    from sklearn.pipeline import Pipeline
+    from sklearn.utils.validation import has_fit_parameter
+
+    if isinstance(estimator, Pipeline):
+        step, final = estimator.steps[-1]
+        return (parameter := weight_parameter(final)) and f"{step}__{parameter}"
+    if isinstance(estimator, BaseSearchCV):
+        # A search may try other classifiers in the last step. One that took no weights would lose by failing.
+        grids = getattr(estimator, "param_grid", None) or getattr(estimator, "param_distributions", {})
+        choices = [each for grid in ([grids] if isinstance(grids, Mapping) else grids) for each in grid.values()]
+        tried = [each for values in choices if isinstance(values, Sequence) for each in values if hasattr(each, "fit")]
+        return weight_parameter(estimator.estimator) if _all_take_weights(filter(is_classifier, tried)) else ""
+    if isinstance(estimator, VotingClassifier | StackingClassifier):
+        parts = [part for _, part in estimator.estimators] + [getattr(estimator, "final_estimator", None)]
+        return "sample_weight" if _all_take_weights(part for part in parts if hasattr(part, "fit")) else ""
+    return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else ""
+
+
+def _all_take_weights(estimators: Iterable[Any]) -> bool:
+    return all(weight_parameter(each) == "sample_weight" for each in estimators)
+
+
+def _routes_weights(estimator: Any) -> bool:
+    """Whether the user has turned metadata routing on, and has requested weights for a part of the estimator."""
+    from sklearn import get_config
+    from sklearn.utils.metadata_routing import get_routing_for_object
+
+    is_on = get_config()["enable_metadata_routing"]
+    return is_on and bool(get_routing_for_object(estimator).consumes("fit", ["sample_weight"]))
 
 
 def logits_of(fitted: Any, X: Any, classes: np.ndarray) -> np.ndarray:
