@@ -11,7 +11,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from steadfit.errors import InputError
+from steadfit.errors import InputError, warn
 from steadfit.hardware import choose_device
 
 T = TypeVar("T")
@@ -91,11 +91,15 @@ def joined(device_name: str | None) -> Iterator[Ranks]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield Ranks(device)
         return
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
     store, rank, size = next(dist.rendezvous("env://"))
     # The store outlives a restart by torchrun, and would still hold the dead ranks' addresses.
     store = dist.PrefixStore(f"attempt-{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store)
+    store.set(f"device-{rank}", device.type)
+    if device.type != "cpu" and any(store.get(f"device-{other}") == b"cpu" for other in range(size)):
+        warn("The CPU is used, since another of the processes has no GPU that it can use.")
+        device = torch.device("cpu")
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
     backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
     dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=timedelta(hours=2))
     try:

@@ -1,20 +1,24 @@
 """The paths for CUDA and MPS, on a pretend device."""
 
+import io
+import pickle
 import threading
 
 import numpy as np
 import pytest
 import torch
 from commands import steadfit
-from pretend_device import pretending
+from pretend_device import is_on_device, pretending
 from torch import nn
 
 from steadfit import Classifier
 from steadfit.data.batches import Inputs, Pixels
 from steadfit.data.stores import Computed, Spooled
-from steadfit.errors import InputError
+from steadfit.errors import DataWarning, InputError
+from steadfit.hardware import choose_device, computing_on
 from steadfit.methods.registry import METHODS
 from steadfit.models.catalogue import build, design
+from steadfit.models.own import OwnModule
 from steadfit.ranks import Ranks, joined
 from steadfit.training.checkpoints import Checkpoints, Stopped
 from steadfit.training.context import Task
@@ -87,16 +91,119 @@ def test_a_checkpoint_resumes_on_the_device(kind, tmp_path):
 
 @both_devices
 @pytest.mark.parametrize("x", [FEATURES, IMAGES], ids=["features", "images"])
-def test_a_default_fit(kind, x):
+def test_a_default_fit_predicts_and_leaves_the_device_out_of_its_pickle(kind, x):
     with pretending(kind):
         model = Classifier(pretrained=False, settings={"width": 16}, epochs=8, device=kind).fit(x, LABELS)
         assert model.score(x, TRUTH) > 0.8
+        assert_pickles_for_a_cpu(model)
+        assert model.score(x, TRUTH) > 0.8
+
+
+def test_the_users_module_is_pickled_for_a_cpu_too():
+    with pretending("cuda"):
+        model = Classifier("ce", nn.Linear(3, 3), epochs=1, device="cuda").fit(FEATURES, LABELS)
+        model.predict(FEATURES)
+        assert_pickles_for_a_cpu(model)
+
+
+def assert_pickles_for_a_cpu(model):
+    class Watching(pickle.Pickler):
+        def persistent_id(self, value):
+            if isinstance(value, torch.Tensor):
+                places.add(is_on_device(value))
+                return "tensor"
+
+    places = set()
+    Watching(io.BytesIO()).dump(model)
+    assert places == {False}
+
+
+@pytest.fixture(params=["no kernel image is available", "out of memory"])
+def broken_gpu(request, monkeypatch):
+    def zeros(*size, device=None, **keywords):
+        if device is not None and torch.device(device).type == "cuda":
+            raise RuntimeError(f"CUDA error: {request.param}\nCUDA kernel errors might be reported later.")
+        return original(*size, device=device, **keywords)
+
+    original = torch.zeros
+    monkeypatch.setattr(torch, "zeros", zeros)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    return request.param
+
+
+def test_a_gpu_that_fails_gives_way_to_the_cpu_unless_it_is_named(broken_gpu):
+    with pytest.warns(DataWarning, match=f"The CPU is used.*{broken_gpu}"):
+        assert Classifier(effort="quick").fit(FEATURES, LABELS).score(FEATURES, TRUTH) > 0.8
+    with pytest.raises(InputError, match=f"{broken_gpu}.*give --device cpu"):
+        choose_device("cuda")
+
+
+def test_a_nearly_full_gpu_is_taken_only_by_name(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    with pretending("cuda"):
+        assert choose_device(None).type == "cuda"
+    with pretending("cuda", free_memory=2**26), pytest.warns(DataWarning, match="only 64 MiB"):
+        assert (choose_device("auto").type, choose_device("cuda").type) == ("cpu", "cuda")
+
+
+def test_a_gpu_that_runs_full_gets_a_message():
+    def run_full(run, batch):
+        raise torch.OutOfMemoryError
+
+    with pretending("cuda"), pytest.raises(InputError, match=r"ran out of memory.*batch_size"):
+        trained_weights("ce", "cuda", step_observer=run_full)
+
+
+def test_all_ranks_take_the_cpu_if_one_must(monkeypatch):
+    store, backends = torch.distributed.HashStore(), []
+    store.set("attempt-0/device-1", "cpu")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setattr(torch.distributed, "rendezvous", lambda _: iter([(store, 0, 2)]))
+    monkeypatch.setattr(torch.distributed, "init_process_group", lambda backend, **_: backends.append(backend))
+    monkeypatch.setattr(torch.distributed, "destroy_process_group", lambda: None)
+    with pretending("cuda"), pytest.warns(DataWarning, match="The CPU is used"), joined("cuda") as ranks:
+        assert (ranks.device.type, backends) == ("cpu", ["gloo"])
+
+
+def cuda_settings():
+    cudnn = torch.backends.cudnn
+    return cudnn.benchmark, cudnn.allow_tf32, cudnn.deterministic, torch.are_deterministic_algorithms_enabled()
+
+
+def test_cuda_is_exact_and_repeatable_while_steadfit_works_and_only_then(monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
+    module, seen = nn.Linear(3, 3), set()
+    module.register_forward_hook(lambda _, inputs, __: seen.add(cuda_settings()) if inputs[0].is_cuda else None)
+    with pretending("cuda"):
+        Classifier("ce", module, epochs=1, device="cuda").fit(FEATURES, LABELS).predict(FEATURES)
+    assert seen == {(False, False, True, True)} and cuda_settings() == (True, True, False, False)
+
+
+def test_work_that_overlaps_leaves_the_callers_settings():
+    before, (first, second) = cuda_settings(), (computing_on(torch.device("cuda")) for _ in range(2))
+    first.__enter__(), second.__enter__()
+    first.__exit__(None, None, None), second.__exit__(None, None, None)
+    assert cuda_settings() == before
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("name", ["convnet", "resnet18", "own"])
+def test_batch_norm_never_sees_channels_last_on_mps(name, channels):
+    own = nn.Sequential(nn.Conv2d(channels, 4, 3), nn.BatchNorm2d(4), nn.Flatten(), nn.LazyLinear(3))
+    network = OwnModule(own, 3) if name == "own" else build(design(name, (channels, 16, 16), 3, 8))
+    images, are_contiguous = torch.rand(4, 16, 16, channels).permute(0, 3, 1, 2), set()
+    network.placed_on(torch.device("cpu"))(images)
+    for norm in filter(lambda module: isinstance(module, nn.BatchNorm2d), network.modules()):
+        norm.register_forward_pre_hook(lambda _, inputs: are_contiguous.add(inputs[0].is_contiguous()))
+    with pretending("mps"):
+        network.placed_on(torch.device("mps"))(images.to("mps"))
+    assert are_contiguous == {True}
 
 
 def test_diagnose_needs_no_float64(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("steadfit.research.diagnose.METHODS", ("ce", "cdr", "gss-sb"))
-    monkeypatch.setattr("steadfit.research.figures.save", lambda figure, path: None)
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda figure, path: None)
     np.savez("data.npz", x=FEATURES, y=LABELS)
     np.savetxt("truth.csv", np.c_[ROWS, TRUTH], "%d", ",", header="row,label", comments="")
     with pretending("mps"):

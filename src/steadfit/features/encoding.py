@@ -14,7 +14,7 @@ from steadfit.data.examples import Column
 from steadfit.data.keys import column_keys
 from steadfit.data.pixels import PixelFormat
 from steadfit.features.cache import FeatureCache
-from steadfit.hardware import is_fast_at_bfloat16
+from steadfit.hardware import computing_on, is_fast_at_bfloat16, laid_out
 from steadfit.models.pretrained import Backbone, Body
 from steadfit.progress import progress_bar
 from steadfit.ranks import Ranks
@@ -45,8 +45,7 @@ class Encoding:
     ) -> None:
         self.backbone, self.device, self.bfloat16 = backbone, device, is_fast_at_bfloat16(device) and not exact
         self.name, self.keys = column.name, column_keys([column])
-        # Caches that were filled with the plain pooling do not name it.
-        self.identity = repr((backbone, pixel_format, self.bfloat16)).replace(", pooling=None", "")
+        self.identity = repr((backbone, pixel_format, self.bfloat16))
         if pixel_format:
             self.inputs: Inputs = pixel_format.inputs(column, read_once=True)
             self.costs = np.full(len(self.keys), TOKENS_PER_BATCH // IMAGES_PER_BATCH)
@@ -61,7 +60,7 @@ class Encoding:
         with closing(FeatureCache(self.identity, read_only=not keep)) as cache:
             vectors = {row: cache.get(self.keys[row]) for row in rows}
             missing = np.array([row for row in rows if vectors[row] is None], np.int64)
-            with progress_bar(f"Encoding {self.name}", self.costs[missing].sum()) as show:
+            with computing_on(self.device), progress_bar(f"Encoding {self.name}", self.costs[missing].sum()) as show:
                 done = 0
                 for batch, encoded in self.encoded(missing):
                     cache.put(self.keys[batch].tolist(), encoded)
@@ -86,7 +85,7 @@ class Encoding:
                 if following is not None:
                     upcoming = decoder.submit(self.inputs.take, torch.tensor(following))
                 with torch.inference_mode(), torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
-                    features: Tensor = body(inputs.to(self.device))
+                    features: Tensor = body(laid_out(inputs.to(self.device)))
                 yield batch, features.float().cpu().numpy()
 
     def batches(self, rows: np.ndarray) -> Iterator[np.ndarray]:

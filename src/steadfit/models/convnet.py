@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from steadfit.hardware import has_matrix_units
+from steadfit.hardware import has_matrix_units, image_layout
 from steadfit.models.network import Network
 
 
@@ -33,7 +33,8 @@ class _Whitening(nn.Module):
         self.filters.copy_(torch.cat([leading, -leading]).reshape(self.filters.shape))
 
     def forward(self, images: Tensor) -> Tensor:
-        return F.conv2d(images, self.filters, stride=self.stride).relu_().contiguous(memory_format=torch.channels_last)
+        maps = F.conv2d(images, self.filters, stride=self.stride).relu_()
+        return maps.contiguous(memory_format=image_layout(maps.device))
 
 
 class _Conv(nn.Conv2d):

@@ -6,6 +6,8 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from steadfit.hardware import image_layout, laid_out
+
 
 class Network(nn.Module):
     """A `body` that makes features and a linear `head` that makes logits. Both come back as float32."""
@@ -19,6 +21,7 @@ class Network(nn.Module):
 
     def outputs(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Features and logits."""
+        inputs = laid_out(inputs)
         if self.uses_bfloat16:
             with torch.autocast(inputs.device.type, torch.bfloat16):
                 features = self.body(inputs).float()
@@ -38,10 +41,10 @@ class Network(nn.Module):
         return [*(part for part in self.body.children() if any(True for _ in part.parameters())), self.head]
 
     def placed_on(self, device: torch.device) -> Self:
-        """Moved there, with its filters in channels-last memory."""
+        """Moved there, with its filters in the layout that suits the device."""
         for module in self.to(device).modules():
             if isinstance(module, nn.Conv2d):
-                module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                module.to(memory_format=image_layout(device))  # type: ignore[call-overload]
         return self
 
     def gains_from_bfloat16(self, device: torch.device) -> bool:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from steadfit.errors import InputError
+from steadfit.hardware import laid_out
 from steadfit.models.network import Network
 
 
@@ -53,7 +54,7 @@ class OwnModule(Network):
         elif self._wants_mask(inputs):
             output = self.module(inputs.clamp(min=0), (inputs >= 0).long())
         else:
-            output = self.module(inputs.contiguous())
+            output = self.module(laid_out(inputs).contiguous())
         logits = getattr(output, "logits", output)
         if not isinstance(logits, Tensor) or logits.shape != (len(inputs), self.classes):
             found = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__

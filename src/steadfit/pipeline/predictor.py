@@ -1,7 +1,9 @@
 """The part of a fit that classifies new data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,6 +13,7 @@ from steadfit.data.examples import Examples, Schema
 from steadfit.data.scores import Scores
 from steadfit.features.blocks import Features
 from steadfit.features.representations import Representation
+from steadfit.hardware import computing_on
 from steadfit.models.calibration import Model
 from steadfit.models.catalogue import Architecture
 from steadfit.models.corrected import Corrected
@@ -27,6 +30,11 @@ class Predictor:
     architectures: list[Architecture]  # one for each member
     model: Model | Corrected
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle must load without a GPU. The model is moved, not copied, since `module_` is a part of it."""
+        self.model.cpu()
+        return vars(self)
+
     @property
     def width(self) -> int | None:
         """Of the matrix that it was trained on, if it was trained on one."""
@@ -35,23 +43,23 @@ class Predictor:
             return None
         return self.representation.blocks[0].scaler.parts[0]["width"]  # type: ignore[union-attr]
 
-    def _model_on(self, device: torch.device) -> Model | Corrected:
+    @contextmanager
+    def _model_on(self, device: torch.device) -> Iterator[Model | Corrected]:
         """In one precision and layout, so that it predicts the same whether it was just trained or loaded."""
-        for member in self.model.members:
-            if isinstance(member, Network):
-                member.placed_on(device).uses_bfloat16 = False
-        return self.model.to(device)
+        with computing_on(device), evaluating(self.model):
+            for member in self.model.members:
+                if isinstance(member, Network):
+                    member.placed_on(device).uses_bfloat16 = False
+            yield self.model.to(device)
 
     def _scan(self, examples: Examples, ranks: Ranks, reduce: Callable[[Tensor], Tensor]) -> Tensor:
         if isinstance(self.representation, Features):
             inputs = self.representation.transform(examples, ranks, to_predict=True)
         else:
             inputs = self.representation.transform(examples, ranks)
-        inputs, model = inputs.to(ranks.device), self._model_on(ranks.device)
-        with evaluating(model):
-            return scan(
-                inputs, torch.arange(len(inputs), device=ranks.device), lambda x, _: reduce(model(x)), ranks
-            ).cpu()
+        with self._model_on(ranks.device) as model:
+            rows = torch.arange(len(inputs), device=ranks.device)
+            return scan(inputs.to(ranks.device), rows, lambda x, _: reduce(model(x)), ranks).cpu()
 
     def probabilities(self, examples: Examples, ranks: Ranks) -> np.ndarray:
         return self._scan(examples, ranks, lambda logits: logits.cpu().double().softmax(1)).numpy()
@@ -65,8 +73,8 @@ class Predictor:
 
     def log_probabilities(self, examples: Examples, labels: np.ndarray, ranks: Ranks) -> Scores:
         """Of each row's label, if it has one, and of its likeliest classes."""
-        inputs, model = self.representation.transform(examples, ranks), self._model_on(ranks.device)
-        with evaluating(model):
+        inputs = self.representation.transform(examples, ranks)
+        with self._model_on(ranks.device) as model:
             return top_scores(
                 inputs,
                 np.arange(len(inputs)),

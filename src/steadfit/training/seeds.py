@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 import torch
 
+from steadfit.hardware import computing_on
+
 
 def derived_seed(*position: object) -> int:
     return int.from_bytes(hashlib.blake2b(repr(position).encode(), digest_size=7).digest(), "little")
@@ -22,7 +24,10 @@ def reseed(device: torch.device, *position: object) -> None:
 
 @contextmanager
 def own_randomness(device: torch.device) -> Iterator[None]:
-    """Leave the caller's generators as they were."""
+    """Lets the seed alone decide the result, and leaves the caller's generators as they were."""
     on_cpu = device.type == "cpu"
-    with torch.random.fork_rng([] if on_cpu else [device], device_type="cuda" if on_cpu else device.type):
+    with (
+        computing_on(device),
+        torch.random.fork_rng([] if on_cpu else [device], device_type="cuda" if on_cpu else device.type),
+    ):
         yield
