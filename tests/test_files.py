@@ -3,15 +3,19 @@
 import os
 import subprocess
 import sys
+import tempfile
 from contextlib import closing, contextmanager
 
 import numpy as np
+import pandas as pd
 import pytest
 from commands import steadfit
 
 from steadfit.errors import InputError
 from steadfit.features.cache import FeatureCache
 from steadfit.files import replacing
+from steadfit.io import write as tables
+from steadfit.run.storage import new_results
 
 with_modes = pytest.mark.skipif(os.name != "posix", reason="Windows has no modes")
 WRITER = """
@@ -78,6 +82,26 @@ def test_a_replaced_file_keeps_its_owner_and_group_or_else_shuts_the_group_out(t
     monkeypatch.setattr(os, "chown", forbidden)
     write(path)
     assert mode(path) == 0o600
+
+
+@with_modes
+def test_a_runs_results_are_a_private_draft_and_keep_their_modes(tmp_path):
+    (tmp_path / "labels.csv").touch(0o600)
+    with new_results(tmp_path) as folder:
+        assert folder.name.startswith(".draft-") and mode(folder) == 0o700
+        write(folder / "labels.csv"), write(folder / "run.json")
+    assert {path.name: mode(path) for path in tmp_path.iterdir()} == {"labels.csv": 0o600, "run.json": 0o644}
+
+
+def test_a_workbooks_rows_are_gathered_in_a_draft(tmp_path, monkeypatch):
+    def rows(_):
+        gathered.extend(path.parent.name[:7] for path in tmp_path.glob("*/*"))
+        yield ["secret"]
+
+    gathered, usual = [], tempfile.gettempdir()
+    monkeypatch.setattr(tables, "_rows", rows)
+    tables.write_table(pd.DataFrame({"name": ["secret"]}), tmp_path / "out.xlsx")
+    assert (set(gathered), names(tmp_path), tempfile.gettempdir()) == ({".draft-"}, ["out.xlsx"], usual)
 
 
 def test_any_next_command_removes_a_killed_commands_draft(tmp_path, cache):

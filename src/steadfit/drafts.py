@@ -7,15 +7,15 @@ the next command finds it wherever that runs.
 import os
 import re
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
-DRAFT_PREFIX = ".draft-"
-_DRAFT = re.compile(re.escape(DRAFT_PREFIX) + r"[0-9a-f]{32}(\.[^.]*)?")
+_NAME = re.compile(r"\.draft-[0-9a-f]{32}(\.[^.]*)?")
 _NO_LOCK = (OSError, NotImplementedError)  # another process has it, or the file system has no locks
 
 
@@ -24,43 +24,46 @@ def cache_folder() -> Path:
 
 
 @contextmanager
-def new_draft(folder: Path, suffix: str) -> Iterator[Path]:
+def new_draft(folder: Path, suffix: str = "") -> Iterator[Path]:
     """Yields an unused path in the folder, for a file or a folder. What is there afterwards is removed."""
-    draft = folder.absolute() / f"{DRAFT_PREFIX}{uuid.uuid4().hex}{suffix}"
+    remove_abandoned_drafts(folder)
+    draft = folder.absolute() / f".draft-{uuid.uuid4().hex}{suffix}"
     with ExitStack() as held:
         held.callback(_remove, draft)
         with suppress(*_NO_LOCK):
             held.enter_context(_locked(draft))
         with suppress(OSError):  # without a note, the next write to this folder still finds the draft
             cache_folder().mkdir(0o700, parents=True, exist_ok=True)
-            _note_of(draft).touch(0o600)
             _note_of(draft).write_bytes(os.fsencode(draft))
         yield draft
 
 
-def remove_abandoned_drafts(folder: Path | None = None) -> None:
-    """Removes the drafts of killed commands: those that have a note, and those in `folder`."""
-    drafts: list[Path] = []
-    with suppress(OSError):
-        drafts += folder.glob(f"{DRAFT_PREFIX}*") if folder else []
-        for note in cache_folder().glob("*.note"):
-            with suppress(OSError):
-                drafts.append(Path(os.fsdecode(note.read_bytes())))
-    for draft in drafts:
-        if _DRAFT.fullmatch(draft.name):
-            with suppress(*_NO_LOCK):
-                if draft.parent.exists():  # or locking would make the folder again
-                    with _locked(draft):
-                        pass
-                _remove(draft)
-
-
 @contextmanager
-def _locked(draft: Path) -> Iterator[None]:
-    from filelock import FileLock
+def temporary_files_in(folder: Path) -> Iterator[None]:
+    """Makes drafts of a library's temporary files, which a killed command would leave in TMPDIR."""
+    with new_draft(folder) as draft:
+        draft.mkdir(0o700)
+        usual, tempfile.tempdir = tempfile.tempdir, str(draft)
+        try:
+            yield
+        finally:
+            tempfile.tempdir = usual
 
-    with FileLock(_lock_of(draft), blocking=False):
-        yield
+
+def remove_abandoned_drafts(folder: Path | None = None) -> None:
+    """Removes the drafts of killed commands: those in `folder`, or else all that have a note."""
+    with suppress(OSError):
+        for found in list(folder.glob(".draft-*") if folder else cache_folder().glob("draft-*.note")):
+            with suppress(*_NO_LOCK):
+                _remove_if_abandoned(found if folder else Path(os.fsdecode(found.read_bytes())))
+
+
+def _remove_if_abandoned(draft: Path) -> None:
+    if _NAME.fullmatch(draft.name):
+        if draft.parent.exists():  # or locking would make the folder again
+            with _locked(draft):
+                pass
+        _remove(draft)
 
 
 def _remove(draft: Path) -> None:
@@ -68,6 +71,12 @@ def _remove(draft: Path) -> None:
     for path in (draft, _lock_of(draft), _note_of(draft)):
         with suppress(OSError):
             path.unlink()
+
+
+def _locked(draft: Path) -> AbstractContextManager:
+    from filelock import FileLock
+
+    return FileLock(_lock_of(draft), blocking=False)
 
 
 def _lock_of(draft: Path) -> Path:

@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from steadfit.drafts import DRAFT_PREFIX as DRAFT_PREFIX
-from steadfit.drafts import new_draft, remove_abandoned_drafts
+from steadfit.drafts import new_draft
 from steadfit.errors import InputError
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -20,7 +19,6 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yields a draft to write, which takes the place of `path` once it is complete and on disk."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        remove_abandoned_drafts(path.parent)
         with new_draft(path.parent, path.suffix) as draft:
             draft.touch(0o600 if path.exists() else 0o666)
             yield draft

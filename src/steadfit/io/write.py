@@ -15,8 +15,9 @@ import pandas as pd
 import pyarrow as pa
 
 from steadfit.data.cells import cell_text, is_missing
+from steadfit.drafts import temporary_files_in
 from steadfit.errors import InputError
-from steadfit.files import replacing, using_temporary_files
+from steadfit.files import replacing
 from steadfit.io.delimited import Dialect
 from steadfit.io.table_files import DELIMITED, JSON_LINES, PARQUET, WRITTEN_SUFFIXES, tidy_names
 
@@ -148,8 +149,7 @@ def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
         cell.data_type = "s"  # even if it starts with =
         return cell
 
-    with using_temporary_files():  # openpyxl gathers the rows there
+    with temporary_files_in(path.parent):  # openpyxl gathers the rows there
         for row in itertools.chain([tuple(frame.columns)], _rows(frame)):
             sheet.append([as_cell(value) for value in row])
-        sheet.close()
-    book.save(path)
+        book.save(path)

@@ -25,7 +25,7 @@ class Outputs:
         """Refuses if writing these files would lose anything."""
         written = self._record.read_bytes() if self._record.is_file() else b""
         for path in (self.folder / name for name in names):
-            if path.exists() and not _has_hash_in(path, written):
+            if path.exists() and not (path.is_file() and _hash_of(path) in written):
                 raise InputError(
                     f"{path} would be replaced, but has been edited or is not a result of {self.author}; "
                     "move it, or choose another --out."
@@ -39,13 +39,6 @@ class Outputs:
             yield draft
             with self._record.open("ab") as record:
                 record.write(_hash_of(draft) + b"\n")
-
-
-def _has_hash_in(path: Path, hashes: bytes) -> bool:
-    try:
-        return _hash_of(path) in hashes
-    except OSError:
-        return False
 
 
 def _hash_of(path: Path) -> bytes:

@@ -1,20 +1,19 @@
 """Claiming a RUN folder, and replacing its files all at once."""
 
 import os
-import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from steadfit.drafts import new_draft, remove_abandoned_drafts
 from steadfit.errors import InputError
-from steadfit.files import DRAFT_PREFIX, is_same_file
+from steadfit.files import is_same_file, move_onto
 
 RESULTS = ("model.safetensors", "labels.csv", "history.csv", "report.html", "run.json")
 CHECKED, CHECKPOINTS, ANNOTATORS = "checked.csv", "checkpoints", "annotators.csv"
-# New results are written to the first folder, which is renamed to the second when they are complete.
-_INCOMING, _READY = ".incoming", ".ready"
+_READY = ".ready"  # a folder of new results gets this name when they are complete
 
 
 def stored(run: Path, name: str) -> Path:
@@ -88,26 +87,24 @@ def claimed(run: Path) -> Iterator[None]:
 @contextmanager
 def new_results(run: Path) -> Iterator[Path]:
     """Yields a folder to write to. Its files replace the run's only if all of them were written."""
-    incoming = run / _INCOMING
     try:
-        shutil.rmtree(incoming, ignore_errors=True)
-        incoming.mkdir()
-        yield incoming
-        for path in incoming.iterdir():
-            with path.open("r+b") as file:
-                os.fsync(file.fileno())
-        incoming.rename(run / _READY)
+        with new_draft(run) as incoming:
+            incoming.mkdir(0o700)
+            yield incoming
+            for path in incoming.iterdir():
+                with path.open("r+b") as file:
+                    os.fsync(file.fileno())
+            incoming.rename(run / _READY)
         _settle(run)
     except (OSError, InputError) as error:  # the latter would name a draft, which the user never sees
         cause = getattr(error.__cause__ or error, "strerror", None) or error
         raise InputError(f"{run} cannot be written ({cause}); its earlier files are unharmed.") from error
-    finally:
-        shutil.rmtree(incoming, ignore_errors=True)
 
 
 def clear_checkpoints(run: Path) -> None:
     """Removes what steadfit wrote there, and nothing else."""
-    for path in [*checkpoint_files(run), *(run / CHECKPOINTS).glob(f"{DRAFT_PREFIX}*")]:
+    remove_abandoned_drafts(run / CHECKPOINTS)
+    for path in checkpoint_files(run):
         path.unlink()
     if (run / CHECKPOINTS).is_dir() and not any((run / CHECKPOINTS).iterdir()):
         (run / CHECKPOINTS).rmdir()
@@ -120,5 +117,5 @@ def checkpoint_files(run: Path) -> list[Path]:
 def _settle(run: Path) -> None:
     if (run / _READY).is_dir():
         for path in (run / _READY).iterdir():
-            path.replace(run / path.name)
+            move_onto(path, run / path.name)
         (run / _READY).rmdir()
