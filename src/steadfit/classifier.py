@@ -238,7 +238,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def progress(self) -> Progress:
         """What the checks have shown and gained, and whether to go on. Print it, or read its fields."""
         check_is_fitted(self)
-        return progress_of(self._session.loop, self._session.standing())
+        return progress_of(self._session.loop, self._session.state())
 
     def review(self, *, port: int | None = None, wait: bool | None = None) -> "Page":
         """Serve the review page, whose answers this model learns as they come.
