@@ -1,5 +1,6 @@
 """Each step's graph gives the numbers of the step itself."""
 
+import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from steadfit.data.examples import Column
 from steadfit.data.pixels import PixelFormat
 from steadfit.errors import DataWarning
 from steadfit.features.tabular import TableFeatures
-from steadfit.models.boosted import FEW_ROWS, BoostedTrees
+from steadfit.models.boosted import BoostedTrees
 from steadfit.models.pretrained import Backbone
 from steadfit.onnx_export.graph import Graph
 from steadfit.onnx_export.images import standardised_pixels
@@ -113,11 +114,14 @@ def test_tokens_get_their_prefix_and_are_truncated(prefix, typed, side, tmp_path
 def test_boosted_trees_give_lightgbms_logits(classes, least_rows):
     import lightgbm
 
-    x = np.random.default_rng(0).normal(size=(2 * FEW_ROWS, 3)).round(1).astype(np.float32)
-    booster = lightgbm.LGBMClassifier(n_estimators=9, min_child_samples=least_rows, verbose=-1, n_jobs=1)
+    x = np.random.default_rng(0).normal(size=(128, 3)).round(1).astype(np.float32)
+    booster = lightgbm.LGBMClassifier(n_estimators=9, num_leaves=15, min_child_samples=least_rows, verbose=-1, n_jobs=1)
     booster.fit(x[:, :2], (2 * x[:, 0] + x[:, 1]).astype(int) % classes)
     trees = BoostedTrees.of(booster.booster_.model_to_string(), 2, torch.arange(classes).float())
-    x[:FEW_ROWS, :2] = np.resize(trees.nodes.thresholds[abs(trees.nodes.thresholds) > 1e-30], (FEW_ROWS, 2))
-    walked, expected = trees(torch.tensor(x[:FEW_ROWS])), trees(torch.tensor(x))
-    np.testing.assert_allclose(walked, expected[:FEW_ROWS], atol=1e-6)
+    assert b"feature_infos" not in zlib.decompress(trees.text.numpy()), "they are each column's extremes"
+    thresholds = trees.nodes.thresholds[abs(trees.nodes.thresholds) > 1e-30]
+    x[:64, :2] = np.resize([thresholds, np.nextafter(thresholds, np.inf)], (64, 2))
+    raw = booster.predict(x[:, :2], raw_score=True)
+    expected = (raw if classes > 2 else raw[:, None] * [-0.5, 0.5]) + np.arange(classes)
+    np.testing.assert_allclose(trees(torch.tensor(x)), expected, atol=1e-6)
     np.testing.assert_allclose(output(tree_logits(trees, Graph().input("x", np.float32, 3)), x), expected, atol=1e-5)

@@ -11,6 +11,7 @@ from scipy.special import expit, softmax
 
 from steadfit.data.batches import Inputs
 from steadfit.data.scores import Scores, Targets
+from steadfit.errors import InputError
 from steadfit.learners.learner import FEW_CLASSES, CrossFit, Setup
 from steadfit.models.boosted import BoostedTrees
 from steadfit.progress import progress_bar
@@ -19,7 +20,7 @@ from steadfit.progress import progress_bar
 MOST_COLUMNS, MOST_CELLS = 300, 10_000_000
 MOST_LOGITS = 20_000_000
 PATIENCE = 1.5  # rounds without a gain, times the learning rate
-# One thread, since the folds share the cores among them and then never wait for each other's.
+# One thread, since the folds share the cores among them. On macOS, LightGBM's threads would also crash beside torch's.
 PARAMETERS = {"objective": "none", "num_leaves": 15, "lambda_l2": 0.5, "num_threads": 1, "verbose": -1}
 PARAMETERS |= {"force_col_wise": True, "feature_pre_filter": False, "metric": "none", "max_delta_step": 8}
 
@@ -40,8 +41,7 @@ class Boosting:
 
     def _cross_fit(self, features: Inputs, targets: Targets, folds: np.ndarray, include: np.ndarray) -> CrossFit:
         """All folds stop at one round, the best on all held-out rows together, so that none is fitted to its own."""
-        import lightgbm
-
+        lightgbm = _imported_lightgbm()
         started, effort, columns = time.perf_counter(), self.setup.effort, self.setup.table_width
         every = np.arange(len(features))
         table = (features.store if features.is_sparse else features.take(torch.tensor(every)).numpy())[:, :columns]
@@ -72,7 +72,7 @@ class Boosting:
 
         least, best_round, held_out = np.inf, 0, np.zeros(shares.shape, np.float32)
         threads = min(torch.get_num_threads(), len(growers))
-        pool = ThreadPoolExecutor(threads, initializer=_silence)
+        pool = ThreadPoolExecutor(threads, initializer=_imported_lightgbm)
         with pool, progress_bar("Boosting", effort.boosting_rounds) as show:
             for number in range(1 + (self.most_rounds or effort.boosting_rounds)):
                 # A round first sees the trees before it.
@@ -99,11 +99,17 @@ class Boosting:
         )
 
 
-def _silence() -> None:
-    """LightGBM keeps a verbosity for each thread, and takes it from the last parameters that the thread gave."""
-    import lightgbm
-
+def _imported_lightgbm() -> Any:
+    try:
+        import lightgbm
+    except OSError as error:
+        raise InputError(
+            "LightGBM, which learns from tables, cannot load its library, most likely since OpenMP is missing; "
+            "install it with `brew install libomp` on macOS, or as libgomp on Linux."
+        ) from error
+    # LightGBM keeps a verbosity for each thread, and takes it from the last parameters that the thread gave.
     lightgbm.Dataset(np.zeros((1, 1)), params={"verbose": -1, "num_threads": 1}).construct()
+    return lightgbm
 
 
 class _Grower:

@@ -1,20 +1,25 @@
-"""LightGBM's trees as a module, so that they are stored and run like any other model. They are text, and no pickle."""
+"""LightGBM's trees as a module, which is stored like any other and predicts without LightGBM.
+
+They are read from its text. Importing LightGBM for `dump_model` would double the time in which `predict` starts, and
+calling that in a fit adds up to 40% to the boosting.
+"""
 
 import re
-import sys
 import zlib
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-FEW_ROWS = 64  # for which NumPy is done before LightGBM, which brings scikit-learn, has been imported
+# Only these lines of the text are kept. The others hold, among more, each column's smallest and largest training value.
+_TREE_LINES = re.compile(r"\n(?:num_leaves|split_feature|threshold|left_child|right_child|leaf_value)=.*")
+_WALKED_AT_ONCE = 2**17  # trees times rows, which then stay in the processor's cache
 
 
 class Nodes(NamedTuple):
-    """All trees' nodes in one table, as in `Forest`. A leaf is its own child."""
+    """All trees' nodes in one table, as in `Forest`. A tree's splits come first, each before its children."""
 
     roots: np.ndarray
     columns: np.ndarray
@@ -39,14 +44,22 @@ class Nodes(NamedTuple):
         nodes.columns[is_split], nodes.thresholds[is_split] = field("split_feature", int), field("threshold", float)
         nodes.branches[is_split] = roots[owners] + np.where(children < 0, splits[owners] - 1 - children, children)
         nodes.values[~is_split] = field("leaf_value", float)
-        return nodes
+        # A float32 is at most a float64 if it is at most that number rounded down.
+        near = nodes.thresholds.astype(np.float32)
+        return nodes._replace(thresholds=np.where(near > nodes.thresholds, np.nextafter(near, -np.inf), near))
 
     def leaf_values(self, x: np.ndarray) -> np.ndarray:
-        """Rows × trees."""
-        rows, at = np.arange(len(x))[:, None], np.broadcast_to(self.roots, (len(x), len(self.roots)))
-        while ((onward := self.branches[at, 1 * (x[rows, self.columns[at]] > self.thresholds[at])]) != at).any():
-            at = onward
-        return self.values[at]
+        """Returns trees × rows. All rows meet each split in turn, which is far faster than following each row."""
+        by_column, last = np.ascontiguousarray(x.T), np.append(self.roots[1:], len(self.values)) - 1
+        at = np.zeros(
+            (len(self.roots), len(x)), np.int8
+        )  # each row's node, counted from the root of a tree of few leaves
+        for number in range((last - self.roots).max() // 2):
+            node = np.minimum(self.roots + number, last)
+            left, right = (self.branches[node] - node[:, None]).T[:, :, None].astype(np.int8)
+            goes_right = by_column[self.columns[node]] > self.thresholds[node, None]
+            at += (at == number) * (left + goes_right * (right - left))
+        return self.values[self.roots[:, None] + at]
 
 
 class BoostedTrees(nn.Module):
@@ -59,39 +72,23 @@ class BoostedTrees(nn.Module):
         super().__init__()
         self.architecture = {"family": "boosted trees", "classes": classes, "columns": columns, "size": size}
         self.columns, self.outputs = columns, 1 if classes == 2 else classes
-        self._booster: Any = None
         self.register_buffer("text", torch.zeros(size, dtype=torch.uint8))  # compressed
         self.register_buffer("bias", torch.zeros(classes))
 
     @classmethod
     def of(cls, text: str, columns: int, bias: Tensor) -> Self:
-        packed = torch.frombuffer(bytearray(zlib.compress(text.encode(), 1)), dtype=torch.uint8)
+        kept = "".join(_TREE_LINES.findall(text))
+        packed = torch.frombuffer(bytearray(zlib.compress(kept.encode(), 1)), dtype=torch.uint8)
         trees = cls(len(bias), columns, len(packed))
         trees.load_state_dict({"text": packed, "bias": bias})
         return trees
 
-    def _unpacked(self) -> str:
-        return zlib.decompress(self.text.cpu().numpy().tobytes()).decode()
-
-    @property
-    def booster(self) -> Any:
-        import lightgbm
-
-        if self._booster is None:
-            self._booster = lightgbm.Booster(model_str=self._unpacked())
-        return self._booster
-
     @cached_property
     def nodes(self) -> Nodes:
-        return Nodes.parse(self._unpacked())
+        return Nodes.parse(zlib.decompress(self.text.cpu().numpy().tobytes()).decode())
 
     def forward(self, x: Tensor) -> Tensor:
-        table = x[:, : self.columns].cpu().numpy()
-        if len(table) <= FEW_ROWS and self._booster is None:
-            raw = self.nodes.leaf_values(table).reshape(len(table), -1, self.outputs).sum(1)
-        else:
-            # On macOS, LightGBM's and torch's copies of OpenMP crash if both start threads.
-            threads = 1 if sys.platform == "darwin" else torch.get_num_threads()
-            raw = self.booster.predict(table, raw_score=True, num_threads=threads).reshape(-1, self.outputs)
-        logits = torch.from_numpy(raw).float().to(x.device)
+        chunks = x[:, : self.columns].cpu().split(max(256, _WALKED_AT_ONCE // len(self.nodes.roots)))
+        sums = [self.nodes.leaf_values(rows.numpy()).reshape(-1, self.outputs, len(rows)).sum(0) for rows in chunks]
+        logits = torch.from_numpy(np.hstack(sums).T).float().to(x.device)
         return (torch.cat([-logits, logits], 1) / 2 if self.outputs == 1 else logits) + self.bias

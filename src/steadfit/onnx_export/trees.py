@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from steadfit.models.boosted import BoostedTrees
+from steadfit.models.boosted import BoostedTrees, Nodes
 from steadfit.models.forest import Forest
 from steadfit.onnx_export.graph import ML, Value
 
@@ -12,10 +12,7 @@ def tree_logits(trees: BoostedTrees | Forest, features: Value) -> Value:
 
 
 def _boosted(trees: BoostedTrees, features: Value) -> Value:
-    nodes, nearest = trees.nodes, trees.nodes.thresholds.astype(np.float32)
-    # A float32 is at most a float64 if it is at most that number rounded down.
-    thresholds = np.where(nearest > nodes.thresholds, np.nextafter(nearest, np.float32(-np.inf)), nearest)
-    logits = _leaf_sums(features, nodes.roots, nodes.columns, thresholds, nodes.branches, nodes.values, trees.outputs)
+    logits = _leaf_sums(features, trees.nodes, trees.outputs)
     return (logits * np.array([-0.5, 0.5], np.float32) if trees.outputs == 1 else logits) + trees.bias.numpy()
 
 
@@ -23,23 +20,16 @@ def _forest(forest: Forest, features: Value) -> Value:
     """Each tree gives the number of its leaf, since the operator would take 30 bytes for each share of a class."""
     roots, branches = forest.roots.numpy(), forest.branches.numpy()
     is_leaf = branches[:, 0] == np.arange(len(branches))
-    columns, thresholds = forest.columns.numpy(), forest.thresholds.numpy()
-    leaves = _leaf_sums(features, roots, columns, thresholds, branches, is_leaf.cumsum() - 1, len(roots))
+    nodes = Nodes(roots, forest.columns.numpy(), forest.thresholds.numpy(), branches, is_leaf.cumsum() - 1)
+    leaves = _leaf_sums(features, nodes, len(roots))
     shares = features.graph.op("Gather", forest.shares.numpy()[is_leaf], leaves.cast(np.int64)).cast(np.float32)
     mean = shares.op("ReduceMean", [1], keepdims=0) / np.float32(forest.whole)
     return (mean + np.float32(0.1 / forest.shares.shape[1])).op("Log")
 
 
-def _leaf_sums(
-    features: Value,
-    roots: np.ndarray,
-    columns: np.ndarray,
-    thresholds: np.ndarray,
-    branches: np.ndarray,
-    values: np.ndarray,
-    outputs: int,
-) -> Value:
-    """The trees take turns to add their leaf's value to an output. The nodes are laid out as in `Forest`."""
+def _leaf_sums(features: Value, table: Nodes, outputs: int) -> Value:
+    """The trees take turns to add their leaf's value to an output."""
+    roots, columns, thresholds, branches, values = table
     nodes = np.arange(len(columns))
     trees, is_leaf = np.searchsorted(roots, nodes, side="right") - 1, branches[:, 0] == nodes
     numbers, children = nodes - roots[trees], (branches - roots[trees, None]) * ~is_leaf[:, None]
