@@ -14,7 +14,6 @@ from tiny_models import save_text_model
 from steadfit.data.cells import object_array
 from steadfit.data.examples import Column
 from steadfit.data.pixels import PixelFormat
-from steadfit.errors import DataWarning
 from steadfit.features.tabular import TableFeatures
 from steadfit.models.boosted import BoostedTrees
 from steadfit.models.pretrained import Backbone
@@ -44,12 +43,32 @@ def test_numbers_become_the_same_features_to_the_last_bit():
     assert np.array_equal(found, table.transform([Column("a", "number", values)]))
 
 
-def test_dates_and_sparse_vectors():
-    days, vectors = np.append(20_000 + np.arange(0, 900, 0.37), np.nan), np.array([[0, -4, np.nan], [2, 1, 0]], "f")
-    for kind, values, given in (("date", days, days[:, None]), ("vectors", sparse.csr_matrix(vectors), vectors)):
-        table = fitted(kind, values)
-        expected = sparse.csr_matrix(table.transform([Column("a", kind, values)])).toarray()
-        np.testing.assert_allclose(output(table_features(Graph(), table, ["a"]), given), expected, atol=1e-6)
+def test_numbers_that_float32_would_blur_go_in_as_float64():
+    random = np.random.default_rng(0)
+    values = np.column_stack([1.7e9 + random.integers(0, 600, 501), random.lognormal(0, 2, 501).round(2)])
+    for columns, given in (
+        ([Column("a", "vectors", values)], [values]),
+        (
+            [Column("a", "number", values[:, 0]), Column("b", "number", values[:, 1])],
+            [values[:, :1], values[:, 1:].astype(np.float32)],
+        ),
+    ):
+        table = TableFeatures.fit(columns)
+        found = output(table_features(Graph(), table, [column.name for column in columns]), *given)
+        assert np.array_equal(found, table.transform(columns))
+
+
+def test_dates_agree_even_where_a_wave_is_nearly_zero():
+    days = np.append(20_000 + np.arange(0, 900, 0.25), np.nan)
+    table = fitted("date", days)
+    found = output(table_features(Graph(), table, ["a"]), days[:, None])
+    np.testing.assert_allclose(found, table.transform([Column("a", "date", days)]), rtol=1e-6, atol=1e-15)
+
+
+def test_sparse_vectors():
+    vectors = np.array([[0, -4, np.nan], [2, 1, 0]], np.float32)
+    found = output(table_features(Graph(), fitted("vectors", sparse.csr_matrix(vectors)), ["a"]), vectors)
+    assert found.tolist() == [[0, -1, 0], [1, 0.25, 0]]
 
 
 @pytest.mark.parametrize(
@@ -57,25 +76,25 @@ def test_dates_and_sparse_vectors():
     [
         (["HS-grad", "New  York", "New", ""], ["hs-GRAD", " New York ", "NEW", "New York City", "York", " ", "x"]),
         (["Straße", "Ростов-на-Дону", "m²", "Île", "東京"], ["STRASSE", "ÎLE", "île", "I\u0302le", "京"]),
+        (["New\xa0York", "Le\tMans", "Rome"], ["new york", "LE\u2003 MANS", "\tRome\xa0", "Rome\r\n", "Ro me"]),
+        (["a.c", "(b|c)+", "[x", "\\d", "$5"], ["abc", "b", "7", "[X"]),
+        ([f"Shop {number}" for number in range(300)], ["shop 1", "Shop 1 1", ""]),
         (["A", "a", "B"], ["b", "C"]),
         (["yes", "no"], ["Y", "TRUE", "0", "False", "perhaps"]),
         (["01067", "12", "2.50"], ["1067", "12.0", "2.5", "13"]),
     ],
 )
 def test_categories_are_matched_as_steadfit_matches_them(trained, later):
-    table = TableFeatures.fit([Column(name, "category", object_array(trained)) for name in "ab"])
+    table = TableFeatures.fit([Column(name, "category", object_array(trained * 5)) for name in "ab"])
     cells = object_array(trained + later)
     expected = table.transform([Column("a", "category", cells), Column("b", "category", cells[::-1])])
     assert np.array_equal(output(table_features(Graph(), table, "ab"), cells[:, None], cells[::-1, None]), expected)
 
 
-def test_what_the_file_cannot_reproduce_is_warned_of():
-    with pytest.warns(DataWarning, match="'a' vary too little beside their size"):
-        table_features(Graph(), fitted("number", 1e9 + np.arange(9.0)), ["a"])
-    old = fitted("category", object_array(["Köln", "Bonn"]))
-    del old.parts[0]["spellings"]
-    with pytest.warns(DataWarning, match="how the categories in 'a' were spelt"):
-        table_features(Graph(), old, ["a"])
+def test_every_space_that_python_knows_is_one_in_the_file():
+    spaces = [character for character in map(chr, range(0x3001)) if character.isspace()]
+    cells = object_array(f"{space}a{space}b" for space in spaces)[:, None]
+    assert output(table_features(Graph(), fitted("category", object_array(["a b"] * 5)), "a"), cells)[:, 0].all()
 
 
 @pytest.mark.parametrize("shape", [(12, 16, 3), (50, 31, 3), (5, 7, 1), (20, 9, 4)])

@@ -51,12 +51,11 @@ class Categories:
         return values[np.array(is_unseen, bool)[codes]]
 
     def positions_by_spelling(self) -> dict[str, int]:
-        """For programs that can only look a cell up: the likely spellings that have a feature."""
-        texts = [*self.common, *self.spellings, *(_TRUTH if self._is_yes_or_no else ())]
+        """For programs that ignore only spaces and the case of words: the likely spellings that have a feature."""
+        texts = [*self.common, *self.spellings, *([*_TRUTH, *"YNTF"] if self._is_yes_or_no else ())]
         for number in [Decimal(key) for key in self.common if _NUMBER.fullmatch(key)]:
             texts += [f"{number.normalize():f}", str(float(number))]
-        cased = (case(text) for text in texts for case in (str, str.lower, str.upper, str.title, str.capitalize))
-        spelt = (unicodedata.normalize(form, text) for text in cased for form in ("NFC", "NFD"))
+        spelt = (unicodedata.normalize(form, text) for text in texts for form in ("NFC", "NFD"))
         positions = {text: self._position(spelling_key(text)) for text in dict.fromkeys([*texts, *spelt])}
         return {text: position for text, position in positions.items() if position >= 0}
 

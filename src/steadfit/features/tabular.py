@@ -71,6 +71,11 @@ class TableFeatures:
         part, rare = self.parts[position], self.arrays.get(f"{position}.rare", np.zeros(0, int))
         return Categories(part["categories"], rare, part.get("spellings", []))
 
+    def rounded(self, position: int) -> np.ndarray:
+        """Which numbers become float32 first, as in an ONNX file. Else one could fall on a tree's other branch."""
+        fits = fits_float32(self.arrays[f"{position}.centre"], self.arrays[f"{position}.scale"])
+        return fits & self.parts[position].get("rounded", False)
+
     @property
     def width(self) -> int:
         return sum(map(self.width_of, range(len(self.parts))))
@@ -121,9 +126,8 @@ class TableFeatures:
         if (centre := self.arrays.get(f"{position}.centre")) is None:
             yield _finite_sparse(values) @ sparse.diags((1 / scale).astype(np.float32))
             return
-        # An ONNX file is given float32. Were the numbers not rounded here too, one could fall on a tree's other branch.
-        rounded = fits_float32(centre, scale) & part.get("rounded", False)
-        yield _standardise(values, centre, scale, np.flatnonzero(self.arrays[f"{position}.has_gaps"]), rounded)
+        flagged = np.flatnonzero(self.arrays[f"{position}.has_gaps"])
+        yield _standardise(values, centre, scale, flagged, self.rounded(position))
         for days in part.get("cycles", ()):
             angle = 2 * np.pi * values / days
             yield np.nan_to_num(np.hstack([np.sin(angle), np.cos(angle)])).astype(np.float32)

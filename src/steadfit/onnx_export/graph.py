@@ -73,14 +73,9 @@ class Graph:
 
     def op(self, kind: str, *inputs: Any, **attributes: Any) -> Value:
         """An input of None is an optional one that is left out."""
-        names = [self._name_of(each) for each in inputs]
-        return self._add(helper.make_node(kind, names, [self._new_name(kind)], **attributes))
-
-    def words(self, texts: Value) -> Value:
-        """Split at spaces, along a new last axis."""
-        return self._add(
-            helper.make_node("StringSplit", [texts.name], [self._new_name("words"), self._new_name("counts")])
-        )
+        names, output = [self._name_of(each) for each in inputs], self._new_name(kind)
+        self._graph.node.append(helper.make_node(kind, names, [output], **attributes))
+        return Value(self, output)
 
     def joined(self, blocks: list[Value]) -> Value:
         return blocks[0] if len(blocks) == 1 else self.op("Concat", *blocks, axis=1)
@@ -103,13 +98,9 @@ class Graph:
         return Value(self, part.output[0].name)
 
     def finished(self, probabilities: Value, classes: int) -> onnx.ModelProto:
-        self._add(helper.make_node("Identity", [probabilities.name], [OUTPUT]))
+        self._graph.node.append(helper.make_node("Identity", [probabilities.name], [OUTPUT]))
         self._graph.output.append(_described(OUTPUT, np.float32, (classes,)))
         return self.model
-
-    def _add(self, node: onnx.NodeProto) -> Value:
-        self._graph.node.append(node)
-        return Value(self, node.output[0])
 
     def _new_name(self, kind: str) -> str:
         return f"steadfit/{next(self._numbers)}/{kind}"
@@ -117,8 +108,7 @@ class Graph:
     def _name_of(self, value: Any) -> str:
         if value is None or isinstance(value, Value):
             return value.name if value else ""
-        array = np.asarray(value, object if isinstance(value, str) else None)
-        self._graph.initializer.append(numpy_helper.from_array(array, name := self._new_name("constant")))
+        self._graph.initializer.append(numpy_helper.from_array(np.asarray(value), name := self._new_name("constant")))
         return name
 
 
