@@ -7,10 +7,10 @@ import time
 import numpy as np
 import onnxruntime
 from common import Record, arguments
-from tokenizers import Tokenizer
 
 from steadfit.data.examples import Columns
 from steadfit.io.read import read_data
+from steadfit.onnx_export.comparison import file_inputs
 from steadfit.onnx_export.file import export_onnx
 from steadfit.pipeline.fit import fit
 from steadfit.pipeline.job import prepare
@@ -33,18 +33,6 @@ ROWS = {
 TIMED_ROWS, STARTS = 300, 5
 
 
-def feed_of(session, examples):
-    metadata = session.get_modelmeta().custom_metadata_map
-    if "tokenizer.json" in metadata:
-        encoded = Tokenizer.from_str(metadata["tokenizer.json"]).encode_batch(list(examples.inputs[0].values))
-        return {
-            "input_ids": np.array([e.ids for e in encoded]),
-            "attention_mask": np.array([e.attention_mask for e in encoded]),
-        }
-    arrays = {c.name: c.values if c.kind == "category" else c.values.astype(np.float32) for c in examples.inputs}
-    return {name: values[:, None] if values.ndim == 1 else values for name, values in arrays.items()}
-
-
 def measure(flags, name):
     run, ranks, (train_rows, test_rows) = flags.out / "serving" / name, Ranks.alone("cpu"), ROWS[name]
     train, test = (next((flags.data / name).glob(f"{part}.*")) for part in ("train", "test"))
@@ -58,7 +46,7 @@ def measure(flags, name):
     examples = read_data(test, Columns(), schema=predictor.schema).taken(slice(test_rows))
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(file, options)
-    feed, seconds = feed_of(session, examples), []
+    feed, seconds = file_inputs(session, predictor, examples), []
     difference = np.abs(session.run(None, feed)[0] - predictor.probabilities(examples, ranks)).max()
     for row in range(min(TIMED_ROWS, len(examples))):
         one, started = {key: values[row : row + 1] for key, values in feed.items()}, time.perf_counter()

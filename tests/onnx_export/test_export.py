@@ -1,6 +1,7 @@
 """`export --onnx`, against ONNX Runtime."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -17,11 +18,11 @@ from tokenizers import Tokenizer
 from torch import nn
 
 from steadfit import Classifier, load
-from steadfit.errors import InputError
-from steadfit.onnx_export import file, graph
-from steadfit.onnx_export.modules import applied
+from steadfit.models.simple import Linear
+from steadfit.onnx_export import file, graph, tables
 
 STORED = Path(__file__).parents[1] / "run" / "stored" / "7571f13"
+MANUAL = Path(__file__).parents[2] / "docs" / "serving.md"
 TRUTH = np.arange(90) % 3
 TEXTS = [f"{'a ' * (row % 5)}{('red cat', 'green dog', 'the blue')[label]}" for row, label in enumerate(TRUTH)]
 
@@ -34,6 +35,9 @@ def _in_a_new_folder(tmp_path, monkeypatch):
 def exported(run="run"):
     steadfit("export", run, "--onnx", "model.onnx")
     onnx.checker.check_model("model.onnx", full_check=True)
+    content = Path("model.onnx").read_bytes()
+    for folder in (Path.cwd(), Path(torch.__file__).parents[1], Path(graph.__file__).parents[1]):
+        assert str(folder).encode() not in content
     session = onnxruntime.InferenceSession("model.onnx")
     return session, session.get_modelmeta().custom_metadata_map
 
@@ -82,23 +86,36 @@ def test_a_table_through_every_learner():
     session, metadata = exported()
     assert [each.name for each in session.get_inputs()] == list(table)
     assert json.loads(metadata["classes"]) == ["ant", "bee", "żuk"]
-    assert str(Path(torch.__file__).parent).encode() not in Path("model.onnx").read_bytes()
     table["size"] += 0.05  # midway between values of training, where the boosted trees' thresholds lie
     assert_agrees(session, columns(session, table), model.predict_proba(table))
 
 
-def test_an_array():
-    x = np.random.default_rng(0).normal(1000 + TRUTH[:, None], size=(90, 5))
-    model = Classifier(method="gce", model="linear", epochs=5).fit(x, TRUTH)
-    model.save("run")
-    assert_agrees(exported()[0], {"x": x.astype(np.float32)}, model.predict_proba(x))
+def test_the_manuals_example_takes_the_rows_as_they_were_written():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"net  weight": random.normal(TRUTH), " probabilities": random.normal(TRUTH)})
+    table["seen"] = 1_700_000_000 + 10 * TRUTH + random.integers(0, 20, 90)
+    table["day"] = (pd.Timestamp("2024-01-01") + pd.to_timedelta(random.integers(0, 9, 90) + 5 * TRUTH, "D")).astype(
+        str
+    )
+    table["city"] = np.array(["New\xa0York", "Le\tMans", "Rome\xa0", ""])[TRUTH + random.integers(0, 2, 90)]
+    table.iloc[1, [0, 3]] = None
+    table.assign(label=TRUTH).to_csv("data.csv", index=False)
+    steadfit("fit", "data.csv", "--out", "run", "--effort", "quick")
+    exported()
+    names = {}
+    exec(re.search(r"```python\n(.*?)\nprint", MANUAL.read_text(), re.DOTALL)[1], names)
+    expected = load("run").predict_proba(table)
+    for rows in (pd.read_csv("data.csv"), pd.read_csv("data.csv", dtype=str, keep_default_na=False)):
+        found = [list(names["classify"](row).values()) for row in rows.to_dict("records")]
+        np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
 def test_runs_of_the_first_release():
     table, images = pd.read_csv(STORED / "table.csv"), np.load(STORED / "images.npz")["x"].astype(np.float32)
     days = (pd.to_datetime(table["day"]) - pd.Timestamp(0)) / pd.Timedelta(days=1)
-    for run in ("table", "images"):
-        session, _ = exported(STORED / run)
+    shutil.copytree(STORED, ".", dirs_exist_ok=True)
+    for run in ("named", "images"):
+        session, _ = exported(run)
         feed = columns(session, table)
         feed = feed | {"day": days.to_numpy()[:, None]} if feed else {"x": images.reshape(*images.shape[:3], -1)}
         assert_agrees(session, feed, pd.read_csv(STORED / f"{run}-expected.csv").iloc[:, 4:])
@@ -138,6 +155,7 @@ def test_a_fine_tuned_text_encoder():
     model = Classifier(method="ce", model="encoder", epochs=15, settings={"finetune": True, "lr": 0.01})
     model.fit(TEXTS, TRUTH).save("run")
     session, metadata = exported()
+    assert metadata["tokenizer"] == "encoder"
     assert_agrees(session, tokenised(metadata, TEXTS), model.predict_proba(TEXTS))
 
 
@@ -145,24 +163,30 @@ def test_what_cannot_be_exported_says_why(monkeypatch):
     assert "character n-grams" in refusal("export", STORED / "text", "--onnx", "model.onnx")
     Classifier(method="ce", model=nn.Linear(1, 3), epochs=1).fit(TRUTH[:, None] * 1.0, TRUTH).save("own")
     assert "a module of your own" in refusal("export", "own", "--onnx", "model.onnx")
+    assert "holds training rows" in refusal("export", STORED / "table", "--onnx", "model.onnx")
     monkeypatch.setattr(graph, "MOST_BYTES", 10)
-    assert "2 GB" in refusal("export", STORED / "table", "--onnx", "model.onnx")
+    assert "2 GB" in refusal("export", STORED / "images", "--onnx", "model.onnx")
     monkeypatch.setattr(file, "find_spec", lambda name: None)
-    assert "pip install onnx" in refusal("export", STORED / "table", "--onnx", "model.onnx")
+    assert "pip install onnx" in refusal("export", STORED / "images", "--onnx", "model.onnx")
     assert [path.name for path in Path().iterdir()] == ["own"]
 
 
-def test_a_graph_that_fixed_the_number_of_rows_is_refused():
-    class Counting(nn.Module):
-        def forward(self, x):
-            return x / len(x)
-
-    with pytest.raises(InputError, match=r"^It (has no ONNX form|gives other numbers)"):
-        applied(Counting(), [graph.Graph().input("x", np.float32, 2)], [torch.ones(3, 2)], "It")
+def test_a_file_that_differs_from_predict_is_not_written(monkeypatch):
+    table = pd.DataFrame({"size": 4.0 * TRUTH + np.random.default_rng(0).normal(size=90), "town": ["a b", "c"] * 45})
+    table.assign(label=TRUTH).to_csv("data.csv", index=False)
+    steadfit("fit", "data.csv", "--out", "run", "--method", "ce", "--model", "linear", "--epochs", 20)
+    with monkeypatch.context() as patch:
+        patch.setattr(tables, "LINEAR_UP_TO", 0.0)
+        assert "of training row" in refusal("export", "run", "--onnx", "model.onnx")
+    Path("data.csv").unlink()
+    forward = Linear.forward
+    monkeypatch.setattr(Linear, "forward", lambda self, x: forward(self, x) / len(x))  # tracing fixes that number
+    assert re.search("made-up row|ONNX", refusal("export", "run", "--onnx", "model.onnx"))
+    assert not Path("model.onnx").exists()
 
 
 def test_no_other_file_is_replaced():
-    shutil.copytree(STORED / "table", "run")
+    shutil.copytree(STORED / "images", "run")
     Path("notes.txt").write_text("mine")
     assert "run's own files" in refusal("export", "run", "--onnx", "run/model.safetensors")
     assert "no .onnx file" in refusal("export", "run", "--onnx", "notes.txt")

@@ -4,10 +4,16 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from steadfit.errors import InputError
+from steadfit.features.blocks import Features
+from steadfit.features.ngrams import NgramFeatures
 from steadfit.files import check_writable, replacing
+from steadfit.models.kernel import holds_training_rows
+from steadfit.pipeline.text_encoders import MULTILINGUAL_ENCODER, TEXT_ENCODER
 from steadfit.run.loading import load_predictor
 from steadfit.run.manifest import Manifest
 from steadfit.run.outputs import protect
+from steadfit.run.training_rows import training_rows
+from steadfit.wording import listed
 
 EXTRA = ("onnx", "onnxruntime", "onnxscript")
 _NOT_HELD = {
@@ -19,18 +25,42 @@ _NOT_HELD = {
 
 def export_onnx(run: Path, out: Path) -> list[str]:
     """Returns the names of the file's inputs."""
-    for member in Manifest.read(run).members:
-        if cause := _NOT_HELD.get(member["family"]):
-            raise InputError(f"{run} cannot be exported, since it was trained with {cause}.")
+    _check_members(run)
     protect(out, run)
     if out.is_dir() or (out.exists() and out.suffix.lower() != ".onnx"):
         raise InputError(f"{out} exists, and is no .onnx file; choose another file to write.")
     if missing := [name for name in EXTRA if find_spec(name) is None]:
         raise InputError(f"--onnx needs steadfit's onnx extra; add it with: pip install {' '.join(missing)}")
+    from steadfit.onnx_export.comparison import refuse_if_different
     from steadfit.onnx_export.model import onnx_model
 
     check_writable(out.parent)
-    model = onnx_model(load_predictor(run))
+    predictor = load_predictor(run)
+    if isinstance(predictor.representation, Features):
+        _check_features(predictor.representation)
+    model = onnx_model(predictor)
+    refuse_if_different(model, predictor, training_rows(run))
     with replacing(out) as draft:
         draft.write_bytes(model.SerializeToString())
     return [each.name for each in model.graph.input]
+
+
+def _check_members(run: Path) -> None:
+    manifest = Manifest.read(run)
+    correction = manifest.combination.get("correction")
+    for member in [*manifest.members, *([correction["architecture"]] if correction else [])]:
+        if cause := _NOT_HELD.get(member["family"]):
+            raise InputError(f"{run} cannot be exported, since it was trained with {cause}.")
+        if holds_training_rows(member):
+            raise InputError(
+                f"{run} comes from an earlier steadfit, and its model holds training rows, which the file would give "
+                f"away; train it again with steadfit refit {run}."
+            )
+
+
+def _check_features(features: Features) -> None:
+    if counted := [block.columns[0] for block in features.blocks if isinstance(block.scaler, NgramFeatures)]:
+        raise InputError(
+            f"The text in {listed(counted)} is read as character n-grams, which ONNX has no operators for; fit again "
+            f"with an encoder alone: --model {TEXT_ENCODER} for English, or --model {MULTILINGUAL_ENCODER}."
+        )

@@ -11,9 +11,7 @@ from torch import Tensor, nn
 
 from steadfit.data.examples import Schema
 from steadfit.data.pixels import PixelFormat
-from steadfit.errors import InputError
 from steadfit.features.blocks import Block, Features
-from steadfit.features.ngrams import NgramFeatures
 from steadfit.features.representations import Images, Tokens
 from steadfit.features.tabular import TableFeatures
 from steadfit.models.boosted import BoostedTrees
@@ -25,24 +23,23 @@ from steadfit.onnx_export.tables import scaled, table_features
 from steadfit.onnx_export.text import tokens
 from steadfit.onnx_export.trees import tree_logits
 from steadfit.pipeline.predictor import Predictor
-from steadfit.pipeline.text_encoders import MULTILINGUAL_ENCODER, TEXT_ENCODER
-from steadfit.wording import listed
 
 
 def onnx_model(predictor: Predictor) -> onnx.ModelProto:
-    """It uses up the predictor, whose trees it takes out."""
     graph, classes = Graph(), len(predictor.classes)
     graph.note("classes", json.dumps(predictor.classes.tolist(), ensure_ascii=False))
     inputs, example = _inputs(graph, predictor)
 
     members, classifier = predictor.model.members, _Classifier(predictor.model)
-    logits: list[Value] = []
-    for position, member in enumerate(members):
-        if isinstance(member, BoostedTrees | Forest):
-            members[position] = classifier.stand_in(len(logits))
-            logits.append(tree_logits(member, inputs))
+    trees = {position: member for position, member in enumerate(members) if isinstance(member, BoostedTrees | Forest)}
+    logits = [tree_logits(member, inputs) for member in trees.values()]
+    for number, position in enumerate(trees):  # only while the rest is traced
+        members[position] = classifier.stand_in(number)
     examples = [example, *(_noise(classes) for _ in logits)]
-    return graph.finished(applied(classifier, [inputs, *logits], examples, "The classifier"), classes)
+    probabilities = applied(classifier, [inputs, *logits], examples, "The classifier")
+    for position, member in trees.items():
+        members[position] = member
+    return graph.finished(probabilities, classes)
 
 
 class _Classifier(nn.Module):
@@ -80,11 +77,6 @@ def _inputs(graph: Graph, predictor: Predictor) -> tuple[Value, Tensor]:
         is_encoded = predictor.architectures[0]["family"] == "fine-tuned"
         return standardised_pixels(graph, name, kind, form, is_encoded), _some_pixels(form)
     assert isinstance(representation, Features)
-    if counted := [block.columns[0] for block in representation.blocks if isinstance(block.scaler, NgramFeatures)]:
-        raise InputError(
-            f"The text in {listed(counted)} is read as character n-grams, which ONNX has no operators for; fit again "
-            f"with an encoder alone: --model {TEXT_ENCODER} for English, or --model {MULTILINGUAL_ENCODER}."
-        )
     blocks, width = [], 0
     for block in representation.blocks:
         assert isinstance(block.scaler, TableFeatures)
@@ -117,5 +109,5 @@ def _some_pixels(form: PixelFormat) -> Tensor:
 
 
 def _some_tokens() -> Tensor:
-    """With padding in the first row, on which the graph is tried."""
+    """With padding in one row, so that the traced graph keeps the mask."""
     return torch.tensor([[2, 5, 6, 3, -1, -1, -1], *[[2, 7, 6, 5, 4, 5, 3]] * (TRACED_ROWS - 1)])

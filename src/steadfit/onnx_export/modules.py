@@ -4,35 +4,27 @@ import logging
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
-import numpy as np
-import onnx
-import onnxruntime
 import torch
 from onnx.inliner import inline_local_functions
 from torch import Tensor, nn
 
 from steadfit.errors import InputError
 from steadfit.models.hub import cause_of
-from steadfit.onnx_export.graph import OPSET, Value
+from steadfit.onnx_export.graph import Value
 
-TOLERANCE = 1e-3  # as a share of the largest output
 TRACED_ROWS = 3
 TRACED_OPSET = 18  # which every torch writes without converting. Ours only adds to the operators that networks use.
 
 
 def applied(module: nn.Module, inputs: Sequence[Value], examples: Sequence[Tensor], what: str) -> Value:
-    """The module's output, for any number of rows, and of tokens in a row.
-
-    The examples have TRACED_ROWS rows. The graph is tried on fewer, since tracing can fix a size without a word.
-    """
+    """The module's output, for any number of rows, and of tokens in a row. The examples have TRACED_ROWS rows."""
     graph, any_length = inputs[0].graph, not examples[0].is_floating_point()
     graph.reserve(sum(tensor.nbytes for tensor in module.state_dict().values()))
     free = dict.fromkeys([0, 1] if any_length else [0], torch.export.Dim.AUTO)
-    trial = [each[:1, :-2] if any_length else each[:1] for each in examples]
     try:
         with _quiet(), torch.no_grad():
-            expected = module.eval()(*trial).numpy()
             program = torch.onnx.export(
                 _Packed(module).eval(),
                 (list(examples),),
@@ -43,17 +35,11 @@ def applied(module: nn.Module, inputs: Sequence[Value], examples: Sequence[Tenso
             )
         assert program is not None
         model = inline_local_functions(program.model_proto)
-        next(opset for opset in model.opset_import if not opset.domain).version = OPSET
-        found = _output(model, trial)
     except Exception as error:
         raise InputError(
             f"{what} has no ONNX form ({cause_of(error.__cause__ or error)}); fit again with another --model."
         ) from error
-    if not np.abs(found - expected).max() <= TOLERANCE * np.abs(expected).max():
-        raise InputError(f"{what} gives other numbers in ONNX than in torch; fit again with another --model.")
-    for node in model.graph.node:  # their stack traces name this machine's folders
-        node.ClearField("metadata_props")
-        node.ClearField("doc_string")
+    _clear_notes(model.graph)
     return graph.include(model.graph, *inputs)
 
 
@@ -68,12 +54,15 @@ class _Packed(nn.Module):
         return self.module(*inputs)
 
 
-def _output(model: onnx.ModelProto, inputs: Sequence[Tensor]) -> np.ndarray:
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level, options.intra_op_num_threads = 4, 1
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
-    feed = {each.name: tensor.contiguous().numpy() for each, tensor in zip(model.graph.input, inputs, strict=True)}
-    return session.run(None, feed)[0]
+def _clear_notes(message: Any) -> None:
+    """At any depth, since the exporter's stack traces name this machine's folders."""
+    for field in message.DESCRIPTOR.fields:
+        if field.name in ("metadata_props", "doc_string"):
+            message.ClearField(field.name)
+        elif field.message_type:
+            value = getattr(message, field.name)
+            for part in value if isinstance(value, Sequence) else [value] * message.HasField(field.name):
+                _clear_notes(part)
 
 
 @contextmanager

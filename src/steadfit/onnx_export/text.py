@@ -1,6 +1,7 @@
 """From a tokenizer's outputs to the token ids that an encoder was trained on."""
 
 import copy
+from pathlib import Path
 
 import numpy as np
 
@@ -23,6 +24,9 @@ def tokens(graph: Graph, backbone: Backbone, name_start: str = "") -> Value:
         last = ids.op("Shape", start=1) - 1
         leading = ids.op("GatherElements", (first + opening + np.arange(len(prefix))).op("Min", last), axis=1)
         added = leading.op("Equal", prefix).op("Not").cast(np.int64).op("ReduceMax", [1]) * len(prefix)
+        # Before an empty text, the prefix's last space can be a token of its own.
+        prefix = tokenizer(backbone.prefix, add_special_tokens=False)["input_ids"]
+        added = count.op("Equal", opening + closing).where(len(prefix), added)
 
     length = (count + added).op("Min", backbone.max_tokens)
     place = graph.op("Range", 0, length.op("ReduceMax", keepdims=0).op("Max", 1), 1)
@@ -37,7 +41,8 @@ def tokens(graph: Graph, backbone: Backbone, name_start: str = "") -> Value:
 
 
 def _note_tokenizer(graph: Graph, backbone: Backbone, name_start: str) -> None:
-    graph.note(name_start + "tokenizer", backbone.name)
+    place = Path(backbone.name)
+    graph.note(name_start + "tokenizer", place.name if place.is_absolute() else backbone.name)
     tokenizer = backbone.tokenizer()
     if backend := copy.deepcopy(getattr(tokenizer, "backend_tokenizer", None)):
         backend.enable_truncation(backbone.max_tokens)
