@@ -82,5 +82,6 @@ def test_ngrams_are_bounded(monkeypatch):
         assert NgramFeatures.fit(texts).transform(texts).shape == (2, 5)
 
 
-def test_texts_may_all_be_empty():
-    assert restored(NgramFeatures.fit(["", " "])).transform(["", "new"]).toarray().tolist() == [[0], [0]]
+@pytest.mark.parametrize("texts", [["", " "], ["new", "old"]])
+def test_texts_that_share_nothing_leave_no_ngrams(texts):
+    assert restored(NgramFeatures.fit(texts)).transform(["", "new"]).toarray().tolist() == [[0], [0]]

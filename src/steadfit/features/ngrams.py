@@ -31,12 +31,12 @@ class NgramFeatures:
     def fit(cls, texts: Texts) -> Self:
         shuffled = [texts[i][:MAX_CHARACTERS] for i in np.random.default_rng(0).permutation(len(texts))]
         sample = shuffled[: np.searchsorted(np.cumsum([len(text) for text in shuffled]), _SAMPLE_CHARACTERS) + 1]
-        if not any(text.strip() for text in sample):
-            return cls(["  "], np.ones(1, dtype=np.float32))  # one feature that no text has
         counter = _vectorizer(_LENGTHS)
-        frequencies = counter.fit_transform(sample).getnnz(axis=0)
+        frequencies = counter.fit_transform(sample).getnnz(axis=0) if any(map(str.strip, sample)) else np.zeros(0)
         kept = np.argsort(-frequencies, kind="stable")[:MAX_FEATURES]
-        kept = np.sort(kept[frequencies[kept] > 1] if np.any(frequencies > 1) else kept)
+        kept = np.sort(kept[frequencies[kept] > 1])  # the pieces of a single text would give it away
+        if not len(kept):
+            return cls(["  "], np.ones(1, dtype=np.float32))  # one feature that no text has
         return cls(counter.get_feature_names_out()[kept].tolist(), counter.idf_[kept])
 
     def transform(self, texts: Texts) -> sparse.csr_matrix:
