@@ -2,6 +2,7 @@ import json
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from safetensors.numpy import load, save
 from scipy import sparse
@@ -10,9 +11,13 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from steadfit.data.cells import object_array
 from steadfit.data.examples import Column
 from steadfit.errors import DataWarning
-from steadfit.features import ngrams
+from steadfit.features import ngrams, tabular
 from steadfit.features.ngrams import NgramFeatures
 from steadfit.features.tabular import TableFeatures
+from steadfit.io.objects import as_examples
+from steadfit.pipeline.options import Options
+from steadfit.pipeline.plan import make_plan
+from steadfit.ranks import Ranks
 
 
 def restored(features):
@@ -30,9 +35,59 @@ def test_numbers_are_standardised_and_gaps_are_flagged():
     assert (features.dtype, features.tolist()) == (np.float32, [[-1, 0], [1, 0], [0, 1], [0, 1]])
 
 
-@pytest.mark.parametrize("value", [0.1, np.nan])
-def test_a_constant_or_empty_column_gives_zeros(value):
-    np.testing.assert_allclose(features_of("number", np.full(7, value))[:, 0], 0, atol=1e-12)
+def whole_features(X, later=None):
+    """Those of a plan for X, after it was stored."""
+    examples, ranks = as_examples(X, np.arange(X.shape[0]) % 2), Ranks.alone("cpu")
+    features = make_plan(examples, Options(pretrained=False)).representation
+    first = features.fit_transform(examples, ranks).store
+    again = (
+        restored(features)
+        .transform(as_examples(X if later is None else later, None, schema=examples.schema), ranks)
+        .store
+    )
+    first, again = (each.toarray() if sparse.issparse(each) else np.asarray(each) for each in (first, again))
+    assert np.array_equal(first, again)
+    return first, features.table_width
+
+
+@pytest.mark.parametrize("padding", [1, 30, 100])
+@pytest.mark.parametrize("form", [np.asarray, np.float32, sparse.csr_matrix, lambda x: pd.DataFrame(x).add_prefix("x")])
+def test_padding_with_zeros_leaves_the_features_as_they_are(form, padding, monkeypatch):
+    monkeypatch.setattr(tabular, "_SAMPLE_VALUES", 1500)  # so that the spreads come from a sample of the rows
+    random = np.random.default_rng(0)
+    values = random.lognormal(size=(600, 4))
+    values[::9, 1] = np.nan
+    places = random.integers(0, 5, padding)
+    expected, width = whole_features(form(values))
+    found, padded_width = whole_features(form(np.insert(values, places, 0, 1)), form(np.insert(values, places, 7, 1)))
+    assert np.array_equal(found, expected) and padded_width == width == expected.shape[1]
+
+
+@pytest.mark.parametrize(
+    "cells", [np.arange(40.0) ** 2, ["red", "red", "blue", "blue"] * 10, [f"a long note on row {i}" for i in range(40)]]
+)
+def test_constant_columns_of_any_kind_have_no_features(cells):
+    table = pd.DataFrame({"own": cells})
+    padded = table.assign(year=2024.0, gap=np.nan, town="Oslo", day=pd.Timestamp("2024-03-01"))
+    expected, width = whole_features(table)
+    found, padded_width = whole_features(padded, padded.assign(year=1.0, gap=2.0, town="Rome"))
+    assert np.array_equal(found, expected) and padded_width == width
+
+
+def test_a_column_that_varies_in_one_late_row_or_only_by_its_gaps_is_kept(monkeypatch):
+    monkeypatch.setattr(tabular, "_CHUNK_VALUES", 6)
+    values = np.array([[0, 1, np.nan], [0, np.nan, np.inf], [0, 1, np.nan], [2, 1, np.nan]])
+    assert TableFeatures.fit([Column("a", "vectors", values)]).kept(0).tolist() == [0, 1]
+
+
+def test_data_in_which_nothing_varies_has_one_feature():
+    assert whole_features(np.ones((4, 3)))[0].tolist() == [[0]] * 4
+
+
+def test_a_fit_that_an_earlier_version_began_keeps_its_features():
+    examples = as_examples(pd.DataFrame({"zero": 0.0, "town": list("aaaaabbbbbc")}), np.arange(11) % 2)
+    plans = (make_plan(examples, Options(), version) for version in (2, 3))
+    assert [plan.representation.fit_transform(examples, Ranks.alone("cpu")).shape for plan in plans] == [(5,), (3,)]
 
 
 def test_an_outlier_does_not_flatten_the_rest():
@@ -41,10 +96,15 @@ def test_an_outlier_does_not_flatten_the_rest():
     assert 3 < features[-1, 0] < 25
 
 
-def test_unseen_categories_share_a_feature():
-    features = features_of("category", object_array("aab"), object_array(["b", "a", "c", "d"]))
+def test_rare_and_unseen_categories_share_a_feature():
+    features = features_of("category", object_array("a" * 6 + "b" * 5 + "c" * 4), object_array("bacd"))
     assert features.tolist() == [[0, 1, 0], [1, 0, 0], [0, 0, 1], [0, 0, 1]]
-    assert features_of("category", object_array(str(i // 2) for i in range(2000))).shape == (2000, 257)
+    assert features_of("category", object_array(str(i // 5) for i in range(2000))).shape == (2000, 257)
+
+
+def test_a_rare_yes_is_still_known_in_other_spellings():
+    features = features_of("category", object_array(["no"] * 9 + ["yes"]), object_array(["False", "Y"]))
+    assert features.tolist() == [[1, 0, 0], [0, 1, 0]]
 
 
 def test_dates_give_a_trend_and_the_cycles_they_cover():
@@ -56,11 +116,12 @@ def test_dates_give_a_trend_and_the_cycles_they_cover():
 
 def test_sparse_vectors_stay_sparse():
     features = features_of("vectors", sparse.csr_matrix([[0, -4, 0], [2, 1, 0]]))
-    assert (features.format, features.toarray().tolist()) == ("csr", [[0, -1, 0], [1, 0.25, 0]])
+    assert (features.format, features.toarray().tolist()) == ("csr", [[0, -1], [1, 0.25]])
 
 
 def test_dense_vectors_take_one_copy():
     columns = [Column("x", "vectors", np.ones((100_000, 384), dtype=np.float32))]
+    columns[0].values[-1, 1:] = 0
     tracemalloc.start()
     TableFeatures.fit(columns).transform(columns)
     _, peak = tracemalloc.get_traced_memory()

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from torch import nn
 from steadfit import Classifier, load
 from steadfit.models.simple import Linear
 from steadfit.onnx_export import file, graph, tables
+from steadfit.pipeline.plan import make_plan
 
 STORED = Path(__file__).parents[1] / "run" / "stored" / "7571f13"
 MANUAL = Path(__file__).parents[2] / "docs" / "serving.md"
@@ -183,6 +185,25 @@ def test_a_file_that_differs_from_predict_is_not_written(monkeypatch):
     monkeypatch.setattr(Linear, "forward", lambda self, x: forward(self, x) / len(x))  # tracing fixes that number
     assert re.search("made-up row|ONNX", refusal("export", "run", "--onnx", "model.onnx"))
     assert not Path("model.onnx").exists()
+
+
+def test_rare_categories_that_an_earlier_version_named_are_not_exported(monkeypatch):
+    towns = ["Oslo"] * 44 + ["Rome"] * 42 + ["Tinyville"] * 4
+    pd.DataFrame({"town": towns, "label": TRUTH}).to_csv("data.csv", index=False)
+    with monkeypatch.context() as patch:
+        patch.setattr("steadfit.pipeline.job.make_plan", partial(make_plan, version=2))
+        steadfit("fit", "data.csv", "--out", "run", "--method", "ce", "--model", "linear", "--epochs", 1)
+    assert "rare categories of 'town'" in refusal("export", "run", "--onnx", "model.onnx")
+    steadfit("refit", "run")
+    exported()
+    content = Path("model.onnx").read_bytes().lower()
+    assert b"oslo" in content and b"tinyville" not in content
+
+
+def test_a_model_of_constant_columns_gives_the_classes_shares():
+    Classifier(effort="quick").fit(np.ones((90, 2)), TRUTH == 0).save("run")
+    [found] = exported()[0].run(None, {"x": np.zeros((1, 2), np.float32)})
+    np.testing.assert_allclose(found, [[2 / 3, 1 / 3]], atol=0.05)
 
 
 def test_no_other_file_is_replaced():

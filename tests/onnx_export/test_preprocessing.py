@@ -68,7 +68,22 @@ def test_dates_agree_even_where_a_wave_is_nearly_zero():
 def test_sparse_vectors():
     vectors = np.array([[0, -4, np.nan], [2, 1, 0]], np.float32)
     found = output(table_features(Graph(), fitted("vectors", sparse.csr_matrix(vectors)), ["a"]), vectors)
-    assert found.tolist() == [[0, -1, 0], [1, 0.25, 0]]
+    assert found.tolist() == [[0, -1], [1, 0.25]]
+
+
+def test_constant_columns_go_in_and_are_left_out():
+    sizes, zeros = np.arange(6.0), np.zeros(6)
+    constant = [
+        Column("a", "number", zeros + 1e12),
+        Column("b", "date", zeros),
+        Column("c", "category", zeros.astype(str).astype(object)),
+    ]
+    columns = [*constant, Column("d", "vectors", np.column_stack([zeros, sizes])), Column("e", "number", sizes)]
+    types = np.float32, np.float64, object, np.float32, np.float32
+    given = [column.values.reshape(6, -1).astype(dtype) for column, dtype in zip(columns, types, strict=True)]
+    table = TableFeatures.fit(columns)
+    found = output(table_features(Graph(), table, "abcde"), *given)
+    assert found.shape == (6, 2) and np.array_equal(found, table.transform(columns))
 
 
 @pytest.mark.parametrize(
@@ -94,7 +109,7 @@ def test_categories_are_matched_as_steadfit_matches_them(trained, later):
 def test_every_space_that_python_knows_is_one_in_the_file():
     spaces = [character for character in map(chr, range(0x3001)) if character.isspace()]
     cells = object_array(f"{space}a{space}b" for space in spaces)[:, None]
-    assert output(table_features(Graph(), fitted("category", object_array(["a b"] * 5)), "a"), cells)[:, 0].all()
+    assert output(table_features(Graph(), fitted("category", object_array(["a b", "c"] * 5)), "a"), cells)[:, 0].all()
 
 
 @pytest.mark.parametrize("shape", [(12, 16, 3), (50, 31, 3), (5, 7, 1), (20, 9, 4)])

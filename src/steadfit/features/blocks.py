@@ -69,8 +69,9 @@ class Block:
             return [Column("x", "vectors", torch.cat(thumbnails).numpy())]
         return columns
 
-    def fit(self, columns: list[Column]) -> Self:
-        self.scaler = NgramFeatures.fit(columns[0].values) if columns[0].kind == "text" else TableFeatures.fit(columns)
+    def fit(self, columns: list[Column], prunes: bool) -> Self:
+        is_text = columns[0].kind == "text"
+        self.scaler = NgramFeatures.fit(columns[0].values) if is_text else TableFeatures.fit(columns, prunes)
         return self
 
     def transform(self, columns: list[Column]) -> Any:
@@ -96,18 +97,23 @@ class Features:
     blocks: list[Block]
     table_width: int = 0  # how many of the features, from the first, are a table's columns; known once fitted
     predicts_exactly: bool = True  # RUNs of format 1 do not
+    prunes: bool = True  # constant columns and rare categories; a fit that an earlier version began does not
 
     def fit_transform(self, examples: Examples, ranks: Ranks) -> Inputs:
         raw = [block.raw(examples, ranks) for block in self.blocks]
-        matrices = [block.fit(columns).transform(columns) for block, columns in zip(self.blocks, raw, strict=True)]
+        matrices = [
+            block.fit(columns, self.prunes).transform(columns) for block, columns in zip(self.blocks, raw, strict=True)
+        ]
         first = self.blocks[0]
         is_table = isinstance(first.scaler, TableFeatures) and not (first.backbone or first.pixel_format)
         self.table_width = matrices[0].shape[1] if is_table else 0
-        if not _stands_alone(matrices):
+        used = self._with_features(matrices)
+        if not _stands_alone(used):
             # Equal variance, so that a few table columns are not drowned by hundreds of encoder features.
-            for block, matrix in zip(self.blocks, map(_whole, matrices), strict=True):
+            for block, matrix in used:
+                matrix = _whole(matrix)
                 variance = matrix.power(2).sum() / matrix.shape[0] if sparse.issparse(matrix) else matrix.var(0).sum()
-                block.weight = math.sqrt(BLOCK_VARIANCE / len(matrices) / max(float(variance), 1e-3))
+                block.weight = math.sqrt(BLOCK_VARIANCE / len(used) / max(float(variance), 1e-3))
         return self._joined(matrices)
 
     def transform(self, examples: Examples, ranks: Ranks, *, to_predict: bool = False) -> Inputs:
@@ -117,10 +123,16 @@ class Features:
         raw = (block.raw(examples, ranks, keep=keep, exact=exact) for block in self.blocks)
         return self._joined([block.transform(columns) for block, columns in zip(self.blocks, raw, strict=True)])
 
+    def _with_features(self, matrices: list[Any]) -> list[tuple[Block, Any]]:
+        """Each block and its matrix, unless all of its columns were constant."""
+        return [(block, matrix) for block, matrix in zip(self.blocks, matrices, strict=True) if matrix.shape[1]]
+
     def _joined(self, matrices: list[Any]) -> Inputs:
-        if _stands_alone(matrices):
-            return Inputs(matrices[0])
-        matrices = [_whole(m) * np.float32(block.weight) for block, m in zip(self.blocks, matrices, strict=True)]
+        if not (used := self._with_features(matrices)):  # every learner needs a feature
+            return Inputs(np.zeros((matrices[0].shape[0], 1), np.float32))
+        if _stands_alone(used):
+            return Inputs(used[0][1])
+        matrices = [_whole(matrix) * np.float32(block.weight) for block, matrix in used]
         any_sparse = any(map(sparse.issparse, matrices))
         return Inputs(
             sparse.hstack(list(map(sparse.csr_matrix, matrices)), format="csr") if any_sparse else np.hstack(matrices)
@@ -159,8 +171,8 @@ class Features:
         return cls(blocks, predicts_exactly=config.get("predicts_exactly", False))
 
 
-def _stands_alone(matrices: list[Any]) -> bool:
-    return len(matrices) == 1 and not sparse.issparse(matrices[0])
+def _stands_alone(used: list[tuple[Block, Any]]) -> bool:
+    return len(used) == 1 and not sparse.issparse(used[0][1])
 
 
 def _whole(matrix: Any) -> Any:

@@ -15,6 +15,7 @@ import pandas as pd
 from steadfit.data.labels import spelling_key
 
 MOST_CATEGORIES = 256
+FEWEST_ROWS = 5  # a model names its categories, and a rarer one could point to a person
 _NUMBER = re.compile(r"[+-]?[0-9]{1,30}(\.[0-9]{1,30})?")
 _TRUTH = dict.fromkeys(("yes", "y", "true", "t", "1"), "yes") | dict.fromkeys(("no", "n", "false", "f", "0"), "no")
 
@@ -26,17 +27,19 @@ class Categories:
     spellings: list[str]  # of the common ones, those that differ from their key by more than ASCII's case
 
     @classmethod
-    def fit(cls, values: np.ndarray) -> Self:
+    def fit(cls, values: np.ndarray, prunes: bool = True) -> Self:
         codes, keys = _keyed(values)
         counts: Counter[str] = Counter()
         for key, count in zip(keys, np.bincount(codes).tolist(), strict=True):
             counts[key] += count
-        fewest = 2 if len(counts) > 20 else 1
         ranked = sorted(counts, key=lambda key: (-counts[key], key))
-        common = [key for key in ranked[:MOST_CATEGORIES] if counts[key] >= fewest]
+        if prunes:
+            common = [key for key in ranked[:MOST_CATEGORIES] if counts[key] >= FEWEST_ROWS or key.lower() in _TRUTH]
+        else:
+            common = [key for key in ranked[:MOST_CATEGORIES] if counts[key] > 1 or len(counts) <= 20]
         kept, pairs = set(common), zip(pd.unique(values), keys, strict=True)
         spellings = sorted(text for text, key in pairs if key in kept and _plain(text) != _plain(key))
-        return cls(common, np.array([_checksum(key) for key in ranked[len(common) :]], np.int64), spellings)
+        return cls(common, np.array([_checksum(key) for key in ranked if key not in kept], np.int64), spellings)
 
     def one_hot(self, values: np.ndarray) -> np.ndarray:
         """A feature for each common category, and a last one that rare and unseen categories share."""

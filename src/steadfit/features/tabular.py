@@ -1,8 +1,7 @@
 """Numbers, categories, dates and vectors as one matrix of features."""
 
-import itertools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -25,14 +24,15 @@ Arrays = dict[str, np.ndarray]
 class TableFeatures:
     """Standardised numbers with a flag for each empty cell, one-hot categories, and dates as a trend and cycles.
 
-    `parts` describes each block of features, and `arrays` holds what was measured for it.
+    `parts` describes each block of features, and `arrays` holds what was measured for its `kept` columns.
     """
 
     parts: list[dict[str, Any]]
     arrays: Arrays
 
     @classmethod
-    def fit(cls, columns: list[Column]) -> Self:
+    def fit(cls, columns: list[Column], prunes: bool = True) -> Self:
+        """With `prunes`, constant columns and rare categories get no feature."""
         parts: list[dict[str, Any]] = []
         if numbers := [column.name for column in columns if column.kind == "number"]:
             parts.append({"kind": "number", "columns": numbers})
@@ -42,14 +42,18 @@ class TableFeatures:
         for position, part in enumerate(parts):
             values = _gather(part, by_name)
             if part["kind"] == "category":
-                categories = Categories.fit(values)
+                categories = Categories.fit(values, prunes)
                 part["categories"], part["spellings"] = categories.common, categories.spellings
                 arrays |= {f"{position}.rare": categories.rare} if len(categories.rare) else {}
+                if prunes and len(categories.common) + bool(len(categories.rare)) < 2:
+                    arrays[f"{position}.kept"] = np.zeros(0, np.int64)
                 continue
             part["width"], part["rounded"] = values.shape[1], part["kind"] != "date"
             if part["kind"] == "date":
                 part["cycles"] = _cycles_covered(values[np.isfinite(values)])
-            measured = _fit_sparse(values) if sparse.issparse(values) else _fit_dense(values)
+            kept = np.flatnonzero(_varies(values)) if prunes else np.arange(part["width"])
+            measured = _fit_sparse(values, kept) if sparse.issparse(values) else _fit_dense(values, kept)
+            measured |= {"kept": kept} if len(kept) < part["width"] else {}
             if part["rounded"] and "centre" in measured:  # so that the median itself still becomes 0
                 measured["centre"] = _rounded(measured["centre"], fits_float32(measured["centre"], measured["scale"]))
             arrays |= {f"{position}.{name}": array for name, array in measured.items()}
@@ -71,6 +75,10 @@ class TableFeatures:
         part, rare = self.parts[position], self.arrays.get(f"{position}.rare", np.zeros(0, int))
         return Categories(part["categories"], rare, part.get("spellings", []))
 
+    def kept(self, position: int) -> np.ndarray:
+        """The positions of a part's columns that have features."""
+        return self.arrays.get(f"{position}.kept", np.arange(self.parts[position].get("width", 1)))
+
     def rounded(self, position: int) -> np.ndarray:
         """Which numbers become float32 first, as in an ONNX file. Else one could fall on a tree's other branch."""
         fits = fits_float32(self.arrays[f"{position}.centre"], self.arrays[f"{position}.scale"])
@@ -81,10 +89,10 @@ class TableFeatures:
         return sum(map(self.width_of, range(len(self.parts))))
 
     def width_of(self, position: int) -> int:
-        part = self.parts[position]
+        part, columns = self.parts[position], len(self.kept(position))
         if part["kind"] == "category":
-            return len(part["categories"]) + 1
-        return part["width"] + int(np.sum(self.arrays.get(f"{position}.has_gaps", 0))) + 2 * len(part.get("cycles", ()))
+            return columns * (len(part["categories"]) + 1)
+        return columns + int(np.sum(self.arrays.get(f"{position}.has_gaps", 0))) + 2 * len(part.get("cycles", ()))
 
     def unseen(self, columns: list[Column]) -> dict[str, np.ndarray]:
         """For each column of categories, its filled cells that match nothing in training."""
@@ -92,17 +100,27 @@ class TableFeatures:
         return {
             part["columns"][0]: self.categories(position).unseen(_gather(part, by_name))
             for position, part in enumerate(self.parts)
-            if part["kind"] == "category"
+            if part["kind"] == "category" and self.width_of(position)
         }
 
+    def with_rare_categories(self, training: Sequence[Column]) -> list[str]:
+        """The columns of which it names a category that a fit with `prunes` would not."""
+        by_name = {column.name: column.values for column in training}
+        return [
+            part["columns"][0]
+            for part in self.parts
+            if part["kind"] == "category"
+            and set(part["categories"]) - set(Categories.fit(_gather(part, by_name)).common)
+        ]
+
     def had_gaps(self) -> set[str]:
-        """The columns that had empty cells in training."""
-        names: set[str] = set()
+        """The columns that had empty cells in training, and the constant ones, whose cells do not matter."""
+        names = {name for part in self.parts for name in part["columns"]}
         for position, part in enumerate(self.parts):
-            if part["kind"] == "category":
-                names.update(part["columns"] * self.categories(position).has_seen(""))
-            elif part["kind"] in ("number", "date"):
-                names.update(itertools.compress(part["columns"], self.arrays[f"{position}.has_gaps"]))
+            if part["kind"] != "vectors":
+                is_category = part["kind"] == "category"
+                gaps = [self.categories(position).has_seen("")] if is_category else self.arrays[f"{position}.has_gaps"]
+                names -= {part["columns"][i] for i, had in zip(self.kept(position), gaps, strict=False) if not had}
         return names
 
     def state(self) -> tuple[dict[str, Any], Arrays]:
@@ -115,19 +133,19 @@ class TableFeatures:
     def _blocks(self, position: int, values: Any) -> Iterator[Any]:
         part = self.parts[position]
         if part["kind"] == "category":
-            yield self.categories(position).one_hot(values)
+            yield self.categories(position).one_hot(values)[:, : self.width_of(position)]
             return
         if values.shape[1] != part["width"]:
             raise InputError(
                 f"X has {values.shape[1]} features, but Classifier is expecting {part['width']} features as input; "
                 "pass the same features as in training."
             )
-        scale = self.arrays[f"{position}.scale"]
+        kept, scale = self.kept(position), self.arrays[f"{position}.scale"]
         if (centre := self.arrays.get(f"{position}.centre")) is None:
-            yield _finite_sparse(values) @ sparse.diags((1 / scale).astype(np.float32))
+            yield _finite_sparse(values)[:, kept] @ sparse.diags((1 / scale).astype(np.float32))
             return
         flagged = np.flatnonzero(self.arrays[f"{position}.has_gaps"])
-        yield _standardise(values, centre, scale, flagged, self.rounded(position))
+        yield _standardise(values, kept, centre, scale, flagged, self.rounded(position))
         for days in part.get("cycles", ()):
             angle = 2 * np.pi * values / days
             yield np.nan_to_num(np.hstack([np.sin(angle), np.cos(angle)])).astype(np.float32)
@@ -138,18 +156,31 @@ def _gather(part: dict[str, Any], by_name: dict[str, Any]) -> Any:
     return np.column_stack(values) if part["kind"] in ("number", "date") else values[0]
 
 
-def _chunks(values: Any) -> Iterator[tuple[slice, np.ndarray]]:
+def _chunks(values: Any, columns: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
     step = max(1, _CHUNK_VALUES // values.shape[1])
     for start in range(0, values.shape[0], step):
         rows = slice(start, start + step)
-        yield rows, values[rows].toarray() if sparse.issparse(values) else np.asarray(values[rows])
+        chunk = values[rows].toarray() if sparse.issparse(values) else np.asarray(values[rows])
+        yield rows, chunk if len(columns) == chunk.shape[1] else chunk.take(columns, axis=1)
 
 
-def _fit_dense(values: np.ndarray) -> Arrays:
+def _varies(values: Any) -> np.ndarray:
+    """For each column, whether two of its cells differ. Empty and infinite cells are all alike."""
+    if sparse.issparse(values):
+        matrix = _finite_sparse(values)
+        return (matrix.max(axis=0) != matrix.min(axis=0)).toarray().ravel()
+    first, varies = values[0], np.zeros(values.shape[1], bool)
+    for _, chunk in _chunks(values, np.arange(len(varies))):
+        varies |= ((chunk != first) & (np.isfinite(chunk) | np.isfinite(first))).any(axis=0)
+        if varies.all():
+            break
+    return varies
+
+
+def _fit_dense(values: np.ndarray, kept: np.ndarray) -> Arrays:
     """Mean and standard deviation, or the median and a range of quantiles where outliers dominate those."""
-    count, width = values.shape
-    chosen = np.random.default_rng(0).permutation(count)[: max(256, _SAMPLE_VALUES // width)]
-    sample = np.array(values[np.sort(chosen)], dtype=np.float64)
+    chosen = np.random.default_rng(0).permutation(len(values))[: max(256, _SAMPLE_VALUES // max(len(kept), 1))]
+    sample = np.array(values[np.ix_(np.sort(chosen), kept)], dtype=np.float64)
     sample[np.isinf(sample)] = np.nan
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # columns may be wholly empty
         mean, deviation = np.nanmean(sample, axis=0), np.nanstd(sample, axis=0)
@@ -160,8 +191,8 @@ def _fit_dense(values: np.ndarray) -> Arrays:
     centre, scale = np.where(heavy_tailed, median, mean), np.where(heavy_tailed, spread, deviation)
     varies = np.isfinite(scale) & (scale > 1e-12 * np.abs(centre))
 
-    has_gaps = np.zeros(width, dtype=bool)
-    for _, chunk in _chunks(values):
+    has_gaps = np.zeros(len(kept), dtype=bool)
+    for _, chunk in _chunks(values, kept):
         has_gaps |= ~np.isfinite(chunk).all(axis=0)
     return {"centre": np.nan_to_num(centre), "scale": np.where(varies, scale, 1), "has_gaps": has_gaps.astype(np.uint8)}
 
@@ -189,11 +220,11 @@ def _rounded(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 
 def _standardise(
-    values: Any, centre: np.ndarray, scale: np.ndarray, flagged: np.ndarray, rounded: np.ndarray
+    values: Any, kept: np.ndarray, centre: np.ndarray, scale: np.ndarray, flagged: np.ndarray, rounded: np.ndarray
 ) -> np.ndarray:
-    count, width = values.shape
-    features = np.empty((count, width + len(flagged)), dtype=np.float32)
-    for rows, chunk in _chunks(values):
+    width = len(kept)
+    features = np.empty((values.shape[0], width + len(flagged)), dtype=np.float32)
+    for rows, chunk in _chunks(values, kept):
         with np.errstate(over="ignore"):
             scores = (_rounded(chunk, rounded) - centre) / scale
         gaps = ~np.isfinite(scores)
@@ -212,8 +243,8 @@ def _finite_sparse(values: Any) -> sparse.csr_matrix:
     return matrix
 
 
-def _fit_sparse(values: Any) -> Arrays:
-    largest = abs(_finite_sparse(values)).max(axis=0).toarray().ravel()
+def _fit_sparse(values: Any, kept: np.ndarray) -> Arrays:
+    largest = abs(_finite_sparse(values)).max(axis=0).toarray().ravel()[kept]
     return {"scale": np.where(largest > 0, largest, 1).astype(np.float32)}
 
 

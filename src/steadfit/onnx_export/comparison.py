@@ -80,7 +80,8 @@ def _made_up(names: list[str], source: object, count: int, random: np.random.Gen
                 values = random.choice(object_array(["", *categories.common, *categories.spellings]), (count, 1))
             else:
                 scale, centre = source.arrays[f"{position}.scale"], source.arrays.get(f"{position}.centre", 0)
-                values = centre + scale * random.normal(size=(count, part["width"]))
+                values = np.zeros((count, part["width"]))
+                values[:, source.kept(position)] = centre + scale * random.normal(size=(count, len(scale)))
             for name, cells in zip(part["columns"], [values] if part["kind"] == "vectors" else values.T, strict=True):
                 yield Column(name, part["kind"], cells)
     else:

@@ -3,9 +3,11 @@
 from importlib.util import find_spec
 from pathlib import Path
 
+from steadfit.data.examples import Examples
 from steadfit.errors import InputError
 from steadfit.features.blocks import Features
 from steadfit.features.ngrams import NgramFeatures
+from steadfit.features.tabular import TableFeatures
 from steadfit.files import check_writable, replacing
 from steadfit.models.kernel import holds_training_rows
 from steadfit.pipeline.text_encoders import MULTILINGUAL_ENCODER, TEXT_ENCODER
@@ -35,11 +37,11 @@ def export_onnx(run: Path, out: Path) -> list[str]:
     from steadfit.onnx_export.model import onnx_model
 
     check_writable(out.parent)
-    predictor = load_predictor(run)
+    predictor, training = load_predictor(run), training_rows(run)
     if isinstance(predictor.representation, Features):
-        _check_features(predictor.representation)
+        _check_features(run, predictor.representation, training)
     model = onnx_model(predictor)
-    refuse_if_different(model, predictor, training_rows(run))
+    refuse_if_different(model, predictor, training)
     with replacing(out) as draft:
         draft.write_bytes(model.SerializeToString())
     return [each.name for each in model.graph.input]
@@ -52,15 +54,22 @@ def _check_members(run: Path) -> None:
         if cause := _NOT_HELD.get(member["family"]):
             raise InputError(f"{run} cannot be exported, since it was trained with {cause}.")
         if holds_training_rows(member):
-            raise InputError(
-                f"{run} comes from an earlier steadfit, and its model holds training rows, which the file would give "
-                f"away; train it again with steadfit refit {run}."
-            )
+            raise _gives_away(run, "training rows")
 
 
-def _check_features(features: Features) -> None:
+def _check_features(run: Path, features: Features, training: Examples | None) -> None:
     if counted := [block.columns[0] for block in features.blocks if isinstance(block.scaler, NgramFeatures)]:
         raise InputError(
             f"The text in {listed(counted)} is read as character n-grams, which ONNX has no operators for; fit again "
             f"with an encoder alone: --model {TEXT_ENCODER} for English, or --model {MULTILINGUAL_ENCODER}."
         )
+    table = features.blocks[0].scaler
+    if training and isinstance(table, TableFeatures) and (names := table.with_rare_categories(training.inputs)):
+        raise _gives_away(run, f"rare categories of {listed(names)}")
+
+
+def _gives_away(run: Path, what: str) -> InputError:
+    return InputError(
+        f"{run} comes from an earlier steadfit, and its model holds {what}, which the file would give away; "
+        f"train it again with steadfit refit {run}."
+    )

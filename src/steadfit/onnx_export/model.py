@@ -82,7 +82,8 @@ def _inputs(graph: Graph, predictor: Predictor) -> tuple[Value, Tensor]:
         assert isinstance(block.scaler, TableFeatures)
         blocks.append(_block_features(graph, block, block.scaler, schema) * np.float32(block.weight))
         width += block.scaler.width
-    return graph.joined(blocks), _noise(width)
+    features = graph.joined(blocks)
+    return (features, _noise(width)) if width else (features.op("Pad", [0, 0, 0, 1]), _noise(1))
 
 
 def _block_features(graph: Graph, block: Block, scaler: TableFeatures, schema: Schema) -> Value:

@@ -24,7 +24,7 @@ def table_features(graph: Graph, table: TableFeatures, names: Sequence[str]) -> 
         columns |= {cells[name].name: {"column": name, "kind": part["kind"]} for name in part["columns"]}
         own = [cells[name] for name in part["columns"]]
         if part["kind"] == "category":
-            blocks.append(_one_hot(own[0], table.categories(position)))
+            blocks.append(_one_hot(own[0], table.categories(position)).columns([0], [table.width_of(position)]))
             continue
         is_mixed = len({forms[name] for name in part["columns"]}) > 1
         own = [each.cast(np.float64) for each in own] if is_mixed else own
@@ -39,15 +39,18 @@ def _forms(table: TableFeatures, position: int) -> dict[str, tuple[type, int]]:
     if centre is None or part["kind"] == "date":
         dtype = {"category": object, "date": np.float64, "vectors": np.float32}[part["kind"]]
         return {part["columns"][0]: (dtype, part.get("width", 1))}
-    fits = fits_float32(centre, table.arrays[f"{position}.scale"]).reshape(len(part["columns"]), -1)
+    fits = np.ones(part["width"], bool)
+    fits[table.kept(position)] = fits_float32(centre, table.arrays[f"{position}.scale"])
     return {
         name: (np.float32 if each.all() else np.float64, len(each))
-        for name, each in zip(part["columns"], fits, strict=True)
+        for name, each in zip(part["columns"], fits.reshape(len(part["columns"]), -1), strict=True)
     }
 
 
 def scaled(values: Value, table: TableFeatures, position: int = 0) -> Value:
     """In float64, as ours are: a tree's threshold can lie within a float32's rounding of a value."""
+    if len(kept := table.kept(position)) < table.parts[position]["width"]:
+        values = values.op("Gather", kept, axis=1)
     values, scale = values.cast(np.float64), table.arrays[f"{position}.scale"].astype(np.float64)
     if (centre := table.arrays.get(f"{position}.centre")) is None:  # they were sparse
         return ((values.op("Abs") < np.inf).where(values, 0.0) / scale).cast(np.float32)

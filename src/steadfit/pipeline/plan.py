@@ -18,8 +18,8 @@ from steadfit.pipeline.text_encoders import TEXT_ENCODER, choose_by_vocabulary, 
 
 IMAGE_ENCODER = "hf:facebook/dinov2-small"
 # A checkpoint fits only the features that it was made on. Version 1 pools plainly, knows English alone,
-# and has the first release's rules for convnet.
-PLAN_VERSION = 2
+# and has the first release's rules for convnet. Versions 1 and 2 keep constant columns and rare categories.
+PLAN_VERSION = 3
 LONGEST_SIDE = {"linear": 32, "mlp": 32, "lenet": 32, "convnet": 96}  # for files; other models take 224
 
 
@@ -39,7 +39,10 @@ class Plan:
 
 
 def make_plan(examples: Examples, options: Options, version: int = PLAN_VERSION) -> Plan:
-    return replace(_plan(examples, options, version), version=version)
+    plan = replace(_plan(examples, options, version), version=version)
+    if isinstance(plan.representation, Features):
+        plan.representation.prunes = version > 2
+    return plan
 
 
 def _plan(examples: Examples, options: Options, version: int) -> Plan:
