@@ -113,6 +113,7 @@ class FitRun:
             | {
                 "weights": hashlib.sha256(weights.tobytes()).hexdigest()[:16],
                 "data": self.job.fingerprint,
+                "strict": self.job.examples.schema.strict,
                 "groups": hashlib.sha256(self.job.groups.tobytes()).hexdigest()[:16],
                 "checks": hashlib.sha256(checks.positions.tobytes() + checks.labels.tobytes()).hexdigest()[:16],
             }

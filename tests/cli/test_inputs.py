@@ -1,4 +1,4 @@
-"""What people bring, from the file to the results. tests/data has the finer cases of reading."""
+"""What people bring, from the file to the results. tests/io has the finer cases of reading."""
 
 import gzip
 import struct
@@ -9,6 +9,8 @@ import pandas as pd
 import pytest
 from commands import refusal, steadfit
 from PIL import Image
+
+from steadfit import load
 
 OPTIONS = ("--out", "new", "--effort", "quick", "--no-pretrained")
 
@@ -38,6 +40,27 @@ def test_labels_are_written_as_given(pets, truth, names):
     assert labels()["given"].tolist() == pets["label"].map(spelling).tolist()
     assert predicted("pets.csv") == names * 30
     assert steadfit("evaluate", "new", "pets.csv").out.startswith("Accuracy 90.00%")
+
+
+def test_a_run_fitted_on_numbers_predicts_numbers(pets, truth):
+    numbers = {name: number for number, name in enumerate(truth[:3])}
+    pets.assign(label=[-1, *pets["label"].map(numbers)[1:]]).to_csv("pets.csv", index=False)
+    Path("answers.csv").write_text("row,label\n1,2\n")
+    steadfit("fit", "pets.csv", *OPTIONS, "--checked", "answers.csv")
+    model = load("new")
+    assert model.predict(pets).tolist() == [0, 1, 2] * 30
+    assert model.audit_["suggested"][:2].tolist() == [0, 2]
+    steadfit("export", "new", "--corrected", "out.csv")
+    assert cells("out.csv")["label"][1:3].tolist() == ["2", "2"]
+
+
+def test_a_row_of_totals_is_not_learned_but_stays_in_an_export(pets):
+    lines = pets[["size", "weight", "label"]].to_csv(index=False)
+    Path("pets.csv").write_text(f"{lines}{pets['size'].sum():.3f},{pets['weight'].sum():.3f},Total\n")
+    assert "Skipped 1 row" in steadfit("fit", "pets.csv", *OPTIONS).err
+    assert len(labels()) == 90 and "Total" not in load("new").classes_
+    steadfit("export", "new", "--corrected", "out.csv")
+    assert cells("out.csv").iloc[-1, :3].tolist() == cells("pets.csv").iloc[-1].tolist()
 
 
 def test_untidy_labels(pets):

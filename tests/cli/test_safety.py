@@ -1,6 +1,5 @@
 """No file of the user's is lost, and nothing is misread without a word."""
 
-import errno
 import io
 import json
 import logging
@@ -16,8 +15,11 @@ from openpyxl import load_workbook
 from PIL import Image
 
 from steadfit import Classifier, load, progress, workflow
+from steadfit.data.examples import Columns
 from steadfit.errors import DataWarning, InputError
 from steadfit.io import probabilities
+from steadfit.io.read import read_data
+from steadfit.training.checkpoints import Checkpoints
 
 QUICK = ("--effort", "quick", "--no-pretrained")
 
@@ -160,10 +162,10 @@ def test_an_export_to_a_workbook_keeps_numbers_and_whole_cells(pets):
 def test_a_marker_for_no_label(pets):
     labels = pets["label"].map({"cat": 0, "dog": 1, "owl": 2}).mask(pets.index < 6, -1)
     pets.assign(label=labels).to_csv("pets.csv", index=False)
-    assert "--unlabelled=-1" in steadfit("fit", "pets.csv", "--out", "new", "--dry-run").err
-    assert "6 without a label" in steadfit("fit", "pets.csv", "--out", "new", *QUICK, "--unlabelled", -1).err
+    assert "4 classes" in steadfit("fit", "pets.csv", "--out", "new", "--dry-run", "--unlabelled", "").out
+    assert "6 without a label" in steadfit("fit", "pets.csv", "--out", "new", *QUICK).err
     steadfit("refit", "new")
-    assert facts("new")["classes"] == ["0", "1", "2"]
+    assert facts("new")["classes"] == [0, 1, 2]
     assert "on 84 rows" in steadfit("evaluate", "new", "pets.csv").out
     assert load("new").score(pets, np.arange(90) % 3) == 1
     assert load("new").score(pets[:2], [0, 0], sample_weight=[3, 1]) == 0.75
@@ -215,13 +217,24 @@ def test_the_advice_after_an_interrupted_refit_works(monkeypatch):
     assert steadfit("refit", "run", "--resume").out.startswith("9 of 90")
 
 
-def test_a_full_temporary_folder_is_named(monkeypatch):
-    def full(*_, **__):
-        raise OSError(errno.ENOSPC, "No space left on device")
+def test_reading_needs_no_temporary_folder(monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", "absent")
+    assert len(read_data("pets.csv", Columns(id="id"))) == 90
 
-    monkeypatch.setattr(tempfile, "mkdtemp", full)
-    said = refusal("fit", "pets.csv", "--out", "new")
-    assert said.startswith("The temporary folder") and "TMPDIR" in said and "pets.csv" not in said
+
+def test_a_fit_begun_under_earlier_rules_goes_on_under_them(pets, monkeypatch):
+    def interrupted(*arguments):
+        save(*arguments)
+        raise KeyboardInterrupt
+
+    pets.replace({"owl": "?", "cat": "CO", "dog": "Co"}).to_csv("pets.csv", index=False)
+    command, save = ("fit", "pets.csv", "--out", "new", "--method", "ce", "--model", "linear"), Checkpoints.save
+    with monkeypatch.context() as patch:
+        patch.setattr("steadfit.cli.flags.columns_of", lambda *_: Columns(strict=False))
+        patch.setattr(Checkpoints, "save", interrupted)
+        steadfit(*command, "--epochs", 2, "--unlabelled", "", status=130)
+    steadfit(*command, "--epochs", 2, "--resume")
+    assert facts("new")["classes"] == ["?", "CO"]
 
 
 def test_a_title_on_a_terminal_stays_text(monkeypatch, caplog):

@@ -116,6 +116,47 @@ def test_files_that_are_no_shards_of_one_table_are_not_joined(tmp_path):
         read_data(tmp_path / "b")
 
 
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["train-0.parquet", "train-1.parquet", "new.parquet"], "new.parquet has the columns of the shards"),
+        (["part-0.parquet", "part-1.csv"], "part-1.csv has the columns of the shards"),
+        (["train-00000-of-00003.parquet", "train-00001-of-00003.parquet"], "only 2 of 3 shards"),
+        (["part-0.csv", "part-1.csv", "part-3.csv"], "only 3 of 4 shards"),
+    ],
+)
+def test_no_rows_of_a_folder_of_shards_are_left_out(tmp_path, names, message):
+    for name in names:
+        (TABLE.to_csv if name.endswith("csv") else TABLE.to_parquet)(tmp_path / name, index=False)
+    with pytest.raises(InputError, match=message):
+        read_data(tmp_path)
+
+
+def test_a_list_of_the_classes_may_lie_beside_the_shards(tmp_path):
+    sharded(pd.DataFrame.to_parquet, "part-0.parquet", "part-2.parquet")(tmp_path)
+    (tmp_path / "classes.csv").write_text("label,meaning\na,small\nb,large\n")
+    assert contents(read_data(tmp_path)) == TABLE.to_dict("list")
+
+
+def test_columns_beside_a_datasets_images_are_not_dropped():
+    items = [{"image": Image.new("L", (4, 4)), "image_id": row, "label": row} for row in range(2)]
+    assert as_examples(items).labels.tolist() == [0, 1]
+    with pytest.raises(InputError, match="'age' beside the images"):
+        as_examples([item | {"age": 7} for item in items])
+
+
+def test_the_label_among_a_datasets_parts_is_not_guessed():
+    import torch
+    from torch.utils.data import TensorDataset
+
+    x, index, site, labels = torch.eye(4), torch.arange(4), torch.tensor([0, 0, 1, 1]), torch.tensor([0, 1, 0, 1])
+    for parts in ((labels, index), (index, labels)):
+        assert as_examples(TensorDataset(x, *parts)).labels.tolist() == [0, 1, 0, 1]
+    with pytest.raises(InputError, match="unclear which is the label"):
+        as_examples(TensorDataset(x, site, labels))
+    assert as_examples(TensorDataset(x, site, labels), labels).labels.tolist() == [0, 1, 0, 1]
+
+
 def test_a_folder_of_texts(tmp_path):
     for name, text in {"neg/1.txt": "très\nmauvais\n", "pos/0.TXT": "bon", "README.txt": "Films"}.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -5,7 +7,9 @@ from PIL import Image
 from steadfit.data import limits
 from steadfit.data.examples import Schema, Skipped
 from steadfit.data.images import load_pixels, open_image, survey_images
+from steadfit.data.pixels import PixelFormat
 from steadfit.errors import DataWarning, InputError
+from steadfit.io.objects import as_examples
 from steadfit.io.read import read_data
 
 pytestmark = pytest.mark.filterwarnings("error::steadfit.errors.DataWarning", "ignore:The classes are the top")
@@ -27,6 +31,31 @@ NAMES = ["cat/0.png", "cat/1.JPG", "cat/2.png", "dog/0.jpg", "dog/1.png", "dog/o
 def test_colours_are_what_a_person_sees(tmp_path, image, name, colour):
     image.save(tmp_path / name)
     assert open_image(tmp_path / name).getpixel((4, 4)) == pytest.approx(colour, abs=1)
+
+
+@pytest.mark.parametrize(
+    ("white", "dtype", "suffix"),
+    [(1023, np.uint16, "png"), (4095, np.uint16, "tif"), (1, np.float32, "tif"), (40, np.float32, "tif")],
+)
+def test_deep_images_share_one_white(tmp_path, white, dtype, suffix):
+    ramp = np.linspace(0, white, 256).reshape(16, 16)
+    arrays = {"bright": ramp.astype(dtype), "dark": (ramp / 51).astype(dtype)}
+    for name, array in arrays.items():
+        (tmp_path / name).mkdir()
+        Image.fromarray(array).save(tmp_path / name / f"0.{suffix}")
+
+    def greys(examples, form):
+        return form.inputs(examples.inputs[0]).store[np.arange(len(examples))].reshape(-1, 256)
+
+    examples = read_data(tmp_path)
+    form = PixelFormat.fit(examples.inputs[0], (16, 16, 1))
+    bright, dark = greys(examples, form)
+    assert bright.tolist() == list(range(256)) and dark.max() == 5
+    assert greys(read_data(tmp_path / "dark", schema=examples.schema, labelled=False), form).max() == 5
+    images = list(map(Image.fromarray, arrays.values()))
+    in_memory = as_examples(images)
+    assert in_memory.inputs[0].values.max(axis=(1, 2, 3)).tolist() == [255, 5]
+    assert as_examples(images[1:], schema=in_memory.schema).inputs[0].values.max() == 5
 
 
 def test_a_photo_is_turned_upright(tmp_path):
@@ -101,14 +130,31 @@ def test_phone_photographs_are_read(pets):
     assert open_image(examples.inputs[0].values[-1]).getpixel((4, 4)) == pytest.approx((200, 40, 40), abs=4)
 
 
+def test_only_heic_needs_its_extra(pets, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    Image.new("RGB", (8, 8)).save(pets / "dog/3.avif")
+    assert len(read_data(pets)) == 7
+    (pets / "dog/4.heic").write_bytes(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" + bytes(40))
+    with pytest.raises(InputError, match=r"4\.heic is HEIC, which needs the extra heic"):
+        read_data(pets)
+
+
+def test_pictures_of_a_format_that_cannot_be_read_are_not_left_out(pets):
+    (pets / "dog/0.CR2").touch()
+    assert len(read_data(pets)) == 6  # it lies beside its JPEG
+    (pets / "dog/7.CR2").touch()
+    with pytest.raises(InputError, match=r"1 picture of a format that cannot be read \('dog/7.CR2'\)"):
+        read_data(pets)
+
+
 def test_a_class_folder_that_yields_nothing_is_named(pets):
-    for name in ("emu/0.heic", "owl/0.CR2"):
+    for name in ("emu/0.heic", "owl/0.doc"):
         (pets / name).parent.mkdir()
         (pets / name).write_bytes(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" + bytes(40))
     with pytest.warns(DataWarning) as caught:
         assert set(read_data(pets).labels) == {"cat", "dog"}
     told = " ".join(str(each.message) for each in caught)
-    assert "in the folder 'emu', 'owl'" in told and "owl/0.CR2" in told
+    assert "in the folder 'emu', 'owl'" in told
 
 
 def test_prediction_needs_no_class_folders(pets):

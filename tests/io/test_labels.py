@@ -5,8 +5,11 @@ import pytest
 
 from steadfit.data import limits
 from steadfit.data.cells import object_array
+from steadfit.data.examples import Columns
 from steadfit.data.labels import encode_labels, match_labels
 from steadfit.errors import DataWarning, InputError
+from steadfit.io.objects import as_examples
+from steadfit.io.read import read_data
 
 pytestmark = pytest.mark.filterwarnings("error::steadfit.errors.DataWarning")
 
@@ -93,14 +96,61 @@ def test_a_list_of_one_label_is_that_label(wrap):
     assert match_labels(labels, classes)[0].tolist() == index.tolist()
 
 
-@pytest.mark.parametrize("classes", [[-1, 0, 1, 2], ["-99", "1", "2"], [0, 1, 2, 255], ["?", "a", "b"]], ids=str)
-def test_a_marker_for_no_label_gets_a_warning(classes):
-    with pytest.warns(DataWarning, match="--unlabelled"):
-        assert encode_labels(object_array(classes * 3))[0].tolist() == classes
+@pytest.mark.parametrize(
+    ("classes", "marker"),
+    [([0, 1, 2], -1), ([1, 2], -99), ([0, 1], -100), (["a", "b"], "?"), (["a", "b"], "Unlabeled"), (["a", "b"], "-1")],
+    ids=str,
+)
+def test_a_marker_for_no_label_is_no_class(write, classes, marker):
+    labels = [*classes, marker]
+    path = write("size,label\n" + "".join(f"0.5,{label}\n" for label in labels))
+    with pytest.warns(DataWarning, match='is read as "no label"'):
+        from_file, from_python = read_data(path), as_examples(np.eye(len(labels)), labels)
+    assert from_file.labels.tolist() == from_python.labels.tolist() == [*classes, None]
+    assert read_data(path, schema=from_file.schema).labels.tolist() == [*classes, None]
+    assert read_data(path, Columns(unlabelled=("",))).labels.tolist() == labels
+
+
+@pytest.mark.parametrize("classes", [[-1, 1], [-1, 0, 1], [-1, 0], [-2, -1, 0, 1, 2], ["!", ".", "?"]], ids=str)
+def test_scales_and_punctuation_have_no_marker(classes):
+    assert as_examples(np.eye(len(classes)), classes).labels.tolist() == classes
+
+
+def test_a_number_far_above_the_classes_must_be_explained(write):
+    path = write("size,label\n0.5,0\n0.5,1\n0.5,255\n")
+    with pytest.raises(InputError, match="--unlabelled 255"):
+        read_data(path)
+    assert read_data(path, Columns(unlabelled=("255",))).labels.tolist() == [0, 1, None]
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [("0 1", [0, 1]), ("0.5 1.0", [0.5, 1.0]), ("-1 +1", ["-1", "+1"]), ("007 8", ["007", "8"]), ("1.10 1.2", None)],
+)
+def test_labels_in_a_text_file_are_numbers_if_that_keeps_their_spelling(write, written, read):
+    path = write("size,label\n" + "".join(f"0.5,{label}\n" for label in written.split()))
+    assert repr(read_data(path).labels.tolist()) == repr(read or written.split())
+
+
+@pytest.mark.parametrize(
+    ("counts", "classes"),
+    [
+        ({"CO": 20, "Co": 18, "Ni": 20}, ["CO", "Co", "Ni"]),
+        ({"mW": 20, "MW": 20}, ["MW", "mW"]),
+        ({"CO": 20, "Co": 2, "Ni": 20}, ["CO", "Ni"]),
+        ({"cat": 20, "Cat": 18, "dog": 20}, ["cat", "dog"]),
+        ({"yes": 20, "YES": 18, "no": 20, "NO": 18}, ["no", "yes"]),
+    ],
+)
+def test_equally_common_symbols_that_differ_in_case_stay_apart(counts, classes):
+    labels = np.repeat(list(counts), list(counts.values()))
+    with pytest.warns(DataWarning, match="equally common" if len(classes) == len(counts) else "were merged"):
+        found, index = encode_labels(labels)
+    assert found.tolist() == classes and match_labels(labels, found)[0].tolist() == index.tolist()
 
 
 @pytest.mark.parametrize("classes", [[-1, 1], [-2, -1, 0, 1, 2], list(range(300)), list(range(5, 900, 7))], ids=len)
-def test_ordinary_numbered_classes_get_none(classes):
+def test_ordinary_numbered_classes_get_no_warning(classes):
     assert encode_labels(np.array(classes * 3))[0].tolist() == classes
 
 

@@ -10,7 +10,9 @@ from openpyxl import Workbook
 from steadfit.data import limits
 from steadfit.data.examples import Columns, Schema
 from steadfit.errors import DataWarning, InputError
+from steadfit.io.objects import as_examples
 from steadfit.io.read import describe, read_data
+from steadfit.io.table_files import read_table
 
 pytestmark = pytest.mark.filterwarnings("error::steadfit.errors.DataWarning")
 
@@ -86,6 +88,36 @@ def test_quotation_marks_in_an_unquoted_tsv_are_text(write):
     assert inputs(read_data(path)) == {"text": ['"Great" film', '"never closed', "fine"]}
 
 
+def test_stray_quotation_marks_swallow_no_rows(write):
+    texts = ['"so it opens', "plain", 'and closes at 5"', "last"]
+    lines = "text,label\n" + "".join(f"{text},a\n" for text in texts)
+    path = write(lines.replace(",", "\t"), "data.tsv")
+    assert inputs(read_data(path))["text"] == read_table(path).frame["text"].tolist() == texts
+    with pytest.raises(InputError, match="line 2: a quoted cell is not closed"):
+        read_data(write(lines))
+
+
+@pytest.mark.parametrize("separator", ",\t")
+def test_quotation_marks_may_be_escaped_as_spark_does(write, separator):
+    lines = ["text|label", r'"he said \"no\", twice"|a', r"C:\temp|b", r'"5\""|a']
+    path = write("\n".join(lines).replace("|", separator))
+    assert inputs(read_data(path)) == {"text": ['he said "no", twice', r"C:\temp", '5"']}
+
+
+@pytest.mark.parametrize("label", [None, "pos"])
+@pytest.mark.parametrize("cells", ["film {} was fine", "{}\t0.25", "north\t{}"])
+def test_a_table_without_a_header_gets_a_message(write, cells, label):
+    lines = [f"{cells.format(row)}\t{name}\n" for row, name in enumerate(["pos", "neg", "pos"])]
+    with pytest.raises(InputError, match="add a first line that names the columns"):
+        read_data(write("".join(lines), "data.tsv"), Columns(label=label))
+
+
+@pytest.mark.parametrize("header", ["0,1,2", "2023,2024,kind"])
+def test_numbers_may_be_names(write, header):
+    examples = read_data(write(f"{header}\n5,7,1\n6,8,0\n"), Columns(label=header.split(",")[-1]))
+    assert examples.labels.tolist() == [1, 0]
+
+
 def test_one_column_of_texts_is_not_split(write):
     texts = ["a; b; c", "d, e", "f | g; h"]
     path = write('text\na; b; c\n"d, e"\nf | g; h\n')
@@ -101,11 +133,13 @@ def test_one_column_of_texts_is_not_split(write):
         ("height,species\n1,x\n2,y\n", "--label.*'height', 'species'"),
         ("a,class,target\n1,x,x\n2,y,y\n", "plainly the label"),
         ("1.5,2,0\n2.5,3,1\n", "names the columns"),
+        ("a,b,label\n1,2,x\n3,4", "line 3, has 2 cells.*cut off"),
+        ("text,label\nthe first of them,x\nthe sec", "line 3, has 1 cell.*cut off"),
         ("a,label\n", "no rows"),
         ("", "is empty"),
         ("label\nx\ny\n", "no column to learn from"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_a_faulty_table_gets_a_message(write, text, message):
     with pytest.raises(InputError, match=message):
@@ -179,10 +213,41 @@ def test_typed_parquet_columns_are_recognised(tmp_path):
     assert examples.labels.tolist() == [7, None]
 
 
-@pytest.mark.parametrize(("cell", "value"), [("1,234", 1234), ("01/02/1970", 1)])
-def test_an_ambiguous_cell_is_not_guessed_silently(tmp_path, cell, value):
-    with pytest.warns(DataWarning, match=cell):
-        assert inputs(read_data(table(tmp_path, a=[cell, cell]))) == {"a": [value, value]}
+@pytest.mark.parametrize(("cell", "separator"), [("1,234", "\t"), ("1.234", ";"), ("01/02/1970", ",")])
+def test_a_cell_that_nothing_settles_gets_a_message(write, cell, separator):
+    with pytest.raises(InputError, match=f"column 'a', holds {cell}"):
+        read_data(write(f"a{separator}label\n{cell}{separator}x\n"))
+
+
+def test_the_separator_speaks_for_a_decimal_mark(tmp_path):
+    with pytest.warns(DataWarning, match="1,234 was read as 1234"):
+        assert inputs(read_data(table(tmp_path, a=["1,234"] * 2))) == {"a": [1234, 1234]}
+
+
+def test_a_bound_is_the_end_of_the_range(tmp_path):
+    read = inputs(read_data(table(tmp_path, dose=["<0.5", "2.25", ">1000", "≤ 1"], rooms=["1", "2", "3", ">3"])))
+    assert read == {"dose": [0.5, 2.25, 1000, 1], "rooms": ["1", "2", "3", ">3"]}
+
+
+def test_years_of_two_digits_lie_ahead_only_in_a_column_of_recent_dates(tmp_path, write):
+    soon = date.today().year + 2
+    years = {"born": [soon - 100, soon - 70], "due": [soon, soon - 5]}
+    examples = read_data(table(tmp_path, **{name: [f"31/03/{y % 100:02}" for y in ys] for name, ys in years.items()}))
+    days = {name: [(date(year, 3, 31) - date(1970, 1, 1)).days for year in each] for name, each in years.items()}
+    assert inputs(examples) == days
+    later = write(f"born,due\n31/03/{soon % 100},31 Mar {soon % 100}\n")
+    assert inputs(read_data(later, schema=examples.schema, labelled=False)) == {name: days[name][:1] for name in days}
+
+
+def test_names_of_files_that_cannot_be_read_are_not_learned(tmp_path):
+    names = [f"clips/{label}_{row}.wav" for row, label in enumerate(["cat", "dog"] * 15)]
+    with pytest.raises(InputError, match=r"'clip', names files that cannot be read.*--keep clip"):
+        read_data(table(tmp_path, clip=names))
+    with pytest.raises(InputError, match="names files that cannot be read"):
+        as_examples(names)
+    assert list(read_data(tmp_path / "data.csv", Columns(keep=("clip",))).schema.inputs) == ["clip"]
+    with pytest.warns(DataWarning, match="'clip' was left out"):
+        assert list(read_data(table(tmp_path, clip=names, pitch=np.arange(30) / 7)).schema.inputs) == ["pitch"]
 
 
 RANDOM = np.random.default_rng(0)
@@ -280,7 +345,6 @@ def test_later_data_is_read_as_the_training_data_was(write):
         ("0.5", 'v,n\n"1,234",3', 1234, False),
         ("0.5", "v,n\n1.234,3", 1.234, False),
         ("0.5", "v;n\n1,5;3", 1.5, False),
-        ("1250", "v;n\n1.250;3", 1.25, True),
         ("25/01/1970", "v\n02/01/1970", 1, True),
         ("01/25/1970", "v\n02/01/1970", 31, True),
         ("01/25/1970", "v\n02.01.1970", 1, True),
@@ -303,40 +367,63 @@ def test_training_data_is_read_again_as_it_was(write):
 
 def test_one_column_of_dates_settles_the_others(write):
     assert inputs(read_data(write("a,b,label\n02/01/1970,25/01/1970,x\n"))) == {"a": [1], "b": [24]}
-    with pytest.warns(DataWarning, match="both orders"):
+    with pytest.raises(InputError, match="both orders"):
         read_data(write("a,label\n01/25/1970,x\n25/01/1970,y\n"))
 
 
+SHOPS = "".join(f"{'xy'[i % 2]},{i},{2 * i},{'ab'[i // 5]}\n" for i in range(1, 9))
+
+
 @pytest.mark.parametrize(
-    ("top", "bottom", "message"),
+    ("top", "bottom", "skipped"),
     [
-        (",kg,cm,\n", "", "row 0.*units \\('kg', 'cm'\\)"),
-        ("", "Total,,,\n", "row 8 looks like a row of totals"),
-        ("", "Source: a survey\n", "row 8, the last, looks like a footnote"),
-        ("", ",36,72,\n", "row 8 looks like a row of totals"),
-        ("", "Subtotal,1,2,\n" + "i,1,1,a\n" * 4, "row 8 looks like a row of totals"),
+        (",kg,cm,\n", "", {0: "units"}),
+        ("", "Total,,,\n", {8: "totals"}),
+        ("", "Source: a survey\n", {8: "note"}),
+        ("", ",36,72,\n", {8: "totals"}),
+        ("", "x,36,72,b\n", {8: "totals"}),
+        (
+            "Subtotal,1,2,\n",
+            "Mean,4.5,9,\n,36,72,Total\nSource: a survey\n",
+            {0: "totals", 9: "totals", 10: "totals", 11: "note"},
+        ),
     ],
 )
-def test_a_row_of_units_or_totals_is_named(write, top, bottom, message):
-    rows = "".join(f"{'xy'[i % 2]},{i},{2 * i},{'ab'[i % 2]}\n" for i in range(1, 9))
-    read_data(write(f"shop,weight,height,label\n{rows}"))
-    with pytest.warns(DataWarning, match=message):
-        read_data(write(f"shop,weight,height,label\n{top}{rows}{bottom}"))
+def test_a_row_of_units_or_totals_is_skipped(write, top, bottom, skipped):
+    clean = read_data(write(f"shop,weight,height,label\n{SHOPS}"))
+    with pytest.warns(DataWarning, match="Skipped"):
+        examples = read_data(write(f"shop,weight,height,label\n{top}{SHOPS}{bottom}"))
+    assert (inputs(examples), examples.labels.tolist()) == (inputs(clean), clean.labels.tolist())
+    assert {each.row: each.reason.split()[-1] for each in examples.skipped} == skipped
+    assert examples.rows[0] == bool(top)
 
 
-def test_a_stray_cell_in_a_workbook(tmp_path):
+@pytest.mark.parametrize("last", ["x,500,3,", "Total,3,4,a", "z,,,"])
+def test_an_unusual_last_row_is_an_example(write, last):
+    assert len(read_data(write(f"shop,weight,height,label\n{SHOPS}{last}\n"))) == 9
+
+
+def test_a_table_may_not_go_on_in_another_sheet(tmp_path):
     book = Workbook()
-    for line in CLEAN.splitlines():
-        book.active.append(line.split(","))
-    notes = book.create_sheet("Notes", 0)
-    notes["A1"] = notes["XFD1048576"] = "x"
+    for sheet in (book.active, book.create_sheet("More")):
+        for line in CLEAN.splitlines():
+            sheet.append(line.split(","))
+    book.create_sheet("Notes", 0)["A1"] = "x"
+    book.save(tmp_path / "data.xlsx")
+    with pytest.raises(InputError, match=r"'Sheet', 'More' .* have the same columns"):
+        read_data(tmp_path / "data.xlsx")
+    book["More"].sheet_state = "hidden"
     book.save(tmp_path / "data.xlsx")
     with pytest.warns(DataWarning, match="'Notes' left out"):
         assert_clean(read_data(tmp_path / "data.xlsx"))
-    book["Sheet"]["XFD1048576"] = "x"
-    book.save(tmp_path / "data.xlsx")
-    with pytest.raises(InputError, match="stray cell"):
-        read_data(tmp_path / "data.xlsx")
+
+
+def test_a_schema_from_before_the_strict_rules_reads_as_it_did(write):
+    schema = Schema({"note": "text", "dose": "number", "day": "date"}, "label")
+    rows = ['"a\t1\t\t0', 'b"\t<0.5\t31/03/65\t-1', *["c\t2\t\t1"] * 4, "d\t3", "Total\t11\t\t"]
+    examples = read_data(write("\n".join(["note\tdose\tday\tlabel", *rows]), "data.tsv"), schema=schema)
+    assert examples.labels.tolist() == ["-1", "1", "1", "1", "1", None, None]
+    assert (examples.unread, inputs(examples)["day"][0]) == ({"dose": ["<0.5"]}, 34788)  # in 2065
 
 
 def test_a_table_may_be_wide_but_not_endless(write, monkeypatch):

@@ -10,8 +10,11 @@ from typer import Option
 
 from steadfit.cli import flags
 from steadfit.progress import duration, log
+from steadfit.settings import settings_for
 
 if TYPE_CHECKING:
+    from steadfit.data.examples import Columns, Examples
+    from steadfit.ranks import Ranks
     from steadfit.workflow import FitRun
 
 
@@ -55,8 +58,23 @@ def fit(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace RUN's results; checked.csv is kept.")] = False,
 ) -> None:
     """Train a classifier, and list the labels that are probably wrong."""
-    from steadfit.io.answers import as_answers
     from steadfit.io.read import read_data
+    from steadfit.pipeline.general import General
+
+    settings, voters = flags.settings_of(assignments), tuple(label) if label and len(label) > 1 else ()
+    columns = replace(
+        flags.columns_of(label[0] if label and not voters else None, text, image, id_, group, ignore, encoding, keep),
+        voters=voters,
+        annotator=annotator,
+        votes=votes,
+        unlabelled=tuple(unlabelled or ()),
+        top_folders=General(**settings_for(General, settings)).top_folders_are_classes,
+        weight=weight,
+    )
+    # A faulty file is refused before torch takes its seconds and its gigabytes.
+    examples = None if resume else read_data(data, columns)
+
+    from steadfit.io.answers import as_answers
     from steadfit.pipeline.cost import check_memory, estimated_seconds
     from steadfit.pipeline.job import prepare
     from steadfit.pipeline.options import Options
@@ -73,18 +91,10 @@ def fit(
         noise_rate=noise_rate,
         epochs=epochs,
         seed=seed,
-        settings=flags.settings_of(assignments),
+        settings=settings,
     )
     with joined(device) as ranks:
-        voters = tuple(label) if label and len(label) > 1 else ()
-        columns = flags.columns_of(
-            label[0] if label and not voters else None, text, image, id_, group, ignore, encoding, keep
-        )
-        columns = replace(columns, voters=voters, annotator=annotator, votes=votes)
-        top_folders = options.general.top_folders_are_classes
-        examples = read_data(
-            data, replace(columns, unlabelled=tuple(unlabelled or ()), top_folders=top_folders, weight=weight)
-        )
+        examples = _read_as_begun(data, columns, out, ranks) if examples is None else examples
         answers = as_answers(checked, examples.schema, checked_encoding, "--checked-encoding") if checked else None
         job = prepare(examples, options, Runtime(ranks, seed), answers)
         test_encoding = test_encoding or encoding
@@ -98,6 +108,19 @@ def fit(
         restarted = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") != "0"
         work = FitRun(job, out, encoding, answers, tested, test_encoding, checked=checked)
         complete(work, resume=resume or restarted, overwrite=overwrite)
+
+
+def _read_as_begun(data: Path, columns: "Columns", run: Path, ranks: "Ranks") -> "Examples":
+    """A fit that an earlier release left unfinished goes on with the data as that release read it."""
+    from steadfit.io.label_forms import NO_MARKERS
+    from steadfit.io.read import read_data
+    from steadfit.run.storage import CHECKPOINTS
+    from steadfit.training.checkpoints import Checkpoints
+
+    begun = ranks.once(Checkpoints(run / CHECKPOINTS, {}).stored_identity)
+    if begun and not begun.get("strict"):
+        columns = replace(columns, strict=False, unlabelled=(*columns.unlabelled, NO_MARKERS))
+    return read_data(data, columns)
 
 
 def complete(work: "FitRun", *, resume: bool, overwrite: bool) -> None:

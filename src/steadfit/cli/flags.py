@@ -39,7 +39,8 @@ TestEncoding = Annotated[
     str | None, Option("--test-encoding", metavar="NAME", help="Of the test data, if it differs from DATA's.")
 ]
 Unlabelled = Annotated[
-    list[str] | None, Option("--unlabelled", metavar="VALUE", help='A label that means "no label"; may be repeated.')
+    list[str] | None,
+    Option("--unlabelled", metavar="VALUE", help="A label that means \"no label\", or '' for none; may be repeated."),
 ]
 
 

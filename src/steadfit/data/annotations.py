@@ -1,7 +1,7 @@
 """Who said what of which row. Rows, annotators and classes are numbered from 0."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -88,12 +88,13 @@ def annotations_of(examples: Examples, merge_spellings: bool = True) -> tuple[np
     assert examples.labels is not None
     votes = examples.votes and examples.votes.taken(np.flatnonzero(examples.votes.positions(examples.rows) >= 0))
     voted = len(np.unique(votes.rows)) if votes else 0
+    encode = partial(encode_labels, merge_spellings=merge_spellings, case_may_matter=examples.schema.strict)
     if not votes or (np.ptp(votes.annotators) == 0 and voted == len(votes)):
-        classes, labels = encode_labels(examples.labels, merge_spellings=merge_spellings)
+        classes, labels = encode(examples.labels)
         return classes, Annotations.single(labels, len(classes))
     # A row without a vote is counted as one without a label.
     unvoted = np.full(len(examples) - voted, None)
     said = np.concatenate([votes.labels.astype(object), unvoted]) if len(unvoted) else votes.labels
-    classes, labels = encode_labels(said, merge_spellings=merge_spellings)
+    classes, labels = encode(said)
     entries = votes.positions(examples.rows), votes.annotators, labels[: len(votes)]
     return classes, Annotations(len(examples), len(classes), *entries, strengths=votes.strengths)

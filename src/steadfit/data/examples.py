@@ -9,6 +9,7 @@ import numpy as np
 from steadfit.data.votes import Votes
 
 Kind = Literal["number", "category", "date", "text", "image", "vectors", "pixels", "tensor", "tokens"]
+Levels = list[float]  # the values that stand for black and for white in images of more than 8 bits
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Column:
     name: str
     kind: Kind
     values: Any
+    levels: Levels | None = None
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Columns:
     voters: tuple[str, ...] = ()  # a column for each annotator
     annotator: str | None = None  # a line for each vote
     votes: Path | Votes | None = None  # apart from the data
+    strict: bool = True  # see Schema
 
 
 @dataclass(frozen=True)
@@ -69,11 +72,16 @@ class Schema:
     voters: list[str] = field(default_factory=list)
     annotator: str | None = None
     votes: str | None = None  # the path of their file, or "" if they were passed in memory
+    # Whether a table that may have lost rows is refused, rows of totals or units are skipped, <0.5 is 0.5, and a CSV
+    # file's labels may be numbers. A RUN that does not say so was fitted without these rules, and goes on without them.
+    strict: bool = False
+    last_years: dict[str, int] = field(default_factory=dict)  # column → the latest year that two digits stand for
+    levels: dict[str, Levels] = field(default_factory=dict)  # by column of images
 
 
 @dataclass(frozen=True)
 class Skipped:
-    """A row that could not be read."""
+    """A row that could not be read, or that is no example."""
 
     row: int
     id: str

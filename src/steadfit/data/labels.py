@@ -1,7 +1,6 @@
 """From labels as people wrote them to class numbers."""
 
 import re
-import shlex
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
@@ -18,8 +17,6 @@ from steadfit.wording import counted, listed
 
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?")
 _WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:[.,]0+)?")
-_NO_LABEL_WORDS = {"-1", "?", "unlabelled", "unlabeled", "unsup", "no label"}
-_NO_LABEL_NUMBERS = {99, 255, 999, 9999}
 
 
 def label_array(labels: Any, place: str = "y") -> np.ndarray:
@@ -42,6 +39,8 @@ def label_array(labels: Any, place: str = "y") -> np.ndarray:
         return np.asarray(labels)
     plain = _plain_values(labels)
     types = set(map(type, plain))
+    for text in {label for label in plain if isinstance(label, str)}:
+        limits.check_nesting("A label", text)
     if types == {str} and all(map(str.strip, set(plain))):
         return object_array(plain)
     if any(issubclass(kind, CONTAINERS) for kind in types):
@@ -88,8 +87,13 @@ def without_labels(labels: np.ndarray, markers: Iterable[str]) -> np.ndarray:
     return labels
 
 
-def encode_labels(labels: np.ndarray, *, merge_spellings: bool = True) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted classes, and each row's position among them, or -1 where it has no label."""
+def encode_labels(
+    labels: np.ndarray, *, merge_spellings: bool = True, case_may_matter: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted classes, and each row's position among them, or -1 where it has no label.
+
+    With `case_may_matter`, spellings such as CO and Co are not merged where they are about equally common.
+    """
     labels = label_array(labels)
     codes, spellings = _factorized(labels)
     counts = np.bincount(codes[codes >= 0], minlength=len(spellings))
@@ -100,9 +104,10 @@ def encode_labels(labels: np.ndarray, *, merge_spellings: bool = True) -> tuple[
     variants: dict[Any, list[int]] = defaultdict(list)
     for i in sorted(range(len(spellings)), key=lambda i: (-counts[i], len(str(spellings[i])), spellings[i])):
         variants[spelling_key(spellings[i]) if merge_spellings and is_text else i].append(i)
+    groups = _split_by_case(variants, spellings, counts) if case_may_matter else list(variants.values())
     numbers = [_as_number(spelling) for spelling in spellings]
     all_numbers = None not in numbers
-    members = sorted(variants.values(), key=lambda ids: (numbers[ids[0]] if all_numbers else 0, spellings[ids[0]]))
+    members = sorted(groups, key=lambda ids: (numbers[ids[0]] if all_numbers else 0, spellings[ids[0]]))
     names = [spellings[ids[0]] for ids in members]
     sizes = np.array([counts[ids].sum() for ids in members])
     if all_numbers:
@@ -120,13 +125,7 @@ def encode_labels(labels: np.ndarray, *, merge_spellings: bool = True) -> tuple[
         )
     if missing := int((codes < 0).sum()):
         warn(f"No label in {counted(missing, 'row')}: such rows get a suggestion and are never flagged.")
-    look_measured = all_numbers and _look_measured(np.array([numbers[ids[0]] for ids in members]), sizes)
-    if not look_measured and (marker := _no_label_marker(names)) is not None:
-        warn(
-            f'The label {marker} is read as a class. If it stands for "no label", '
-            f"pass --unlabelled={shlex.quote(marker)} or, in Python, put None in its place."
-        )
-    if look_measured:
+    if all_numbers and _look_measured(np.array([numbers[ids[0]] for ids in members]), sizes):
         warn(
             f"The labels look like measurements, not classes: {len(names):,} whole numbers from {names[0]} to "
             f"{names[-1]} in {sizes.sum():,} rows. Each is read as a class of its own; if they are amounts, "
@@ -139,25 +138,33 @@ def encode_labels(labels: np.ndarray, *, merge_spellings: bool = True) -> tuple[
     return np.array(names, dtype=labels.dtype if is_text or labels.dtype != object else None), class_of[codes]
 
 
+def _split_by_case(variants: dict[Any, list[int]], spellings: list[Any], counts: np.ndarray) -> list[list[int]]:
+    """Part the spellings of one key where several ways of casing it are each too common to be slips."""
+    parted = {}
+    for key, ids in variants.items():
+        cases: dict[str, list[int]] = defaultdict(list)
+        for i in ids:
+            text = " ".join(unicodedata.normalize("NFKC", str(spellings[i])).split())
+            # A word may start a sentence, so Cat is cat. A symbol such as Co may not.
+            cases[
+                key if text.lower() == text.upper() else text[0].lower() + text[1:] if len(text) > 2 else text
+            ].append(i)
+        sizes = {case: counts[each].sum() for case, each in cases.items()}
+        first, *rest = sorted(sizes, key=lambda case: -sizes[case])
+        if rivals := [cases[case] for case in rest if sizes[case] >= max(3, 2 / 3 * sizes[first])]:
+            parted[key] = [[i for i in ids if not any(i in each for each in rivals)], *rivals]
+    if len(parted) > 1 and any(len(key) > 2 for key in parted):
+        parted = {}  # YES and NO beside yes and no are the habits of two people
+    if parted:
+        shown = listed(spellings[ids[0]] for groups in parted.values() for ids in groups)
+        warn(f"The labels {shown} are about equally common, so each is a class; to merge them, spell them alike.")
+    return [ids for key, all_ids in variants.items() for ids in parted.get(key, [all_ids])]
+
+
 def _as_number(label: Any) -> float | None:
     if not isinstance(label, str):
         return float(label)
     return float(label.replace(",", ".")) if _NUMBER.fullmatch(label.strip()) else None
-
-
-def _no_label_marker(names: list[Any]) -> str | None:
-    """A class, beside two or more others, that is commonly written for "no label"."""
-    texts, numbers = [cell_text(name) for name in names], [_as_number(name) for name in names]
-    negative = [text for text, number in zip(texts, numbers, strict=True) if number is not None and number < 0]
-    if len(names) < 3 or len(negative) > 1 or any(text.startswith("+") for text in texts):
-        return None  # a scale around zero
-    whole = [number for number in numbers if number is not None and number.is_integer()]
-    if len(whole) == len(names):
-        if negative:
-            return negative[0]
-        if whole[-1] in _NO_LABEL_NUMBERS and whole[-2] < min(len(whole), whole[-1] / 2):
-            return texts[-1]
-    return next((text for text in texts if spelling_key(text) in _NO_LABEL_WORDS), None)
 
 
 def _look_measured(numbers: np.ndarray, sizes: np.ndarray) -> bool:
@@ -229,7 +236,7 @@ def match_labels(labels: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, l
     for written in _plain_values(distinct):
         label = written if cell_text(written) in exact else sole_label(written)
         key, number = spelling_key(label), _as_number(label or 0)
-        position = exact.get(cell_text(label), by_key.get(key)) if key else -1
+        position = exact.get(cell_text(label), exact.get(cell_text(label).strip(), by_key.get(key))) if key else -1
         if position is None and number is not None and abs(number) < 2**53 and len(by_value[number]) == 1:
             position = by_value[number][0]
         if position is None:

@@ -1,16 +1,40 @@
 """Limits on what is read. They lie above real data, and stop a damaged or hostile file from filling the memory."""
 
-import zipfile
+import itertools
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from steadfit.errors import InputError
 
 MAX_IMAGE_PIXELS = 170_000_000
 MAX_CELL_CHARACTERS = 10_000_000
+MAX_LINE_CHARACTERS = 30_000_000
 MAX_COLUMNS = 200_000
 MAX_CLASSES = 100_000
+MAX_NESTING = 100
 MAX_XLSX_BYTES = 2 * 2**30
 MAX_ARRAY_BYTES = 32 * 2**30
+# A file may grow to this many times its size when it is read, or else to the amount for its kind.
+MAX_GROWTH = 100
+FREE_TEXT_BYTES = 128 * 2**20
+FREE_BINARY_BYTES = 2**30
+FREE_CELLS = 1_000_000
+FREE_SHEET_CELLS = 20_000_000
+
+_ALL_BUT_BRACKETS = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[^\[\]{}"]++', re.DOTALL)
+
+
+@contextmanager
+def within_memory(path: Path) -> Iterator[None]:
+    """Turn what a file within the limits can still exhaust into a message."""
+    try:
+        yield
+    except MemoryError as error:
+        raise InputError(f"{path} does not fit in the memory that is free; use fewer rows, or more memory.") from error
+    except RecursionError as error:
+        raise InputError(f"{path} is nested too deeply to be read; flatten it.") from error
 
 
 def check_image_size(path: Path | str, pixels: int) -> None:
@@ -36,23 +60,31 @@ def check_class_count(count: int) -> None:
         raise InputError(f"The labels hold {count:,} classes and the limit is {MAX_CLASSES:,}; merge or drop some.")
 
 
-def check_workbook_size(path: Path) -> None:
-    with zipfile.ZipFile(path) as archive:
-        size = sum(member.file_size for member in archive.infolist())
-    if size > MAX_XLSX_BYTES:
+def check_nesting(place: Path | str, text: str) -> None:
+    """Refuse text that spells too many lists or records inside one another, before a parser recurses into them."""
+    if text.count("[") + text.count("{") > MAX_NESTING:
+        steps = (1 if bracket in "[{" else -1 for bracket in _ALL_BUT_BRACKETS.sub("", text))
+        if any(depth > MAX_NESTING for depth in itertools.accumulate(steps)):
+            raise InputError(f"{place} nests lists or records more than {MAX_NESTING} deep, the limit; flatten them.")
+
+
+def check_growth(path: Path, unpacked: int, free: int, remedy: str, packed: int | None = None) -> None:
+    """`packed` is the part of the file, in bytes, that gave `unpacked` bytes. By default it is the whole file."""
+    if unpacked > max(free, MAX_GROWTH * (packed or path.stat().st_size)):
         raise InputError(
-            f"{path} unpacks to {_gibibytes(size)} and the limit is {_gibibytes(MAX_XLSX_BYTES)}; "
-            "save it as CSV or Parquet."
+            f"{path} unpacks to more than {free // 2**20:,} MiB and {MAX_GROWTH} times its size, the limit; {remedy}."
         )
 
 
-def check_array_size(path: Path, size: int) -> None:
-    if size > MAX_ARRAY_BYTES:
+def check_size(path: Path, unpacked: int, most: int, remedy: str) -> None:
+    if unpacked > most:
+        raise InputError(f"{path} unpacks to {unpacked / 2**30:,.1f} GiB and the limit is {most >> 30} GiB; {remedy}.")
+
+
+def check_filling(path: Path | str, rows: int, columns: int, filled: int, remedy: str) -> None:
+    """Refuse a few values that would be spread over a vast table."""
+    if rows * columns > max(FREE_CELLS, MAX_GROWTH * filled):
         raise InputError(
-            f"{path} unpacks to {_gibibytes(size)} and the limit is {_gibibytes(MAX_ARRAY_BYTES)}; "
-            "save it uncompressed with numpy.savez, so that it can be read from the disk as needed."
+            f"{path} spreads {filled:,} values over {rows:,} rows and {columns:,} columns, and the limit is "
+            f"{MAX_GROWTH} cells for each value; {remedy}."
         )
-
-
-def _gibibytes(size: int) -> str:
-    return f"{size / 2**30:,.1f} GiB"

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from steadfit.data.augment import lighting_of
 from steadfit.data.batches import Pixels
-from steadfit.data.examples import Column
-from steadfit.data.images import load_pixels, survey_images
+from steadfit.data.examples import Column, Levels
+from steadfit.data.images import load_pixels, survey_images, whole_white
 from steadfit.data.stores import Computed, decoded_images
 
 SAMPLE_VALUES = 8_000_000
@@ -30,7 +30,7 @@ def fitted_within(shape: tuple[int, int, int], longest: int) -> tuple[int, int, 
 
 @dataclass(frozen=True)
 class PixelFormat:
-    """`mean` and `std` are on a scale on which white is 1. `white` is the value of white in float arrays."""
+    """`mean` and `std` are on a scale on which white is 1. `white` is for float arrays, and `levels` for files."""
 
     height: int
     width: int
@@ -38,6 +38,7 @@ class PixelFormat:
     mean: list[float]
     std: list[float]
     white: float | None = None
+    levels: Levels | None = None
 
     @classmethod
     def fit(
@@ -49,7 +50,7 @@ class PixelFormat:
     ) -> Self:
         """Without `mean` and `std`, they are measured."""
         white = _white(column.values) if column.kind == "pixels" and column.values.dtype != np.uint8 else None
-        fitted = cls(*shape, mean or [0.0] * shape[2], std or [1.0] * shape[2], white)
+        fitted = cls(*shape, mean or [0.0] * shape[2], std or [1.0] * shape[2], white, column.levels)
         if mean is not None:
             return fitted
         sample = fitted.inputs(replace(column, values=column.values[_sample(len(column.values), int(np.prod(shape)))]))
@@ -61,8 +62,8 @@ class PixelFormat:
         values, shape = column.values, (len(column.values), self.height, self.width, self.channels)
         white, store = 255.0, values
         if column.kind == "image":
-            keep = Computed if read_once else decoded_images
-            store = keep(shape, lambda rows: load_pixels(values[rows], (self.height, self.width), self.channels))
+            keep, size = Computed if read_once else decoded_images, (self.height, self.width)
+            store = keep(shape, lambda rows: load_pixels(values[rows], size, self.channels, self.levels))
         else:
             white = 255.0 if values.dtype == np.uint8 else self.white or _white(values)
             if values.shape != shape:
@@ -91,7 +92,7 @@ def _sample(rows: int, values_per_row: int) -> np.ndarray:
 
 def _white(images: np.ndarray) -> float:
     sample = images[_sample(len(images), images[0].size)]
-    return 255.0 if sample.min() >= 0 and 16 < sample.max() <= 255 else 1.0
+    return whole_white(sample.max()) if sample.min() >= 0 and sample.max() > 16 else 1.0
 
 
 def _labelled_sample(pixels: Pixels, labels: np.ndarray) -> tuple[Tensor, np.ndarray]:

@@ -7,6 +7,7 @@ import struct
 import zipfile
 import zlib
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
@@ -33,7 +34,7 @@ def read_npz(path: Path, split: str, *, labelled: bool) -> tuple[np.ndarray, np.
             return _read_member(path, archive, x), _read_member(path, archive, y) if y else None
     except InputError:
         raise
-    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError) as error:
+    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError, TokenError) as error:
         raise InputError(f"{path} is damaged or is not an .npz archive; save it again with numpy.savez.") from error
 
 
@@ -53,9 +54,15 @@ def _read_member(path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo) 
         if member.compress_type == zipfile.ZIP_STORED and size >= _MAP_FROM_BYTES:
             start = _data_offset(path, member) + file.tell()
             return np.memmap(path, dtype, "r", start, shape, "F" if fortran_order else "C")
-        limits.check_array_size(path, size)
+        _check_size(path, size)
         file.seek(0)
         return np.lib.format.read_array(file, allow_pickle=False)
+
+
+def _check_size(path: Path, size: int) -> None:
+    remedy = "save it uncompressed with numpy.savez, so that it can be read from the disk as needed"
+    limits.check_size(path, size, limits.MAX_ARRAY_BYTES, remedy)
+    limits.check_growth(path, size, limits.FREE_BINARY_BYTES, remedy)
 
 
 def _data_offset(path: Path, member: zipfile.ZipInfo) -> int:
@@ -88,7 +95,7 @@ def _read_idx_file(path: Path) -> np.ndarray:
             dtype = np.dtype(_IDX_TYPES[type_code])
             shape = struct.unpack(f">{dimensions}I", file.read(4 * dimensions))
             size = math.prod(shape) * dtype.itemsize
-            limits.check_array_size(path, size)
+            _check_size(path, size)
             return np.frombuffer(file.read(size), dtype).reshape(shape).astype(dtype.newbyteorder("="))
     except InputError:
         raise

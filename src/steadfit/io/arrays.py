@@ -12,7 +12,7 @@ from steadfit.data.cells import object_array, row_names, to_texts
 from steadfit.data.examples import Column, Columns, Examples, Kind, Schema
 from steadfit.errors import InputError
 from steadfit.io.columns import examples_from_frame
-from steadfit.io.unreadable import without_unreadable_images
+from steadfit.io.unreadable import with_inspected_images
 from steadfit.wording import listed
 
 _CHUNK_VALUES = 4_000_000
@@ -87,7 +87,7 @@ def examples_from_column(
     rows = np.arange(count)
     ids = column.values if column.kind == "image" else row_names(count)
     examples = Examples((column,), labels, rows, ids, Schema({column.name: column.kind}), groups, source=source)
-    return without_unreadable_images(conformed(examples, schema))
+    return with_inspected_images(conformed(examples, schema), schema)
 
 
 def named_like(values: Any, schema: Schema, place: str) -> pd.DataFrame:

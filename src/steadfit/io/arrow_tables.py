@@ -1,38 +1,81 @@
 """Parquet and Arrow files, and the tables of libraries that speak Arrow."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from steadfit.data import limits
 from steadfit.errors import InputError
 
 ClassNames = dict[str, list[str]]  # column → the names that its numbers stand for
+_VALUE_BYTES = 8
 
 
 def read_parquet(path: Path) -> tuple[pd.DataFrame, ClassNames]:
     import pyarrow.parquet as pq
 
-    try:
-        with path.open("rb") as file:
-            return _unpacked(pq.ParquetFile(file).read())
-    except pa.ArrowException as error:
-        raise InputError(f"{path} is damaged or is not a Parquet file; write it again.") from error
+    with _opened(path, "a Parquet") as file:
+        stored = pq.ParquetFile(file).metadata
+        groups = map(stored.row_group, range(stored.num_row_groups))
+        chunks = [group.column(i) for group in groups for i in range(group.num_columns)]
+        size = sum(max(chunk.total_uncompressed_size, _VALUE_BYTES * chunk.num_values) for chunk in chunks)
+        _check_size(path, size)
+        # A text is stored once, however many rows have it, so those columns are measured in that form first.
+        texts = [each for each in chunks if each.physical_type == "BYTE_ARRAY" and each.has_dictionary_page]
+        if names := list({each.path_in_schema for each in texts}):
+            _check_size(path, sum(map(_size_of, pq.ParquetFile(file, read_dictionary=names).read(names).columns)))
+        return _unpacked(pq.ParquetFile(file).read())
 
 
 def read_arrow(path: Path) -> tuple[pd.DataFrame, ClassNames]:
+    with _opened(path, "an Arrow") as file:
+        is_stream = file.read(6) != b"ARROW1"
+        file.seek(0)
+        reader = (pa.ipc.open_stream if is_stream else pa.ipc.open_file)(file)
+        batches, size = [], 0
+        for batch in reader if is_stream else map(reader.get_batch, range(reader.num_record_batches)):
+            batch.validate()
+            _check_size(path, size := size + sum(map(_size_of, batch.columns)))
+            batches.append(batch)
+        return _unpacked(pa.Table.from_batches(batches, reader.schema))
+
+
+@contextmanager
+def _opened(path: Path, kind: str) -> Iterator[IO[bytes]]:
     try:
         with path.open("rb") as file:
-            is_stream = file.read(6) != b"ARROW1"
-            file.seek(0)
-            return _unpacked((pa.ipc.open_stream if is_stream else pa.ipc.open_file)(file).read_all())
-    except pa.ArrowException as error:
-        raise InputError(f"{path} is damaged or is not an Arrow file; write it again.") from error
+            yield file
+    except MemoryError:  # which Arrow counts among its own errors
+        raise
+    except (pa.ArrowException, UnicodeError) as error:
+        raise InputError(f"{path} is damaged or is not {kind} file; write it again.") from error
+
+
+def _check_size(path: Path, size: int) -> None:
+    limits.check_growth(path, size, limits.FREE_BINARY_BYTES, "save it uncompressed, as CSV or Arrow, if it is sound")
+
+
+def _size_of(values: pa.Array | pa.ChunkedArray) -> int:
+    """The bytes that a column takes once every row has its own copy of its value."""
+    if isinstance(values, pa.ChunkedArray):
+        return sum(map(_size_of, values.chunks))
+    if isinstance(values, pa.DictionaryArray) and str(values.dictionary.type).endswith(("string", "binary")):
+        return pc.sum(pc.binary_length(values.dictionary).take(values.indices)).as_py() or 0
+    if isinstance(values, pa.StructArray):
+        return sum(map(_size_of, values.flatten()))
+    if isinstance(values, pa.ListArray | pa.LargeListArray):
+        return _size_of(values.values if isinstance(values, pa.MapArray) else values.flatten())
+    return max(values.nbytes, _VALUE_BYTES * len(values))
 
 
 def _unpacked(table: pa.Table) -> tuple[pd.DataFrame, ClassNames]:
+    table.validate(full=True)
     return _without_views(table).to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True), class_names_of(table)
 
 

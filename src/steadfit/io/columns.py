@@ -1,8 +1,9 @@
 """Turning a table's columns, from a file or a DataFrame, into examples."""
 
+import os
 import shlex
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import pandas as pd
 
 from steadfit.data import limits
 from steadfit.data.cells import cell_text, is_missing, name_key, object_array, row_names, to_texts
-from steadfit.data.examples import Column, Columns, Examples, Kind, Schema
+from steadfit.data.examples import Column, Columns, Examples, Kind, Schema, Skipped
 from steadfit.data.labels import label_array
 from steadfit.data.votes import Votes
 from steadfit.data.weights import row_weights
@@ -19,10 +20,10 @@ from steadfit.errors import InputError, warn
 from steadfit.io import kinds
 from steadfit.io.label_forms import resolve_labels
 from steadfit.io.notation import Notation
-from steadfit.io.odd_rows import warn_of_odd_rows
+from steadfit.io.odd_rows import find_odd_rows
 from steadfit.io.parsing import Clues, to_days, to_numbers
 from steadfit.io.soft_labels import soft_labels
-from steadfit.io.unreadable import without_unreadable_images
+from steadfit.io.unreadable import with_inspected_images
 from steadfit.wording import counted, listed
 
 _LABEL_NAMES = (("label", "labels"), ("class", "target"), ("y",))
@@ -31,7 +32,8 @@ _A_COPY = "it copies the label"
 _WEIGHTS = "it holds the row weights of an export"
 _FINDINGS = "it holds the findings of an export"
 _UNNAMED = "it has no name"
-_DOUBTS = (_AN_ID, _A_COPY, _WEIGHTS, _FINDINGS, _UNNAMED)  # which the user can overrule
+_FILES = "it names files"
+_DOUBTS = (_AN_ID, _FILES, _A_COPY, _WEIGHTS, _FINDINGS, _UNNAMED)  # which the user can overrule
 _IGNORED = "you asked to ignore it"
 
 
@@ -49,13 +51,15 @@ def examples_from_frame(
     class_names: Mapping[str, Sequence[str]] | None = None,
     is_training_data: bool = False,
     votes: Votes | None = None,
+    skips_odd_rows: bool = False,
 ) -> Examples:
     """Read the inputs that `schema` names or, without one, work them out. The frame's names must be distinct.
 
     `class_names` holds, for some columns, the names that their numbers stand for.
     """
     limits.check_width(source or "X", frame.shape[1])
-    table, class_names = _Reader(frame, source, schema, separator, is_training_data), class_names or {}
+    strict, class_names = (schema or columns).strict, class_names or {}
+    table = _Reader(frame, source, schema, separator, is_training_data, strict)
     if frame.empty:
         raise InputError(f"{table.place} has no rows or no columns; it needs a row for each example.")
     known = schema or Schema({})
@@ -77,6 +81,13 @@ def examples_from_frame(
             f"{table.place} has no column that is plainly the label; "
             f"name one with --label. Its columns are {listed(frame.columns, 40)}."
         )
+    odd = find_odd_rows(frame, labels) if skips_odd_rows else {}
+    rows, row_ids = np.delete(np.arange(len(frame)), list(odd)), row_names(len(frame))
+    if odd:
+        shown = "; ".join(f"row {row}, {what}" for row, what in list(odd.items())[:5])
+        warn(f"Skipped {counted(len(odd), 'row')} of {table.place}: {shown}{'; …' if len(odd) > 5 else '.'}")
+        frame, labels = frame.iloc[rows].reset_index(drop=True), None if labels is None else label_array(labels[rows])
+        table = _Reader(frame, source, schema, separator, is_training_data, strict)
     roles = Schema(
         {},
         label=label,
@@ -86,13 +97,10 @@ def examples_from_frame(
         left_out={name: reason for name, reason in known.left_out.items() if table.find(name)},
     )
     inputs, roles = table.known_inputs(schema, columns, roles) if schema else table.new_inputs(columns, roles, labels)
-    if source and not is_training_data:
-        warn_of_odd_rows(table.place, frame, inputs, labels)
     if needs_inputs and not schema:
         _tell_of_left_out(table.place, inputs, roles, columns)
 
-    rows = np.arange(len(frame))
-    naming, ids = roles.id or next(iter(table.path_columns(inputs)), None), row_names(len(frame))
+    naming, ids = roles.id or next(iter(table.path_columns(inputs)), None), row_ids[rows]
     if naming:
         names = to_texts(frame[naming])
         ids = np.where(names == "", ids, names)
@@ -101,15 +109,18 @@ def examples_from_frame(
         groups = object_array(group or f"row {row}" for row, group in enumerate(to_texts(frame[roles.group])))
     kind_of = {column.name: column.kind for column in inputs}
     notation = {name: each for name, each in table.notation.items() if kind_of.get(name) in ("number", "date")}
-    understood = replace(roles, inputs=kind_of, notation=notation)
-    examples = Examples(tuple(inputs), labels, rows, ids, understood, groups, (), source, table.unread, votes=votes)
+    understood = replace(roles, inputs=kind_of, notation=notation, last_years=table.last_years)
+    skipped = tuple(Skipped(row, str(row), f"it is {what}") for row, what in odd.items())
+    examples = Examples(
+        tuple(inputs), labels, rows, ids, understood, groups, skipped, source, table.unread, votes=votes
+    )
     if roles.weight:
         weights = table.convert(roles.weight, "number").values
         examples = replace(
             examples, weights=row_weights(weights, len(frame), f"{table.place}, column {roles.weight!r},")
         )
     names_of_labels = class_names.get(label or "", ())
-    return without_unreadable_images(resolve_labels(examples, schema, names_of_labels, columns.unlabelled))
+    return with_inspected_images(resolve_labels(examples, schema, names_of_labels, columns.unlabelled), schema)
 
 
 def warn_of_unread(examples: Examples) -> None:
@@ -153,12 +164,14 @@ class _Reader:
         trained: Schema | None,
         separator: str | None,
         is_training_data: bool,
+        strict: bool,
     ) -> None:
         self.frame = frame
         self.trained = trained
         self.place = str(source or "X")
         self.folder = (source if source.is_dir() else source.parent) if source else Path.cwd()
         self.notation: dict[str, str] = {}
+        self.last_years: dict[str, int] = {}
         self.origins: dict[str, str] = {}  # an input's name → the frame's name for it
         self.by_key: dict[str, list[str]] = defaultdict(list)
         self.cells: dict[str, pd.Series] = {}
@@ -168,7 +181,7 @@ class _Reader:
         for name in frame.columns.tolist():
             self.by_key[name_key(name)].append(name)
         found = {name: self.find(name) for name in (trained.inputs if trained else ())}
-        self.conventions = Notation(frame, trained, found, separator, is_training_data)
+        self.conventions = Notation(frame, trained, found, separator, is_training_data, strict)
 
     def column(self, name: str) -> pd.Series:
         if name not in self.cells:
@@ -208,7 +221,13 @@ class _Reader:
         if kind in ("number", "date"):
             read = to_numbers if kind == "number" else to_days
             is_typed = isinstance(cells.dtype, np.dtype) and cells.dtype != object
-            values, unread, notation = read(cells, Clues() if is_typed else self.conventions.clues(input_name, kind))
+            clues = Clues() if is_typed else self.conventions.clues(input_name, kind)
+            try:
+                values, unread, notation, last_year = read(cells, clues)
+            except InputError as error:
+                raise InputError(f"{place} {error}") from None
+            if last_year:
+                self.last_years[input_name] = last_year
             if notation:
                 self.notation[input_name] = notation
             if self.trained and unread and np.isnan(values).all():
@@ -262,7 +281,9 @@ class _Reader:
                 left_out[name] = "its cells are nested records"
             else:
                 column = self.convert(name, kind)
-                if doubt := _doubt_about(column, roles.label or "label", factorized):
+                if name not in kept and kinds.names_unread_files(column):
+                    suspects[name] = _FILES
+                elif doubt := _doubt_about(column, roles.label or "label", factorized):
                     suspects |= {} if name in kept else {name: doubt}
                 elif kind == "image" and not any(map(_is_at_hand, column.values[:1000])):
                     suspects[name] = f"the images that it names are not in {self.folder}"
@@ -272,12 +293,24 @@ class _Reader:
                     column = self.convert(name, "category")
                 inputs.append(column)
 
+        for column in (column for column in inputs if suspects.get(column.name) == _FILES):
+            # Beside features that were taken from files elsewhere, their names are mere ids.
+            if len(suspects) == len(inputs) or any(_is_at_hand(str(self.folder / name)) for name in column.values[:20]):
+                raise InputError(
+                    f"{self.place}, column {column.name!r}, {kinds.unread_files_fault(column)}, leave it out with "
+                    f"--ignore or, to learn from the names, pass --keep {shlex.quote(column.name)}."
+                )
         if len(suspects) == len(inputs):
             # With nothing else to learn from, a column that only looks like an id or a copy is the user's input.
             suspects = {name: why for name, why in suspects.items() if name_key(name) == "id" or why == _WEIGHTS}
+        by_name = {column.name: column for column in inputs}
         inputs = [column for column in inputs if column.name not in suspects]
         left_out |= suspects
-        ids = [name for name, reason in left_out.items() if reason == _AN_ID]
+        ids = [
+            name
+            for name, reason in left_out.items()
+            if reason == _AN_ID or (reason == _FILES and kinds.is_id(by_name[name]))
+        ]
         if roles.id is None and ids:
             roles = replace(roles, id=max(ids, key=kinds.is_named_like_id))
             del left_out[str(roles.id)]
@@ -336,7 +369,7 @@ class _Reader:
 
 
 def _is_at_hand(image: str | bytes) -> bool:
-    return isinstance(image, bytes) or Path(image).is_file()
+    return isinstance(image, bytes) or os.path.isfile(image)  # noqa: PTH113 (Path raises on a very long name)
 
 
 def _doubt_about(column: Column, label_name: str, labels: tuple[np.ndarray, np.ndarray] | None) -> str | None:
@@ -356,6 +389,8 @@ def _all_whole(numbers: np.ndarray) -> bool:
 def _stack_lists(cells: pd.Series, place: str) -> np.ndarray:
     lists = cells.tolist()
     width = next((np.size(cell) for cell in lists if not is_missing(cell)), 0)
+    filled = sum(len(cell) for cell in lists if isinstance(cell, Sized))
+    limits.check_filling(place, len(lists), width, filled, "leave the column out with --ignore")
     vectors = np.full((len(lists), width), np.nan, dtype=np.float32)
     for row, cell in enumerate(lists):
         try:

@@ -3,102 +3,102 @@
 import csv
 import itertools
 import re
-import tempfile
-from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from steadfit.data import limits
 from steadfit.errors import InputError
-from steadfit.files import using_temporary_files
-from steadfit.io.text_files import lines_of, open_text
+from steadfit.io.headers import HEAD_ROWS, Row, filled_rows, header_position, names_a_column
+from steadfit.io.text_files import format_of, lines_of, open_text
 
-_TITLE_LINES = 20
-_WIDE = 1000  # separators in a header. So many leave no doubt, and the sniffer would take long.
-_SEPARATORS = re.compile("[,;\t|]")
+_HEAD_CHARACTERS = 200_000  # of a very wide table, fewer lines settle the separator
+_BACKSLASH = re.compile(r'\\(["\\])?')
 
 
 @dataclass(frozen=True)
 class Dialect:
     delimiter: str = ","
-    quoted: bool = True
+    # How a quotation mark is written in a cell: "" as is standard, \" as Spark does, or as any other character.
+    quoting: Literal["doubled", "backslash", "none"] = "doubled"
     spaced: bool = False  # "a, b" rather than "a,b"
     byte_order_mark: bool = False
 
 
-def sniff_dialect(path: Path, encoding: str | None, is_header: Callable[[list[str]], bool]) -> Dialect:
+class FaultyLine(InputError):
+    """A line that does not fit its table, at least in the dialect that was tried."""
+
+    def __init__(self, path: Path, line: int, fault: str) -> None:
+        super().__init__(f"{path}, line {line}{fault}")
+        self.line = line
+
+
+def likely_dialects(path: Path, encoding: str | None, expected: set[str]) -> list[Dialect]:
+    """The file's separator with each way of quoting that goes with it, the usual way first."""
+    csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_LINE_CHARACTERS))
+    lines: list[str] = []
+    for line in itertools.islice(filter(str.strip, lines_of(path, encoding)), HEAD_ROWS):
+        if len(lines) < 2 or sum(map(len, lines)) < _HEAD_CHARACTERS:
+            lines.append(line)
+    if lines:
+        limits.check_width(path, max(map(lines[0].count, ",;\t|")) + 1)
+    fits = {each: _fit(lines, each, expected) for each in (",;\t|" if format_of(path) == ".csv" else "\t,;|")}
+    delimiter = max(fits, key=lambda each: fits[each][0])
+    header = fits[delimiter][1]
     with open_text(path, encoding) as file:
-        first = file.readline()
-        byte_order_mark, lines = first.startswith("\ufeff"), itertools.chain([first.removeprefix("\ufeff")], file)
-        limits.check_width(path, max(map(first.count, ",;\t|")) + 1)
-        head = _below_title(list(itertools.islice(lines, _TITLE_LINES)), is_header)
-        if not head:
-            return Dialect()
-        if "\0" in head[0]:  # UTF-16 without its mark decodes as UTF-8, with NULs between the letters
-            raise UnicodeError
-        separators = Counter(_SEPARATORS.findall(re.sub(r'"[^"]*"', "", head[0])))
-        if separators.total() > _WIDE:
-            delimiter, quote = separators.most_common(1)[0][0], '"'
-        else:
-            delimiter, quote = _sniffed(path, itertools.chain(head, lines))
+        has_mark = file.read(1) == "\ufeff"
+    usual = Dialect(delimiter, "doubled", 0 < header.count(delimiter) == header.count(delimiter + " "), has_mark)
     # Many TSV files quote nothing, so that a quotation mark in them is part of the text.
-    quoted = delimiter != "\t" or quote == '"'
-    spaced = 0 < head[0].count(delimiter) == head[0].count(delimiter + " ")
-    return Dialect(delimiter, quoted, spaced, byte_order_mark)
+    unquoted = [replace(usual, quoting="none")] if delimiter == "\t" and not header.startswith('"') else []
+    return [usual, replace(usual, quoting="backslash"), *unquoted]
 
 
-def _sniffed(path: Path, lines: Iterator[str]) -> tuple[str, str]:
-    import duckdb
-
-    # DuckDB gets a decoded copy under a plain name: it knows few encodings, and takes [1] in a name for a pattern.
-    with using_temporary_files(), tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, "table.csv")
-        with copy.open("w", encoding="utf-8", newline="\n") as out:
-            for line in lines:
-                if len(line) > limits.MAX_CELL_CHARACTERS:
-                    limits.check_cell_length(str(path), max(map(len, _SEPARATORS.split(line))))
-                out.write(line)
-        query = (
-            "SELECT Delimiter, Quote FROM sniff_csv(?, header=false, all_varchar=true, skip=0, comment='', "
-            "ignore_errors=true, sample_size=-1, max_line_size=?)"
-        )
-        try:
-            return duckdb.connect().execute(query, [str(copy), 4 * limits.MAX_CELL_CHARACTERS]).fetchall()[0]
-        except duckdb.Error as error:
-            raise InputError(f"{path} cannot be split into columns; save it again as CSV.") from error
+def _fit(lines: list[str], delimiter: str, expected: set[str]) -> tuple[tuple[int, ...], str]:
+    """How well a separator makes a table of these lines, and the line that is then its header."""
+    reader = csv.reader((line[: limits.MAX_CELL_CHARACTERS // 10] for line in lines), delimiter=delimiter)
+    rows = list(filled_rows((reader.line_num, [cell.strip(' "') for cell in cells]) for cells in reader))
+    if not rows:
+        return (), ""
+    start = header_position(rows, expected)
+    line, header = rows[start]
+    regular = sum(len(cells) == len(header) for _, cells in rows[start:])
+    return (names_a_column(header, expected), len(header) > 1, regular, len(header)), lines[line - 1]
 
 
-def _below_title(lines: list[str], is_header: Callable[[list[str]], bool]) -> list[str]:
-    """Leave out a title, because the sniffer takes the first line's cells for the table's columns."""
-    lines = list(itertools.dropwhile(lambda line: not line.strip() or line.startswith("sep="), lines))
-    pieces = [[piece.strip('" \n') for piece in _SEPARATORS.split(line)] for line in lines]
-    if not pieces or is_header(pieces[0]):
-        return lines
-    split = [i for i, cells in enumerate(pieces) if len(cells) > 1]
-    return lines[max(split, key=lambda i: is_header(pieces[i]), default=0) :]
+def split_rows(path: Path, encoding: str | None, dialect: Dialect, trusts_quotes: bool) -> Iterator[Row]:
+    """Each row, with the line on which it starts. A quoted cell may swallow whole rows only with `trusts_quotes`."""
+    lines = lines_of(path, encoding)
+    if dialect.quoting == "backslash":  # before any other character, a backslash stands for itself
+        lines = (_BACKSLASH.sub(lambda match: match[0] if match[1] else r"\\", line) for line in lines)
+    reader = csv.reader(
+        lines,
+        delimiter=dialect.delimiter,
+        quoting=csv.QUOTE_NONE if dialect.quoting == "none" else csv.QUOTE_MINIMAL,
+        escapechar="\\" if dialect.quoting == "backslash" else None,
+        skipinitialspace=dialect.spaced,
+        strict=True,
+    )
+    line = 1
+    try:
+        for cells in reader:
+            limits.check_width(path, len(cells))
+            if not trusts_quotes and reader.line_num > line and _holds_whole_rows(cells, dialect.delimiter):
+                raise csv.Error
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise FaultyLine(
+            path,
+            line,
+            ": a quoted cell is not closed where it ends; put the whole cell in quotation marks and double those "
+            'inside it ("").',
+        ) from error
 
 
-def split_rows(path: Path, encoding: str | None, dialect: Dialect) -> Iterator[tuple[int, list[str]]]:
-    """Each row, with the line on which it starts. DuckDB's own reader keeps no line numbers."""
-    csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_CELL_CHARACTERS))
-    with open_text(path, encoding) as file:
-        reader = csv.reader(
-            lines_of(file),
-            delimiter=dialect.delimiter,
-            quoting=csv.QUOTE_MINIMAL if dialect.quoted else csv.QUOTE_NONE,
-            skipinitialspace=dialect.spaced,
-            strict=True,
-        )
-        line = 1
-        try:
-            for cells in reader:
-                yield line, cells
-                line = reader.line_num + 1
-        except csv.Error as error:
-            if "field limit" in str(error):
-                limits.check_cell_length(f"{path}, line {line},", limits.MAX_CELL_CHARACTERS + 1)
-            raise InputError(
-                f"{path}, line {line}: a quoted cell is not closed where it ends; "
-                'put the whole cell in quotation marks and double those inside it ("").'
-            ) from error
+def _holds_whole_rows(cells: list[str], delimiter: str) -> bool:
+    """Whether each of a row's lines would be a row by itself, as happens between two stray quotation marks."""
+    lines = delimiter.join(cells).split("\n")
+    # Commas occur in prose, but then a space or the end of the line follows.
+    is_like_prose = delimiter != "\t" and (len(lines) < 3 or all(delimiter + " " in line + " " for line in lines[:-1]))
+    return len(cells) > 1 and not is_like_prose and all(line.count(delimiter) == len(cells) - 1 for line in lines)

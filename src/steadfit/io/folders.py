@@ -1,7 +1,6 @@
 """Reading a folder of images or text files, with one subfolder for each class."""
 
 import os
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,14 +11,15 @@ from steadfit.data import limits
 from steadfit.data.cells import object_array
 from steadfit.data.examples import Column, Columns, Examples, Kind, Schema
 from steadfit.errors import InputError, warn
-from steadfit.io.text_files import lines_of, open_text
-from steadfit.io.unreadable import without_unreadable_images
+from steadfit.io.arrays import conformed
+from steadfit.io.kinds import UNREAD_PICTURES
+from steadfit.io.text_files import open_text
+from steadfit.io.unreadable import with_inspected_images
 from steadfit.wording import counted, listed
 
 _CLUTTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN"}
 _TRAINING_SPLITS = {"train", "training"}
 _SPLITS = {*_TRAINING_SPLITS, "test", "testing", "val", "valid", "validation", "dev", "eval"}
-_UNREAD_PICTURE = re.compile(r".*\.(dng|cr[23]|nef|arw|raf|orf|rw2|jxl|svg|psd|dcm)", re.IGNORECASE)
 _KEEP_TOP_FOLDERS = "If the top folders are the classes, fit with --set top_folders_are_classes=true."
 
 
@@ -40,16 +40,19 @@ def _visible(folder: Path) -> list[os.DirEntry[str]]:
         return [entry for entry in entries if not entry.name.startswith(".") and entry.name not in _CLUTTER]
 
 
-def warn_of_unread_pictures(folder: Path, names: Sequence[str]) -> None:
-    if unread := list(filter(_UNREAD_PICTURE.fullmatch, names)):
-        warn(
-            f"Left out {counted(len(unread), 'file')} in {folder} of a format that cannot be read "
-            f"({listed(sorted(unread), 3)}); convert such pictures to JPEG or PNG."
+def refuse_unread_pictures(folder: Path, names: Sequence[str], images: Sequence[str]) -> None:
+    """A camera's raw file beside its JPEG is no loss, and neither is a logo above the class folders."""
+    stems, places = {name.rpartition(".")[0] for name in images}, {"/" in name for name in images}
+    others = (name for name in names if name.rpartition(".")[2].lower() in UNREAD_PICTURES and ("/" in name) in places)
+    if unread := sorted(name for name in others if name.rpartition(".")[0] not in stems):
+        raise InputError(
+            f"{folder} holds {counted(len(unread), 'picture')} of a format that cannot be read "
+            f"({listed(unread, 3)}); convert them to JPEG or PNG, or move them away."
         )
 
 
 def read_class_folders(
-    path: Path, names: list[str], kind: Kind, columns: Columns, *, labelled: bool, split: str
+    path: Path, names: list[str], kind: Kind, columns: Columns, schema: Schema | None, *, labelled: bool, split: str
 ) -> Examples:
     """Read the images or texts called `names` in a folder or, where no labels are needed, a single image."""
     folder, names = path if path.is_dir() else path.parent, sorted(names)
@@ -83,7 +86,7 @@ def read_class_folders(
         schema=Schema({kind: kind}),
         source=path,
     )
-    examples = without_unreadable_images(examples)
+    examples = with_inspected_images(conformed(examples, schema), schema)
     if labelled:
         present = {name.partition("/")[0] for name in examples.ids}
         if empty := sorted(entry.name for entry in _visible(folder) if entry.is_dir() and entry.name not in present):
@@ -93,9 +96,9 @@ def read_class_folders(
 
 def _text_of(path: Path, encoding: str | None) -> str:
     with open_text(path, encoding) as file:
-        text = "".join(lines_of(file)).strip()
+        text = file.read(limits.MAX_CELL_CHARACTERS + 1)
     limits.check_cell_length(str(path), len(text))
-    return text
+    return text.removeprefix("\ufeff").strip()
 
 
 def _refuse_splits(folder: Path, classes: list[str], nested: set[str], split: str) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from steadfit.data import limits
 from steadfit.errors import InputError
 from steadfit.io import label_studio
 from steadfit.io.text_files import lines_of, open_text
@@ -13,38 +14,41 @@ from steadfit.io.text_files import lines_of, open_text
 
 def read_json_lines(path: Path, encoding: str | None) -> pd.DataFrame:
     records = []
-    with open_text(path, encoding) as file:
-        for number, line in enumerate(lines_of(file), 1):
-            if not line.strip():
-                continue
-            try:
-                record = json.loads(line)
-            except (ValueError, RecursionError):
-                record = None
-            if not isinstance(record, dict):
-                if "\0" in line:  # UTF-16 without its mark
-                    raise UnicodeError
-                remedy = "name it .json" if line.lstrip().startswith("[") else "write one whole object on each line"
-                raise InputError(f"{path}, line {number}, is not a JSON object; {remedy}.")
-            records.append(record)
-    return pd.DataFrame(records, dtype=object)
+    for number, line in enumerate(lines_of(path, encoding), 1):
+        if not line.strip():
+            continue
+        limits.check_nesting(f"{path}, line {number},", line)
+        try:
+            record = json.loads(line)
+        except ValueError:
+            record = None
+        if not isinstance(record, dict):
+            remedy = "name it .json" if line.lstrip().startswith("[") else "write one whole object on each line"
+            raise InputError(f"{path}, line {number}, is not a JSON object; {remedy}.")
+        records.append(record)
+    return _from_records(records, path)
 
 
 def read_json(path: Path, encoding: str | None) -> pd.DataFrame:
     """An array of records, on its own or as an object's entry; pandas' other layouts; JSON Lines; Label Studio's."""
     with open_text(path, encoding) as file:
         text = file.read().removeprefix("\ufeff")
+    limits.check_nesting(path, text)
     try:
         document = json.loads(text)
     except json.JSONDecodeError as error:
         if error.msg == "Extra data":  # Hugging Face and Spark write lines under this suffix
             return read_json_lines(path, encoding)
         raise InputError(f"{path}, line {error.lineno}, is not valid JSON ({error.msg}); correct it.") from error
-    except RecursionError:
-        document = None
+    except ValueError as error:
+        raise InputError(f"{path} holds a number with thousands of digits; put it in quotation marks.") from error
     if label_studio.are_tasks(document):
-        return label_studio.table_of(document, path)
-    frame = pd.DataFrame(document, dtype=object) if _are_records(document) else _from_object(document)
+        _check_keys([task["data"] for task in document], path)
+        try:
+            return label_studio.table_of(document, path)
+        except (AttributeError, LookupError, TypeError) as error:
+            raise InputError(f"{path} is from Label Studio, but an annotation is damaged; export it again.") from error
+    frame = _from_records(document, path) if _are_records(document) else _from_object(document, path)
     if frame is None:
         raise InputError(f'{path} holds no table; write an array with an object for each row: [{{"label": …}}, …].')
     return frame
@@ -54,7 +58,18 @@ def _are_records(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
 
 
-def _from_object(document: Any) -> pd.DataFrame | None:
+def _from_records(records: list[dict[str, Any]], path: Path) -> pd.DataFrame:
+    _check_keys(records, path)
+    return pd.DataFrame(records, dtype=object)
+
+
+def _check_keys(records: list[dict[str, Any]], path: Path) -> None:
+    """Each key becomes a column, with a cell in every row."""
+    keys = {key for record in records for key in record}
+    limits.check_filling(path, len(records), len(keys), sum(map(len, records)), "give the records the same keys")
+
+
+def _from_object(document: Any, path: Path) -> pd.DataFrame | None:
     if not isinstance(document, dict) or not document:
         return None
     values, names, rows = list(document.values()), document.get("columns"), document.get("data")
@@ -64,8 +79,9 @@ def _from_object(document: Any) -> pd.DataFrame | None:
     if len(values) > 1 and all(isinstance(value, list) and len(value) == len(values[0]) for value in values):
         return None if all(map(_are_records, values)) else pd.DataFrame(document, dtype=object)
     if len(tables := list(filter(_are_records, values))) == 1:
-        return pd.DataFrame(tables[0], dtype=object)
+        return _from_records(tables[0], path)
     if _are_records(values):
+        _check_keys(values, path)
         if all(key.isdigit() for key in values[0]) and not all(key.isdigit() for key in document):
             return pd.DataFrame(document, dtype=object).reset_index(drop=True)  # column → row → cell
         frame = pd.DataFrame(values, dtype=object)

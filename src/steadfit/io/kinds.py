@@ -14,13 +14,20 @@ from steadfit.data.cells import is_missing, name_key, object_array, to_texts
 from steadfit.data.examples import Column, Kind
 from steadfit.data.images import has_image_suffix, is_image
 from steadfit.data.labels import spelling_key
-from steadfit.io.parsing import looks_like_date, parse_number, sample_of
+from steadfit.io.parsing import is_number, looks_like_date, sample_of, without_bound
+from steadfit.wording import listed
 
 _ID_NAME = re.compile(r"(.* )?(id|uuid|guid)|id .*")
 _ROW_NUMBER_NAME = re.compile(r"(row ?)?(index|idx|number|num|no\.?|nr\.?|#)|row|rowid|key|index level \d+")
 _SERIAL = re.compile(r"[^\W\d]{0,12}[-#:.]?\d[\d_-]*(\.\w{2,4})?|(?=.*\d)[\da-fA-F-]{8,}")
 _VERSION_WORDS = {"original", "true", "clean", "given", "noisy", "old", "new", "raw", "corrected", "copy", "2", "3"}
 _FRACTIONS = re.compile(r"(?:-?[0-9]{1,20}(?:[.,][0-9]{1,20})?(?:[eE][+-]?[0-9]{1,3})? )+")
+UNREAD_PICTURES = {"dng", "cr2", "cr3", "nef", "arw", "raf", "orf", "rw2", "jxl", "svg", "psd", "dcm", "exr"}
+_UNREAD_FILE = re.compile(
+    rf"(?!https?:).*\.({'|'.join(UNREAD_PICTURES)}|wav|mp3|flac|ogg|opus|m4a|aac|aiff?|au|wma|midi?|mp4|avi|mov|mkv|webm"
+    r"|mpe?g|pdf|docx?|txt|md|rtf|eml|xml|json|csv|tsv|parquet|np[yz]|pt|pkl|h5|mat|nii|edf|fits|ply|bin)(\.gz)?",
+    re.IGNORECASE,
+)
 _MOSTLY = 0.9
 # With fewer rows than this, a feature can count up, or match the labels, by chance.
 _ENOUGH_ROWS = 20
@@ -79,7 +86,10 @@ def _holds_no_codes(sample: list[str]) -> bool:
 
 
 def _holds_numbers(sample: list[str]) -> bool:
-    readable = {text for text in set(sample) if parse_number(text) is not None or parse_number(text, ",") is not None}
+    readable = {text for text in set(sample) if is_number(text)}
+    # Among measurements <0.5 is one more, but among a few whole numbers >3 is a category.
+    if len(readable) > 10 or not all(map(str.isdigit, readable)):
+        readable |= {text for text in set(sample) if is_number(without_bound(text))}
     numbers = [text for text in sample if text in readable]
     if not _holds_no_codes(sample):
         return False
@@ -103,6 +113,21 @@ def _holds_prose(cells: pd.Series) -> bool:
     if words >= 3:
         return 5 * len(distinct) > len(texts)
     return len(distinct) > 10 and 2 * len(distinct) > len(texts)
+
+
+def names_unread_files(column: Column) -> bool:
+    """Whether each row names a file of its own, such as a recording, whose contents cannot be an input."""
+    if column.kind not in ("category", "text"):
+        return False
+    names = [text for text in column.values[:1000] if text]
+    return 2 * len(set(names)) > len(names) and _mostly(lambda text: bool(_UNREAD_FILE.fullmatch(text)), names)
+
+
+def unread_files_fault(column: Column) -> str:
+    return (
+        f"names files that cannot be read ({listed(filter(None, column.values[:2]))}); "
+        "replace it with their text or with numbers that describe them"
+    )
 
 
 def is_unnamed(name: str) -> bool:

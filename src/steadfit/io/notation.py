@@ -1,6 +1,7 @@
 """Working out a table's decimal mark and its order of day and month."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 
 import pandas as pd
@@ -36,11 +37,16 @@ class Notation:
         origins: Mapping[str, str | None],
         separator: str | None,
         is_training_data: bool,
+        strict: bool,
     ) -> None:
         self.frame, self.origins, self.separator, self.is_training_data = frame, origins, separator, is_training_data
         self.inputs, self.trained = (trained.inputs, trained.notation) if trained else ({}, {})
+        self.strict, self.last_years = strict, trained.last_years if trained else {}
 
     def clues(self, name: str, kind: Kind) -> Clues:
+        return replace(self._notation_of(name, kind), strict=self.strict, last_year=self.last_years.get(name))
+
+    def _notation_of(self, name: str, kind: Kind) -> Clues:
         trained = self.trained.get(name)
         if kind == "date":
             return Clues(trained if self.is_training_data and trained else self._order, trained)

@@ -1,6 +1,7 @@
 """Turning Python objects into examples."""
 
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,21 +16,23 @@ from PIL import Image
 from scipy import sparse
 
 from steadfit.data import limits
-from steadfit.data.cells import is_missing, object_array, to_texts
+from steadfit.data.cells import is_missing, name_key, object_array, to_texts
 from steadfit.data.examples import Column, Columns, Examples, Schema
-from steadfit.data.images import has_image_suffix, load_pixels, survey_images
+from steadfit.data.images import has_image_suffix, levels_of, load_pixels, survey_images
 from steadfit.data.labels import label_array
 from steadfit.data.votes import Votes
 from steadfit.errors import InputError
+from steadfit.io import kinds
 from steadfit.io.arrays import array_column, examples_from_column, named_like, wants_tensor
 from steadfit.io.arrow_tables import class_names_of, is_foreign_frame, to_pandas
 from steadfit.io.columns import examples_from_frame
-from steadfit.io.label_forms import resolve_labels
+from steadfit.io.label_forms import named, resolve_labels
 from steadfit.io.soft_labels import probability_columns, soft_labels
 from steadfit.io.table_files import tidy_names
 from steadfit.wording import listed
 
 _LABEL_KEYS = ("label", "labels")
+_NAMING = re.compile(r"\b(id|idx|index|path|file ?name|file|url)$")  # columns that only say which image it is
 _LONGEST_SIDE = 256  # of images that are held in memory
 
 
@@ -56,7 +59,7 @@ def as_examples(
     X, y = to_pandas(X), to_pandas(y)
     label_keys = (y,) if isinstance(y, str) and not isinstance(X, pd.DataFrame) else _LABEL_KEYS
     keeps_mask = "tokens" in schema.inputs.values() if schema else takes_mask
-    X, carried_labels = _unpacked(X, label_keys, keeps_mask)
+    X, carried_labels = _unpacked(X, label_keys, keeps_mask, is_new=schema is None, needs_labels=y is None)
     if isinstance(y, str) and carried_labels is not None:
         y = None
     names = next((class_names[key] for key in label_keys if key in class_names and y is None), [])
@@ -79,20 +82,22 @@ def as_examples(
             )
     if isinstance(inputs, Column):
         examples = examples_from_column(inputs, labels, schema, groups=groups)
-        return resolve_labels(replace(examples, votes=votes), schema, names)
-    columns = replace(columns, keep=(keep,) if isinstance(keep, str) else tuple(map(str, keep)))
-    examples = examples_from_frame(
-        inputs,
-        columns,
-        schema,
-        None,
-        labelled=False,
-        labels=labels,
-        groups=groups,
-        class_names=class_names,
-        votes=votes,
-    )
-    return resolve_labels(examples, schema, names) if names else examples
+        examples = resolve_labels(replace(examples, votes=votes), schema, names)
+    else:
+        columns = replace(columns, keep=(keep,) if isinstance(keep, str) else tuple(map(str, keep)))
+        examples = examples_from_frame(
+            inputs,
+            columns,
+            schema,
+            None,
+            labelled=False,
+            labels=named(labels, names) if labels is not None and not schema else labels,
+            groups=groups,
+            class_names=class_names,
+            votes=votes,
+        )
+        examples = resolve_labels(examples, schema, names) if names else examples
+    return replace(examples, schema=replace(examples.schema, strict=schema.strict if schema else True))
 
 
 def _class_names(X: Any) -> dict[str, list[str]]:
@@ -152,8 +157,10 @@ def _is_tensor_like(value: Any) -> bool:
     return isinstance(value, list) or len(getattr(value, "shape", ())) == 1
 
 
-def _unpacked(X: Any, label_keys: Sequence[str], keeps_mask: bool) -> tuple[Any, Any]:
-    """The inputs, and the labels if X carries its own."""
+def _unpacked(
+    X: Any, label_keys: Sequence[str], keeps_mask: bool, *, is_new: bool, needs_labels: bool
+) -> tuple[Any, Any]:
+    """The inputs, and the labels if X carries its own. For a new fit, what would be left out unasked is refused."""
     X, labels = _untensored(X), None
     if hasattr(X, "dataset") and hasattr(X, "batch_sampler"):  # a DataLoader
         X = X.dataset
@@ -165,7 +172,14 @@ def _unpacked(X: Any, label_keys: Sequence[str], keeps_mask: bool) -> tuple[Any,
             ids = [item[0] for item in X]
             return _tokens(ids, [item[mask] for item in X]) if keeps_mask else ids, labels
         if X and isinstance(X[0], tuple | list) and (len(X[0]) <= 3 or not np.isscalar(X[0][0])):
-            labels = [item[1] for item in X] if len(X[0]) > 1 else None
+            parts = [[item[position] for item in X] for position in range(1, len(X[0]))]
+            parts = parts if len(parts) < 2 else list(filter(_may_be_labels, parts))
+            if len(X[0]) > 2 and len(parts) != 1 and is_new and needs_labels:
+                raise InputError(
+                    f"The items of X have {len(X[0])} parts, and it is unclear which is the label; "
+                    "return (x, label) pairs, or pass the labels as y."
+                )
+            labels = parts[0] if len(parts) == 1 else None
             X = [item[0] for item in X]
     if isinstance(X, Sequence) and X and isinstance(X[0], Mapping):
         X = {key: [item.get(key) for item in X] for key in dict.fromkeys(key for item in X for key in item)}
@@ -178,10 +192,25 @@ def _unpacked(X: Any, label_keys: Sequence[str], keeps_mask: bool) -> tuple[Any,
         return _tokens(fields["input_ids"], fields.get("attention_mask")), labels
     if "pixel_values" in fields:
         return fields["pixel_values"], labels
-    for values in fields.values():
+    for key, values in fields.items():
         if len(fields) == 1 or isinstance(next(iter(values), None), Image.Image):
+            if is_new and (others := [name for name in fields if name != key and not _NAMING.search(name_key(name))]):
+                raise InputError(
+                    f"X has {listed(others)} beside the images in {key!r}; remove those columns or, to learn from "
+                    "them too, pass a DataFrame with the images' paths."
+                )
             return values, labels
     return pd.DataFrame({key: [_untensored(value) for value in values] for key, values in fields.items()}), labels
+
+
+def _may_be_labels(part: list[Any]) -> bool:
+    """Beside its label, an item often has its index, its path or its weight."""
+    values = [_untensored(value) for value in part]
+    if not all(map(np.isscalar, values)):
+        return True
+    return len(set(values)) < len(values) and not any(
+        isinstance(value, float | np.floating) and value % 1 > 0 for value in values
+    )
 
 
 def _tokens(input_ids: Any, attention_mask: Any) -> Column:
@@ -228,7 +257,7 @@ def _inputs(X: Any, schema: Schema | None, own_module: bool) -> Column | pd.Data
     if isinstance(X, Sequence) and X:
         first = next((item for item in X if not is_missing(item)), X[0])
         if isinstance(first, Image.Image):
-            return _pixels(X)
+            return _pixels(X, schema)
         if isinstance(first, str | bytes | os.PathLike):
             return _texts_or_paths(X, schema)
         X = _stacked([_untensored(item) for item in X])
@@ -272,16 +301,21 @@ def _texts_or_paths(items: Sequence[Any], schema: Schema | None) -> Column:
         are_paths = bool({"image", "pixels"} & set(schema.inputs.values()))
     else:
         are_paths = sum(map(has_image_suffix, texts)) >= 0.9 * sum(map(bool, texts)) > 0
+    if not schema and kinds.names_unread_files(column):
+        raise InputError(
+            f"X {kinds.unread_files_fault(column)} or, to learn from the names, pass a DataFrame and keep."
+        )
     if are_paths or isinstance(items[0], os.PathLike):
         paths = object_array(str(Path(text).absolute()) if text else "" for text in texts)
         return replace(column, name="image", kind="image", values=paths)
     return column
 
 
-def _pixels(images: Sequence[Image.Image]) -> Column:
+def _pixels(images: Sequence[Image.Image], schema: Schema | None) -> Column:
     height, width, _ = survey_images(images)
     shrink = min(1, _LONGEST_SIDE / max(height, width))
     size = max(1, round(height * shrink)), max(1, round(width * shrink))
     # By mode rather than by content, so that a batch of colour photos that happen to be grey keeps its channels.
     channels = 1 if all(Image.getmodebase(image.mode) == "L" for image in images) else 3
-    return Column("x", "pixels", load_pixels(images, size, channels))
+    levels = next(iter(schema.levels.values()), None) if schema else levels_of(images)
+    return Column("x", "pixels", load_pixels(images, size, channels, levels), levels)

@@ -1,76 +1,90 @@
-"""Rows of a spreadsheet that are no examples: units under the header, totals and footnotes."""
+"""Rows of a spreadsheet that are no examples: units under the header, totals and notes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
 from steadfit.data.cells import cell_text, to_texts
-from steadfit.data.examples import Column
-from steadfit.errors import warn
-from steadfit.io.parsing import PLACEHOLDERS, parse_number
-from steadfit.wording import listed
+from steadfit.io.notation import table_decimal_mark
+from steadfit.io.parsing import PLACEHOLDERS, Clues, is_number, to_numbers, without_bound
 
 _SUMMARY = re.compile(
-    r"((grand|sub)[ -]?)?totals?\b.{0,20}"
+    r"(\S+ )?((grand|sub)[ -]?)?totals?\b.{0,20}"
     r"|(sum|summe|gesamt\w*|somme|totale|totaal|suma|average|mean|median|合计|合計):?",
     re.IGNORECASE,
 )
-_ROWS, _COLUMNS, _LAST_ROWS = 30, 50, 3
+_HEAD_ROWS, _COLUMNS, _LAST_ROWS = 30, 50, 3
 
 
-def warn_of_odd_rows(place: str, frame: pd.DataFrame, inputs: Sequence[Column], labels: np.ndarray | None) -> None:
+def find_odd_rows(frame: pd.DataFrame, labels: np.ndarray | None) -> dict[int, str]:
+    """What each such row is, by its position. Only its sums give away a row whose label other rows have too."""
     if len(frame) < 5:
-        return
-    frame, remedy = frame.iloc[:, :_COLUMNS], "is read as an example; if it is none, delete it."
-    if units := _units(frame.iloc[:_ROWS]):
-        warn(f"{place}: row 0, under the header, looks like a row of units ({listed(units, 3)}) but {remedy}")
-    if rows := sorted({*_named_totals(frame, labels), *_sums(inputs)}):
-        others = f" (and {len(rows) - 1:,} more above it)" if len(rows) > 1 else ""
-        warn(f"{place}: row {rows[-1]}{others} looks like a row of totals but {remedy}")
-    elif frame.shape[1] > 2 and not any(map(cell_text, (last := frame.iloc[-1].tolist())[1:])):
-        warn(f"{place}: row {len(frame) - 1}, the last, looks like a footnote ({listed(last[:1])}) but {remedy}")
+        return {}
+    frame = frame.iloc[:, :_COLUMNS]
+    head = [to_texts(cells.iloc[:_HEAD_ROWS]) for _, cells in frame.items()]
+    numeric = [position for position, texts in enumerate(head) if _are_numbers(texts[1:-1])]
+    is_classless = np.ones(len(frame), bool)
+    if labels is not None:
+        is_classless = pd.isna(labels) | ~pd.Series(labels).duplicated(keep=False).to_numpy()
+    # Where most rows have no label, lacking one says nothing, and only the end of the table is searched.
+    suspects = np.flatnonzero(is_classless)
+    suspects = suspects if 2 * len(suspects) < len(frame) else suspects[suspects >= len(frame) - _LAST_ROWS]
+
+    others, found = frame.iloc[np.delete(np.arange(len(frame)), suspects)], {}
+    for row, cells in zip(suspects.tolist(), frame.iloc[suspects].to_numpy(object), strict=True):
+        texts = {position: text for position, cell in enumerate(cells) if (text := cell_text(cell).strip())}
+        words = [(position, text) for position, text in texts.items() if not _is_number_or_empty(text)]
+        if list(texts) == [0] and frame.shape[1] > 1 and is_note(texts[0], head[0][: min(_HEAD_ROWS, len(others))]):
+            found[row] = "a note"
+        elif numeric and len(words) == 1 and _is_summary(words[0][1], others.iloc[:, words[0][0]]):
+            found[row] = "a row of totals"
+    last = max(
+        set(range(len(frame) - _LAST_ROWS - 1, len(frame))) - {row for row in found if found[row] == "a note"},
+        default=0,
+    )
+    if last not in found and _ends_in_sums(frame.iloc[: last + 1, numeric], 1 if is_classless[last] else 2):
+        found[last] = "a row of totals"
+    units = [head[position][0] for position in numeric if head[position][0].lower() not in PLACEHOLDERS]
+    if is_classless[0] and 2 * sum(not _is_number_or_empty(text) for text in units) > len(units):
+        found[0] = "a row of units"
+    return dict(sorted(found.items()))
 
 
-def _is_number(text: str) -> bool:
-    return parse_number(text) is not None or parse_number(text, ",") is not None
+def is_note(text: str, first_column: Iterable[str]) -> bool:
+    """Whether a row's only cell is a remark such as "Source: a survey", which is wordier than the cells above it."""
+    return len(text.split()) > max((len(cell.split()) for cell in first_column if cell != text), default=1)
 
 
-def _units(head: pd.DataFrame) -> list[str]:
-    """The first row's words, if they stand over numbers, and no number does."""
-    words = []
-    for _, cells in head.items():
-        first, *rest = to_texts(cells)
-        rest = [text for text in rest if text.lower() not in PLACEHOLDERS]
-        if first.lower() not in PLACEHOLDERS and len(rest) > 3 and all(map(_is_number, rest)):
-            words.append(first)
-    units = [text for text in words if not _is_number(text)]
-    return units if 2 * len(units) > len(words) else []
+def _is_number_or_empty(text: str) -> bool:
+    return text.lower() in PLACEHOLDERS or is_number(without_bound(text))
 
 
-def _named_totals(frame: pd.DataFrame, labels: np.ndarray | None) -> list[int]:
-    """Among the last rows, those with such a word that their column has nowhere else. Among unlabelled rows, any."""
-    rows = []
-    for row in range(len(frame) - _LAST_ROWS, len(frame)):
-        for position, cell in enumerate(frame.iloc[row].tolist()):
-            if isinstance(cell, str) and _SUMMARY.fullmatch(cell.strip()):
-                is_alone = (to_texts(frame.iloc[:, position]) == cell.strip()).sum() == 1
-                has_gaps = position == 0 or any(not cell_text(other).strip() for other in frame.iloc[row].tolist())
-                rows += [row] * bool(is_alone and (has_gaps or len(cell.split()) == 1))
-    if labels is not None and 2 * len(unlabelled := np.flatnonzero(pd.isna(labels))) < len(labels):
-        openings = to_texts(frame.iloc[unlabelled, 0])
-        rows += [int(row) for row, text in zip(unlabelled, openings, strict=True) if _SUMMARY.fullmatch(text)]
-    return rows
+def _are_numbers(texts: np.ndarray) -> bool:
+    return 2 * sum(map(is_number, texts)) > len(texts)
 
 
-def _sums(inputs: Sequence[Column]) -> list[int]:
-    """The last row, if most of its numbers are the sums of those above."""
-    numbers = [column.values for column in inputs if column.kind == "number"][:_COLUMNS]
-    filled = [np.nan_to_num(values, posinf=0, neginf=0) for values in numbers if np.isfinite(values[-1])]
+def _is_summary(text: str, examples: pd.Series) -> bool:
+    """Whether a cell says "Total" or the like, in a column in which that is neither a category nor a short review."""
+    if not _SUMMARY.fullmatch(text):
+        return False
+    is_prose = any(cell.count(" ") > 3 for cell in to_texts(examples.iloc[:_HEAD_ROWS]))
+    return not (is_prose and " " in text) and text not in to_texts(examples)
+
+
+def _ends_in_sums(numbers: pd.DataFrame, fewest: int) -> bool:
+    """Whether at least half of the last row's numbers, and at least `fewest`, are the sums of those above."""
+    clues, filled, sums = Clues(table_decimal_mark(numbers) or "."), 0, 0
+    for _, cells in numbers.items():
+        # The first rows rule most columns out, without the rest being parsed.
+        sample = to_numbers(pd.concat([cells.iloc[:-1][:_HEAD_ROWS], cells.iloc[-1:]]), clues).values
+        filled += bool(np.isfinite(sample[-1]))
+        sums += _ends_in_sum(sample, is_whole=False) and _ends_in_sum(to_numbers(cells, clues).values, is_whole=True)
+    return sums >= fewest and 2 * sums >= filled
+
+
+def _ends_in_sum(values: np.ndarray, *, is_whole: bool) -> bool:
+    above, last = np.nan_to_num(values[:-1], posinf=0, neginf=0), values[-1]
     with np.errstate(over="ignore", invalid="ignore"):
-        sums = sum(
-            abs(values[-1]) > 2 * abs(values[:-1]).max() and np.isclose(values[:-1].sum(), values[-1], rtol=1e-3)
-            for values in filled
-        )
-    return [len(filled[0]) - 1] if filled and 2 * sums >= len(filled) else []
+        return bool(abs(last) > 2 * abs(above).max(initial=0) and (not is_whole or np.isclose(above.sum(), last, 1e-3)))

@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import date
 from decimal import Decimal
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -16,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from steadfit.data.cells import FEW_CELLS, to_texts
-from steadfit.errors import warn
+from steadfit.errors import InputError, warn
 
 DecimalMark = Literal[".", ","]
 DAY_FIRST, MONTH_FIRST = "day first", "month first"
@@ -44,6 +45,7 @@ _PLAIN_LINES = {mark: re.compile(rf"(?:-?[0-9]{{1,20}}(?:[{mark}][0-9]{{1,20}})?
 _SURE_FRACTION = re.compile(r"[.,](?:[0-9]{1,2}|[0-9]{4,})$|^-?0[.,]", re.MULTILINE)
 _EITHER_MARK = r"^-?([1-9]\d{0,2}\.\d{3}|\d+)$"
 _PLACEHOLDER_SET, _PLACEHOLDER_ARRAY = frozenset(PLACEHOLDERS), pa.array(PLACEHOLDERS)
+_BOUND = re.compile(r"^[<>≤≥]=?")
 _SAMPLE = 200
 
 
@@ -54,12 +56,15 @@ class Clues:
     settled: str | None = None  # beyond doubt, as by the table's other columns
     trained: str | None = None  # the training data's
     customary: str | None = None  # the decimal mark that goes with the file's separator
+    strict: bool = False  # as in Schema
+    last_year: int | None = None  # the latest that two digits stand for
 
 
 class Reading(NamedTuple):
     values: np.ndarray  # float64, with NaN for the cells that are empty or unread
     unread: list[str]
     notation: str | None = None  # the decimal mark or the order of day and month, where the cells are text
+    last_year: int | None = None
 
 
 def sample_of(cells: pd.Series) -> list[str]:
@@ -97,6 +102,15 @@ def parse_number(text: str, mark: DecimalMark = ".") -> float | None:
     if not _NUMBER[mark].fullmatch(text):
         return None
     return factor * float(re.sub(rf"[^\de+\-{mark}]", "", text).replace(",", "."))
+
+
+def is_number(text: str) -> bool:
+    return parse_number(text) is not None or parse_number(text, ",") is not None
+
+
+def without_bound(text: str) -> str:
+    """A measurement beyond an instrument's range, such as <0.5, as the end of that range."""
+    return _BOUND.sub("", text)
 
 
 def decimal_mark_of(texts: Iterable[str]) -> DecimalMark | None:
@@ -138,10 +152,9 @@ def _written_numbers(cells: pd.Series, clues: Clues) -> Reading:
             return Reading(values, [], "." if has_points else usual_mark)
 
     codes, distinct = pd.factorize(texts.to_numpy(zero_copy_only=False))
-    mark: DecimalMark = (
-        "," if (decimal_mark_of(distinct) or _likeliest_mark(distinct, cells.name, clues)) == "," else "."
-    )
-    parsed = [parse_number(text, mark) for text in distinct]
+    bare = list(map(without_bound, distinct)) if clues.strict else distinct
+    mark: DecimalMark = "," if (decimal_mark_of(bare) or _likeliest_mark(bare, cells.name, clues)) == "," else "."
+    parsed = [parse_number(text, mark) for text in bare]
     unread = np.array([number is None for number in parsed] + [False])[codes]
     return Reading(np.array([*parsed, None], dtype=np.float64)[codes], list(distinct[codes[unread]]), mark)
 
@@ -164,7 +177,7 @@ def _all_match(texts: pa.Array, pattern: str) -> bool:
 
 
 def _likeliest_mark(texts: Iterable[str], column: object, clues: Clues) -> str | None:
-    """For cells that leave it open. A guess gets a warning, unless all that is known speaks for it."""
+    """For cells that leave it open. The training data or the separator must speak for the mark, and both to be sure."""
     if clues.settled:
         return clues.settled
     doubtful = next((text for text in texts if parse_number(text, ".") != parse_number(text, ",")), None)
@@ -177,6 +190,11 @@ def _likeliest_mark(texts: Iterable[str], column: object, clues: Clues) -> str |
     else:
         is_sure = mark == clues.trained == clues.customary
     if not is_sure and (number := parse_number(doubtful, mark)) is not None:
+        if clues.strict and clues.trained is None and mark != clues.customary:
+            raise InputError(
+                f"holds {doubtful}, and nothing in the table settles its decimal mark; write thousands without a "
+                "separator, or a fraction with one more digit."
+            )
         remedy = "write it without a thousands separator" if mark == written else "write one more digit after it"
         warn(
             f"In column {column!r}, {doubtful} was read as {number:g}, since nothing in the table settles its "
@@ -202,7 +220,30 @@ def to_days(cells: pd.Series, clues: Clues = Clues()) -> Reading:
     for part, day_first in ((year_first, False), (~year_first, order == DAY_FIRST)):
         days[part] = _days(pd.to_datetime(dates[part], format="mixed", dayfirst=day_first, utc=True, errors="coerce"))
     unread = np.isnan(days) & np.array([text.lower() not in _PLACEHOLDER_SET for text in distinct], dtype=bool)
-    return Reading(days[codes], list(texts[unread[codes]]), order)
+    last_year = clues.last_year
+    if clues.strict:
+        is_short = np.array([not re.search(r"\d{4}", text.partition(":")[0]) for text in distinct], dtype=bool)
+        is_short &= ~np.isnan(days)
+        last_year = last_year or _last_year(days[is_short])
+        days[is_short] = _in_century_up_to(last_year, days[is_short])
+    return Reading(days[codes], list(texts[unread[codes]]), order, last_year)
+
+
+def _last_year(days: np.ndarray) -> int:
+    """Years of two digits may lie up to ten years ahead, but not in a column that reaches far back, as births do."""
+    this_year = date.today().year
+    is_historic = (_years(_in_century_up_to(this_year + 10, days)) < this_year - 60).any()
+    return this_year if is_historic else this_year + 10
+
+
+def _in_century_up_to(last_year: int, days: np.ndarray) -> np.ndarray:
+    months = np.floor(days).astype("datetime64[D]").astype("datetime64[M]")
+    moved = months + (1200 * ((last_year - _years(days)) // 100)).astype("timedelta64[M]")
+    return days + (moved.astype("datetime64[D]") - months.astype("datetime64[D]")).astype(np.float64)
+
+
+def _years(days: np.ndarray) -> np.ndarray:
+    return np.floor(days).astype("datetime64[D]").astype("datetime64[Y]").astype(np.int64) + 1970
 
 
 def _days(moments: pd.Series) -> np.ndarray:
@@ -230,10 +271,10 @@ def _date_order(texts: pd.Series, column: object, clues: Clues) -> str | None:
     if proofs := _proofs(texts):
         order, proof = next(iter(proofs.items()))
         if len(proofs) > 1:
-            warn(
-                f"Column {column!r} has dates in both orders ({' and '.join(proofs.values())}); those that could be "
-                "either were read with the day first. Write them as YYYY-MM-DD."
-            )
+            fault = f"has dates in both orders ({' and '.join(proofs.values())}); write them as YYYY-MM-DD."
+            if clues.strict:
+                raise InputError(fault)
+            warn(f"Column {column!r} {fault} Those that could be either were read with the day first.")
         elif trained not in (None, order):
             warn(f"In column {column!r}, {proof} has the {order}, but in training it was {trained}.")
         return MONTH_FIRST_WITH_DOTS if order == MONTH_FIRST and "." in proof else order
@@ -245,6 +286,8 @@ def _date_order(texts: pd.Series, column: object, clues: Clues) -> str | None:
         return clues.settled
     if "." in example and trained != MONTH_FIRST:
         return DAY_FIRST
+    if clues.strict and trained is None:
+        raise InputError(f"holds {example}, which could have the day or the month first; write dates as YYYY-MM-DD.")
     order = DAY_FIRST if "." in example and clues.trained == MONTH_FIRST else trained or MONTH_FIRST
     warn(
         f"In column {column!r}, dates such as {example} were read with the {order}"

@@ -11,7 +11,7 @@ import pandas as pd
 from steadfit.data.cells import cell_text, name_key, object_array, to_texts
 from steadfit.data.examples import Examples
 from steadfit.data.labels import label_array, match_labels
-from steadfit.errors import InputError, warn
+from steadfit.errors import InputError
 from steadfit.io.notation import table_decimal_mark
 from steadfit.io.parsing import Clues, to_numbers
 from steadfit.io.table_files import read_table
@@ -99,7 +99,10 @@ def _numbered_columns(path: Path | str, shape: tuple[int, ...], classes: np.ndar
             "or a table with the classes as its header."
         )
     if min(numbers) > 0 and not first:
-        warn(f"The first column of {path} was taken for class 0, which no row has; if that is wrong, pass a table.")
+        raise InputError(
+            f"{path} has {width} columns and no row has class 0, so they could count from 0 or from 1; "
+            "give a table with the classes as its header."
+        )
     absent = sorted(set(range(first, width + first)) - set(numbers))
     added = match_labels(object_array(absent), classes)[1]
     return label_array(object_array([*classes.tolist(), *added])), np.array([*numbers, *absent]) - first

@@ -5,19 +5,22 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from steadfit.data import limits
 from steadfit.data.examples import Columns, Examples, Kind, Schema
 from steadfit.data.images import has_image_suffix
 from steadfit.data.labels import label_array
 from steadfit.errors import InputError
 from steadfit.io.array_files import idx_files, read_idx, read_npz
-from steadfit.io.arrays import array_column, conformed, examples_from_column, wants_tensor
+from steadfit.io.arrays import array_column, examples_from_column, wants_tensor
 from steadfit.io.columns import examples_from_frame
 from steadfit.io.description import describe
-from steadfit.io.folders import file_names, read_class_folders, warn_of_unread_pictures
-from steadfit.io.label_forms import resolve_labels
+from steadfit.io.folders import file_names, read_class_folders, refuse_unread_pictures
+from steadfit.io.headers import expected_names, refuse_missing_header
+from steadfit.io.label_forms import NO_MARKERS, resolve_labels, with_numeric_labels
 from steadfit.io.shards import is_hub_shard, is_saved_dataset, read_shards, shards_of, table_names
 from steadfit.io.soft_labels import soft_labels
-from steadfit.io.table_files import TABLE_KINDS, Table, expected_names, is_table, read_table
+from steadfit.io.table_files import DELIMITED, TABLE_KINDS, Table, is_table, read_table
+from steadfit.io.text_files import format_of
 from steadfit.io.vote_tables import with_own_votes
 from steadfit.io.votes import with_votes
 from steadfit.wording import listed
@@ -46,38 +49,56 @@ def read_data(
     path = Path(path).expanduser()
     if sum(map(bool, (columns.voters, columns.annotator, columns.votes is not None))) > 1:
         raise InputError("Votes come in one layout; use a repeated --label, --annotator or --votes, but only one.")
+    columns = replace(columns, strict=schema.strict) if schema else columns
     if columns.votes is not None:
-        plain = replace(columns, votes=None, unlabelled=())
+        plain = replace(columns, votes=None, unlabelled=(NO_MARKERS,))
         examples = read_data(path, plain, schema=schema, labelled=False, is_training_data=is_training_data)
-        return with_votes(examples, columns.votes, columns, schema)
+        examples = with_votes(examples, columns.votes, columns, schema)
+        is_from_text = format_of(Path(examples.schema.votes or "")) in DELIMITED
+        return with_numeric_labels(examples) if is_from_text and columns.strict else examples
     try:
-        if not path.exists():
-            raise InputError(f"{path} does not exist; check the path.")
-        content = _content_of(path, schema)
-        if table := _table_at(path, content, columns, schema, split):
-            read = partial(
-                examples_from_frame,
-                schema=schema,
-                source=path,
-                labelled=labelled,
-                needs_inputs=needs_inputs,
-                separator=table.dialect.delimiter if table.dialect else None,
-                class_names=table.class_names,
-                is_training_data=is_training_data,
-            )
-            return with_own_votes(table.frame, columns, schema, labelled, str(path), read)
-        if schema is None:
-            _refuse_column_options(path, columns)
-        if content:
-            columns = replace(columns, top_folders=True) if is_training_data else columns
-            kind: Kind = "text" if content[0] == "text" else "image"
-            examples = read_class_folders(path, content[1], kind, columns, labelled=labelled, split=split)
-            examples = conformed(examples, schema)
-        else:
-            examples = _read_arrays(path, schema, split, labelled)
-        return resolve_labels(examples, schema, unlabelled=columns.unlabelled)
+        with limits.within_memory(path):
+            if not path.exists():
+                raise InputError(f"{path} does not exist; check the path.")
+            content = _content_of(path, schema)
+            if table := _table_at(path, content, columns, schema, split):
+                if table.dialect or format_of(path) == ".xlsx":
+                    refuse_missing_header(path, table.header, table.frame, expected_names(columns, schema), schema)
+                read = partial(
+                    examples_from_frame,
+                    schema=schema,
+                    source=path,
+                    labelled=labelled,
+                    needs_inputs=needs_inputs,
+                    separator=table.dialect.delimiter if table.dialect else None,
+                    class_names=table.class_names,
+                    is_training_data=is_training_data,
+                    # Every row gets a prediction, since a stray one does no harm there.
+                    skips_odd_rows=columns.strict and (labelled or split == "train"),
+                )
+                examples = with_own_votes(table.frame, columns, schema, labelled, str(path), read)
+                examples = with_numeric_labels(examples) if table.dialect and columns.strict else examples
+            else:
+                columns = replace(columns, top_folders=True) if is_training_data else columns
+                examples = _read_without_table(path, content, columns, schema, split, labelled)
     except OSError as error:
         raise InputError(f"{error.filename or path} cannot be read ({error.strerror or error}); check it.") from error
+    return replace(examples, schema=replace(examples.schema, strict=columns.strict))
+
+
+def _read_without_table(
+    path: Path, content: Content | None, columns: Columns, schema: Schema | None, split: str, labelled: bool
+) -> Examples:
+    if schema is None:
+        _refuse_column_options(path, columns)
+    if content is None:
+        examples = _read_arrays(path, schema, split, labelled)
+    else:
+        kind: Kind = "text" if content[0] == "text" else "image"
+        if kind == "image" and columns.strict and path.is_dir():
+            refuse_unread_pictures(path, list(file_names(path)), content[1])
+        examples = read_class_folders(path, content[1], kind, columns, schema, labelled=labelled, split=split)
+    return resolve_labels(examples, schema, unlabelled=columns.unlabelled)
 
 
 def source_table(examples: Examples, columns: Columns) -> Table | None:
@@ -99,10 +120,12 @@ def is_part_of(data: Path, file: Path) -> bool:
 
 
 def _table_at(path: Path, content: Content | None, columns: Columns, schema: Schema | None, split: str) -> Table | None:
+    strict, expected = (schema or columns).strict, expected_names(columns, schema)
+    read = partial(read_table, encoding=columns.encoding, expected=expected, strict=strict, trusts_quotes=not strict)
     if path.is_file() and is_table(path):
-        return read_table(path, columns.encoding, expected_names(columns, schema))
+        return read(path)
     if content and content[0] == "table":
-        return read_shards(path, shards_of(path, content[1], split), columns.encoding, expected_names(columns, schema))
+        return read_shards(path, shards_of(path, content[1], split), read, strict)
     return None
 
 
@@ -123,7 +146,6 @@ def _content_of(path: Path, schema: Schema | None) -> Content | None:
     is_wanted = bool({"image", "pixels"} & trained_on) or len(image_folders) > 1
     is_of_images = bool(images) and (is_wanted or (len(images) > len(tables) and 2 * len(images) >= len(texts)))
     if is_of_images and not (texts and trained_on == {"text"}):
-        warn_of_unread_pictures(path, names)
         return "image", images
     is_of_texts = len(texts) > len(tables) and (not tables or any("/" in name for name in texts))
     if is_of_texts:

@@ -1,8 +1,6 @@
 """Reading a table file into named columns, with every cell as it was written."""
 
 import itertools
-import re
-import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,13 +12,15 @@ import pyarrow as pa
 
 from steadfit.data import limits
 from steadfit.data.cells import cell_text, is_missing, name_key
-from steadfit.data.examples import Columns, Schema
-from steadfit.errors import InputError, warn
+from steadfit.errors import InputError
 from steadfit.io.arrow_tables import ClassNames, read_arrow, read_parquet
-from steadfit.io.delimited import Dialect, sniff_dialect, split_rows
+from steadfit.io.delimited import Dialect, FaultyLine, likely_dialects, split_rows
+from steadfit.io.headers import HEAD_ROWS, Row, filled_rows, header_position
 from steadfit.io.json_files import read_json, read_json_lines
-from steadfit.io.text_files import format_of
-from steadfit.wording import listed
+from steadfit.io.odd_rows import is_note
+from steadfit.io.text_files import check_compression, format_of
+from steadfit.io.workbooks import sheet_rows
+from steadfit.wording import counted
 
 DELIMITED = (".csv", ".tsv", ".tab", ".txt")
 JSON_LINES = (".jsonl", ".ndjson")
@@ -30,10 +30,7 @@ WRITTEN_SUFFIXES = (*DELIMITED, *JSON_LINES, *PARQUET, ".xlsx")
 TABLE_SUFFIXES = (*WRITTEN_SUFFIXES, *ARROW, ".json")
 TABLE_KINDS = ".csv, .tsv, .json or .jsonl, which may be compressed, .parquet, .arrow or .xlsx"
 
-_HEAD_ROWS = 50
 _CHUNK_CELLS = 1_000_000
-
-Row = tuple[int, Sequence[Any]]  # its line in the file, and its cells
 
 
 @dataclass(frozen=True)
@@ -63,20 +60,18 @@ def unused_name(name: str, is_taken: Callable[[str], bool], start: int = 2) -> s
     return next(candidate for candidate in candidates if not is_taken(candidate))
 
 
-def expected_names(columns: Columns, schema: Schema | None) -> list[str]:
-    """Names that a table's header is likely to hold."""
-    names = [columns.label or "label", columns.image, columns.id, columns.group, *columns.text]
-    if not (schema or columns.label):
-        names += ["labels", "class", "target"]
-    if schema:
-        names.append("text" if "text" in schema.inputs.values() else None)
-        # Short and numeric names, such as x or 0, turn up among the cells too.
-        names += [schema.label, *(name for name in schema.inputs if len(name) > 1 and not name.isdigit())]
-    return [name for name in names if name]
+def read_table(
+    path: Path,
+    encoding: str | None = None,
+    expected: Iterable[str] = (),
+    *,
+    strict: bool = False,
+    trusts_quotes: bool = False,
+) -> Table:
+    """Read any table format. `expected` names columns that help to tell the header from a title above it.
 
-
-def read_table(path: Path, encoding: str | None = None, expected: Iterable[str] = ()) -> Table:
-    """Read any table format. `expected` names columns that help to tell the header from a title above it."""
+    `strict` refuses a short row, which is otherwise filled up, and a table that goes on in another sheet.
+    """
     suffix, class_names = format_of(path), ClassNames()
     keys = {name_key(name) for name in expected}
     if not path.is_file():
@@ -84,15 +79,18 @@ def read_table(path: Path, encoding: str | None = None, expected: Iterable[str] 
     if suffix not in TABLE_SUFFIXES:
         raise InputError(f"{path} is not a kind of table that can be read; use {TABLE_KINDS}.")
     try:
-        if suffix in DELIMITED:
-            dialect = sniff_dialect(path, encoding, lambda cells: _names_a_column(cells, keys))
-            return _from_rows(path, split_rows(path, encoding, dialect), keys, dialect)
-        if suffix == ".xlsx":
-            return _from_rows(path, _sheet_rows(path, keys), keys, None)
-        if suffix in (*PARQUET, *ARROW):
-            frame, class_names = (read_parquet if suffix in PARQUET else read_arrow)(path)
-        else:
-            frame = (read_json_lines if suffix in JSON_LINES else read_json)(path, encoding)
+        with limits.within_memory(path):
+            check_compression(path)
+            if suffix in DELIMITED:
+                return _read_delimited(path, encoding, keys, strict, trusts_quotes)
+            if suffix == ".xlsx":
+                return _from_rows(path, sheet_rows(path, keys, strict), keys, None, strict)
+            if suffix in (*PARQUET, *ARROW):
+                frame, class_names = (read_parquet if suffix in PARQUET else read_arrow)(path)
+            else:
+                frame = (read_json_lines if suffix in JSON_LINES else read_json)(path, encoding)
+    except UnicodeError as error:
+        raise InputError(f"{path} has half a character in a column's name; correct it.") from error
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror or error}); check the file.") from error
     header = frame.columns.tolist()
@@ -100,94 +98,47 @@ def read_table(path: Path, encoding: str | None = None, expected: Iterable[str] 
     return Table(frame.set_axis(names, axis=1), header, None, {tidy[name]: each for name, each in class_names.items()})
 
 
-def _sheet_rows(path: Path, expected: set[str]) -> Iterator[Row]:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
-
-    heads, vast = {}, []
-    try:
-        limits.check_workbook_size(path)
-        with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file)
-        sheets = {}
-        for name in (sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible):
-            try:
-                sheets[name] = book.get_sheet_by_name(name)
-            except CalamineError as error:
-                if "limit" not in str(error):
-                    raise
-                vast.append(name)
-            else:
-                heads[name] = sheets[name].to_python(nrows=_HEAD_ROWS)
-    except (CalamineError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} is damaged, has a password or is not a workbook; save it again as .xlsx.") from error
-    fits = {name: any(_names_a_column(row, expected) for row in head) for name, head in heads.items() if head}
-    if vast and not any(fits.values()):
-        raise InputError(
-            f"{path}, sheet {vast[0]!r}, spans too many cells to read; delete any stray cell far from the table "
-            "(Ctrl+End finds it), or save the table as CSV."
-        )
-    if not fits:
-        return
-    chosen = max(fits, key=fits.__getitem__)
-    if others := sorted({*fits, *vast} - {chosen}):
-        warn(f"{path} has several sheets: {chosen!r} was read, and {listed(others)} left out.")
-    for line, row in enumerate(sheets[chosen].to_python(), 1):
-        yield line, [_sheet_value(cell) for cell in row]
+def _read_delimited(path: Path, encoding: str | None, expected: set[str], strict: bool, trusts_quotes: bool) -> Table:
+    """In the first dialect that fits every line. If none does, the one that got furthest names the fault."""
+    faults = []
+    for dialect in likely_dialects(path, encoding, expected):
+        try:
+            return _from_rows(path, split_rows(path, encoding, dialect, trusts_quotes), expected, dialect, strict)
+        except FaultyLine as fault:
+            faults.append(fault.with_traceback(None))  # which would keep the rows in memory
+    raise max(faults, key=lambda fault: fault.line)
 
 
-def _sheet_value(cell: Any) -> Any:
-    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
-        return int(cell)  # a workbook stores every number as a float
-    return None if cell == "" else cell
-
-
-def _from_rows(path: Path, rows: Iterator[Row], expected: set[str], dialect: Dialect | None) -> Table:
-    rows = (row for row in rows if not all(map(is_missing, row[1])))
-    head = list(itertools.islice(rows, _HEAD_ROWS))
+def _from_rows(path: Path, rows: Iterable[Row], expected: set[str], dialect: Dialect | None, strict: bool) -> Table:
+    rows = filled_rows(rows)
+    head = list(itertools.islice(rows, HEAD_ROWS))
     if not head:
         raise InputError(f"{path} is empty; it needs a header and a row for each example.")
-    start = _header_position([cells for _, cells in head], expected)
-    header = head[start][1]
-    limits.check_width(path, len(header))
-    body = _fitted_to_header(path, itertools.chain(head[start + 1 :], rows), header)
+    (_, header), *head = head[header_position(head, expected) :]
+    body = _fitted_to_header(path, header, head, rows, strict)
     frame = _text_frame(body, len(header)) if dialect else pd.DataFrame(body, columns=range(len(header)), dtype=object)
     used = [i for i, name in enumerate(header) if not is_missing(name) or not all(map(is_missing, frame[i].unique()))]
     names = [cell_text(header[i]) for i in used]
-    is_data = all(re.fullmatch(r"-?\d+(\.\d+)?", name) for name in names) and "." in "".join(names)
-    if is_data and not _names_a_column(names, expected):
-        raise InputError(f"{path} starts with a row of numbers; add a first line that names the columns.")
     frame = frame if len(used) == len(header) else frame[used]
     return Table(frame.set_axis(tidy_names(names), axis=1), names, dialect)
 
 
-def _names_a_column(cells: Sequence[Any], expected: set[str]) -> bool:
-    return any(name_key(cell) in expected for cell in set(cells))
-
-
-def _header_position(rows: list[Sequence[Any]], expected: set[str]) -> int:
-    filled = [[i for i, cell in enumerate(row) if not is_missing(cell)] for row in rows]
-    ends = Counter(positions[-1] for positions in filled)
-    usual_end = max(ends, key=lambda end: (ends[end], end))
-    for position, row in enumerate(rows):
-        if _names_a_column(row, expected) and (len(filled[position]) > 1 or position == 0 or usual_end == 0):
-            return position
-    for position, positions in enumerate(filled):
-        opening = cell_text(rows[position][positions[0]]).strip()
-        is_remark = len(positions) == 1 or 2 * len(positions) < usual_end or opening.endswith(":")
-        if positions[-1] >= usual_end or not is_remark:
-            return position
-    return 0
-
-
-def _fitted_to_header(path: Path, rows: Iterable[Row], header: Sequence[Any]) -> Iterator[Sequence[Any]]:
-    width = len(header)
-    for line, cells in rows:
+def _fitted_to_header(
+    path: Path, header: Sequence[Any], head: list[Row], rest: Iterable[Row], strict: bool
+) -> Iterator[Sequence[Any]]:
+    width, named = len(header), max(i for i, name in enumerate(header, 1) if not is_missing(name))
+    written = 0
+    for count, (line, cells) in enumerate(itertools.chain(head, rest), 1):
+        written += len(cells)
         if len(cells) != width:
+            limits.check_filling(path, count, width, written, "give each row as many cells as the header")
+            fault = f", has {counted(len(cells), 'cell')} but the header has {width}; "
             if not all(map(is_missing, cells[width:])):
-                raise InputError(
-                    f"{path}, line {line}, has {len(cells)} cells but the header has {width}; "
-                    "remove the extra ones, or put a cell that holds the separator in quotation marks."
-                )
+                remedy = "remove the extra ones, or put a cell that holds the separator in quotation marks."
+                raise FaultyLine(path, line, fault + remedy)
+            first_column = (row[0] for _, row in head if len(row) >= named)
+            if strict and len(cells) < named and not (len(cells) == 1 and is_note(cells[0], first_column)):
+                raise FaultyLine(path, line, fault + "if the file was cut off, fetch it again, or else mend the row.")
             cells = [*cells[:width], *[""] * (width - len(cells))]
         # Files that were joined end to end repeat their header.
         if width == 1 or cells != header:

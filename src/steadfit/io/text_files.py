@@ -3,34 +3,38 @@
 import bz2
 import gzip
 import io
-import itertools
 import lzma
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, TextIO
 
 import pyarrow as pa
 
+from steadfit.data import limits
 from steadfit.errors import InputError
 
 
-def _open_zip(path: Path) -> IO[bytes]:
-    with zipfile.ZipFile(path) as archive:
+def _open_zip(file: IO[bytes]) -> IO[bytes]:
+    with zipfile.ZipFile(file) as archive:
         names = [name for name in archive.namelist() if not name.startswith("__MACOSX") and not name.endswith("/")]
         if len(names) != 1:
-            raise InputError(f"{path} holds {len(names):,} files, not one table; unpack it.")
-        return archive.open(names[0])
+            raise InputError(f"{file.name} holds {len(names):,} files, not one table; unpack it.")
+        try:
+            return archive.open(names[0])
+        except RuntimeError as error:
+            raise InputError(f"{file.name} has a password or an unusual compression; unpack it.") from error
 
 
-_OPENERS: dict[str, Callable[[Path], Any]] = {
+_OPENERS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".gz": gzip.open,
     ".gzip": gzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,
-    ".zst": lambda path: pa.input_stream(str(path), "zstd"),
+    ".zst": partial(pa.input_stream, compression="zstd"),
     ".zip": _open_zip,
 }
 
@@ -57,20 +61,46 @@ def format_of(path: Path) -> str:
 
 
 @contextmanager
-def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
-    unpack = _OPENERS.get(path.suffix.lower())
+def _unpacked(path: Path, file: IO[bytes]) -> Iterator[IO[bytes]]:
     try:
-        with unpack(path) if unpack else path.open("rb") as raw, io.TextIOWrapper(raw, encoding or "utf-8") as file:
-            yield file
+        with _OPENERS.get(path.suffix.lower(), lambda same: same)(file) as contents:
+            yield contents
+    except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, gzip.BadGzipFile, NotImplementedError) as error:
+        raise InputError(f"{path} is truncated, or not compressed as its name says; fetch it again.") from error
+
+
+def check_compression(path: Path) -> None:
+    """Unpack a file without keeping anything, which finds one that grows too far much sooner than parsing would."""
+    if path.suffix.lower() in _OPENERS:
+        with path.open("rb") as file, _unpacked(path, file) as contents:
+            size = 0
+            while block := contents.read(2**20):
+                size += len(block)
+                limits.check_growth(
+                    path, size, limits.FREE_TEXT_BYTES, "unpack it yourself if it is sound", file.tell()
+                )
+
+
+@contextmanager
+def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
+    try:
+        with path.open("rb") as file, _unpacked(path, file) as raw, io.TextIOWrapper(raw, encoding or "utf-8") as text:
+            yield text
     except UnicodeError as error:
         raise WrongEncoding(path, encoding) from error
     except LookupError as error:
         if type(error) is not LookupError:
             raise
         raise InputError(f"The encoding {encoding} is unknown; use a name such as utf-8, cp1252 or utf-16.") from error
-    except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, gzip.BadGzipFile) as error:
-        raise InputError(f"{path} is truncated, or not compressed as its name says; fetch it again.") from error
 
 
-def lines_of(file: TextIO) -> Iterator[str]:
-    return itertools.chain([file.readline().removeprefix("\ufeff")], file)
+def lines_of(path: Path, encoding: str | None) -> Iterator[str]:
+    """The lines of a file, with their line breaks and without a byte-order mark."""
+    most = limits.MAX_LINE_CHARACTERS
+    with open_text(path, encoding) as file:
+        for number, line in enumerate(iter(partial(file.readline, most + 1), ""), 1):
+            if len(line) > most:
+                raise InputError(f"{path}, line {number}, has more than {most:,} characters, the limit; shorten it.")
+            if number == 1 and "\0" in line:  # UTF-16 without its mark decodes as UTF-8, with NULs between the letters
+                raise UnicodeError
+            yield line.removeprefix("\ufeff") if number == 1 else line
