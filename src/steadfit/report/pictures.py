@@ -24,7 +24,7 @@ def picture_of(column: Column, position: int, side: int) -> Image.Image | None:
     """At most `side` pixels long; None where the file can no longer be read."""
     try:
         if column.kind == "image":
-            image = open_image(column.values[position], (side, side))
+            image = open_image(column.values[position], (side, side), column.levels)
         else:
             image = _from_array(column, position)
     except UnreadableImage:

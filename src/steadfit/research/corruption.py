@@ -101,7 +101,7 @@ def _numbers(examples: Examples) -> np.ndarray:
     """What instance noise depends on: the stored pixels or numbers, or else features that need no download."""
     column, *others = examples.inputs
     if not others and column.kind == "image":
-        return load_pixels(column.values, THUMBNAIL, 3)
+        return load_pixels(column.values, THUMBNAIL, 3, column.levels)
     if not others and (column.kind == "pixels" or (column.kind == "vectors" and np.isfinite(column.values).all())):
         return column.values
     ranks = Ranks(torch.device("cpu"))
