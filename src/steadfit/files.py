@@ -45,22 +45,6 @@ def move_onto(new: Path, path: Path) -> None:
     new.replace(path)
 
 
-@contextmanager
-def using_temporary_files() -> Iterator[None]:
-    """So that a temporary folder that is full or unusable is not taken for a fault in the user's files."""
-    remedy = "make room there, or name another folder in the environment variable TMPDIR"
-    try:
-        folder = tempfile.gettempdir()
-    except OSError as error:
-        raise InputError(f"No temporary folder can be written; {remedy}.") from error
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in NO_ROOM and not str(error.filename).startswith(folder):
-            raise
-        raise InputError(f"The temporary folder {folder} cannot be written ({error.strerror}); {remedy}.") from error
-
-
 def is_same_file(one: Path, other: Path) -> bool:
     one, other = one.expanduser(), other.expanduser()
     return one.resolve() == other.resolve() or (one.exists() and other.exists() and one.samefile(other))
