@@ -8,6 +8,7 @@ import pytest
 import torch
 from PIL import Image
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.datasets import make_blobs
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -98,6 +99,13 @@ def test_in_a_pipeline_under_cross_validation():
     assert scores == pytest.approx(0.9, abs=0.04)
 
 
+def test_metadata_routing_reaches_the_fit():
+    with config_context(enable_metadata_routing=True):
+        model = quick().set_fit_request(sample_weight=True)
+        routed = make_pipeline(model).fit(X, Y, sample_weight=(Y != 2) * 1.0)
+        assert 2 not in routed.predict(X) and routed.score(X, TRUTH) == pytest.approx(2 / 3)
+
+
 @pytest.mark.parametrize(
     "inputs", [X.tolist(), torch.tensor(X), sparse.csr_array(X), FRAME, TEXTS, pd.Series(TEXTS)], ids=type
 )
@@ -114,11 +122,13 @@ def test_classes_come_back_as_given(classes, tmp_path):
         assert list(map(repr, found.tolist())) == list(map(repr, labels.tolist()))
 
 
-def test_a_dataframe_is_read_by_its_names():
+def test_a_dataframe_is_read_by_its_names(tmp_path):
     frame = FRAME.assign(visit=np.arange(120), pet=NAMES[Y]).set_axis(np.arange(120)[::-1])
     with pytest.warns(DataWarning, match="'visit' was left out"):
         model = quick().fit(frame, "pet")
-    assert model.feature_names_in_.tolist() == [*FRAME, "visit"] and model.n_features_in_ == 7
+    model.save(tmp_path)
+    for each in (model, steadfit.load(tmp_path)):
+        assert each.feature_names_in_.tolist() == [*FRAME, "visit"] and each.n_features_in_ == 7
     assert np.array_equal(model.predict_proba(frame.iloc[:, ::-1]), model.predict_proba(FRAME))
     with pytest.raises(ValueError, match="lacks 'visit'"):
         quick().fit(frame, "pet", keep=["visit"]).predict(FRAME)

@@ -1,9 +1,12 @@
 """The scikit-learn estimator."""
 
+import copy
 import numbers
 import os
+import re
 import sys
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -20,10 +23,11 @@ from torch import nn
 
 from steadfit.auditing import audit_frame, indexed, own_index
 from steadfit.data.examples import Columns, Examples, Schema
-from steadfit.data.keys import fingerprint, row_keys
+from steadfit.data.identity import Identities
+from steadfit.data.keys import row_keys
 from steadfit.data.labels import class_names, match_labels
 from steadfit.data.weights import row_weights
-from steadfit.errors import InputError, warn
+from steadfit.errors import InputError
 from steadfit.io.answers import as_answers
 from steadfit.io.arrow_tables import is_foreign_frame, to_pandas
 from steadfit.io.description import describe_classes
@@ -41,14 +45,15 @@ from steadfit.pipeline.options import Options
 from steadfit.pipeline.outcome import Fitted
 from steadfit.progress import log, narrated
 from steadfit.ranks import Ranks
-from steadfit.report.page import render
 from steadfit.review.progress import Progress, progress_of
-from steadfit.review.session import Session, Training
+from steadfit.review.session import Session, by_row
 from steadfit.review.suspects import suspects_with_reasons
+from steadfit.review.unlearned import not_learned, unlearned_source
 from steadfit.run import storage
-from steadfit.run.checked import CheckedFile, latest, merge_answers, no_answers
 from steadfit.run.export import corrected_labels
-from steadfit.run.folder import findings_of, load_run, save_run
+from steadfit.run.folder import findings_of, load_run
+from steadfit.run.source import stored_answers
+from steadfit.run.training_rows import stored_audit
 from steadfit.training.engine import Runtime
 
 if TYPE_CHECKING:
@@ -77,7 +82,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     Attributes
     ----------
     classes_ : the classes, in the order of `predict_proba`'s columns.
-    audit_ : a DataFrame of row, id, given, suggested, p_suggested, p_wrong and flagged, in row order.
+    audit_ : a DataFrame of row, id, given, suggested, p_suggested, p_wrong and flagged, under X's index.
     noise_rate_ : given or estimated; NaN if the inputs say nothing about the labels.
     noise_range_ : (low, high), which holds it. Mistakes that were made consistently may lie above.
     transition_ : entry [i, j] is the probability that a row of class i was labelled j.
@@ -134,9 +139,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         Hugging Face. Rows of one of `groups` stay in one fold.
         `y` may hold each row's class probabilities. `votes` take its place: a DataFrame or file with the columns row
         (or id), annotator and label, or with a column for each annotator.
-        `checked` holds labels that a person has checked: a dict from row number to label, or a DataFrame or file with
-        the columns row (or id) and label. `keep` names columns that are features even though they look like
-        ids or copies of the label. A row of `sample_weight` 0 is audited, but teaches nothing.
+        `checked` holds labels that a person has checked: a dict from row number to label, a Series under X's index, or
+        a DataFrame or file with the columns row (or id) and label. `keep` names columns that are features even though
+        they look like ids or copies of the label. A row of `sample_weight` 0 is audited, but teaches nothing.
         """
         options = self._options()
         with narrated(self.verbose):
@@ -150,7 +155,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             if sample_weight is not None:
                 weights = row_weights(sample_weight, len(examples) + len(examples.skipped), "sample_weight")
                 examples = replace(examples, weights=weights[examples.rows])
-            answers = None if checked is None else as_answers(checked, examples.schema)
+            answers = None if checked is None else as_answers(by_row(checked, own_index(X, y)), examples.schema)
             job = prepare(examples, options, Runtime(Ranks.alone(self.device), options.seed), answers)
             check_memory(job)
             for line in [
@@ -161,22 +166,25 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 log.info(line)
             own = None
             if options.has_estimator:
-                own = OwnEstimator(
-                    self.model, _inputs_alone(X, examples.schema), examples.rows, job.classes, options.seed
-                )
-            fitted = fit(job, own=own)
-        training = Training(examples, job.keys, job.features, own)
-        answers = no_answers() if answers is None else latest(job.keyed(answers))
-        self._begin(Session(fitted, answers, self.device, training, index=own_index(X, y)))
+                inputs = copy.deepcopy(_inputs_alone(X, examples.schema))  # it is fitted again after each `learn`
+                own = OwnEstimator(self.model, inputs, examples.rows, job.classes, options.seed)
+            fitted = job.with_given_arrays(fit(job, own=own))
+        index, names = own_index(X, y), None
         if isinstance(X, pd.DataFrame) or is_foreign_frame(X):
-            X = to_pandas(X)
-            aside = examples.schema.label, examples.schema.group
-            names = X.columns[[name not in aside for name in tidy_names(X.columns)]]
-            self.n_features_in_ = len(names)
-            if all(isinstance(name, str) for name in names):
-                self.feature_names_in_ = names.to_numpy(object)
-        elif len(getattr(X, "shape", ())) == 2:
-            self.n_features_in_ = X.shape[1]
+            header, aside = to_pandas(X).columns, (examples.schema.label, examples.schema.group)
+            names = header[[name not in aside for name in tidy_names(header)]].tolist()
+        is_named = names is not None and all(isinstance(name, str) for name in names)
+        data = replace(fitted.facts.data, columns=names if is_named else [])
+        fitted = replace(fitted, facts=replace(fitted.facts, data=data))
+        examples = _own_copy(examples)
+        kept = stored_answers(None, findings_of(fitted), Identities.of(examples, job.keys))
+        if job.answers is not None:
+            kept.add(job.answers)
+        session = Session(fitted, kept, self.device, index, examples, job.features, own)
+        session.note_changes(None)
+        self._begin(session)
+        if names is not None or len(getattr(X, "shape", ())) == 2:
+            self.n_features_in_ = X.shape[1] if names is None else len(names)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -248,7 +256,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """
         check_is_fitted(self)
         page = self._session.page(port, self._adopt)
-        print(f"The answers are also kept in {page.review.file.path}.")
+        print(f"The answers are also kept in {page.review.answers.path}.")
         if wait or (wait is None and not hasattr(sys, "ps1") and "ipykernel" not in sys.modules):
             page.wait()
         else:
@@ -268,13 +276,16 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """Like `audit_`, for rows that the model was not trained on. Its `attrs` hold noise_rate and noise_range.
 
         While the training data is at hand, `leak_of` names the training row that a row repeats.
+        The training data itself gets `audit_`, since the model would favour the labels that it has seen.
         """
         examples, predictor, ranks = self._examples(X, y), self._fitted.predictor, Ranks.alone(self.device)
         if examples.labels is None:
             raise InputError("audit needs labels; pass y.")
-        if fingerprint(row_keys(examples), examples.labels) == self._fitted.facts.data.fingerprint:
-            warn("The model was trained on these labels, so it will favour them; audit_ judges better.")
-        training = self._session.training_rows()
+        training = None
+        with suppress(InputError):
+            training = self._session.training_rows()
+        if found := stored_audit(findings_of(self._fitted), examples, row_keys(examples), training):
+            return audit_frame(found, own_index(X, y))
         with narrated(self.verbose):
             if hasattr(self, "estimator_"):
                 leaks = None if training is None else find_leaks(examples, training, predictor, ranks)
@@ -287,14 +298,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write a RUN folder. One that holds results is replaced only with `overwrite`, and keeps its checked.csv."""
         check_is_fitted(self)
-        run, report = Path(path), self._session.report()
+        run = Path(path)
         storage.protect_others_files(run)
         with storage.claimed(run):
             if storage.holds_results(run) and not overwrite:
                 raise InputError(f"{run} already holds results; pass overwrite=True, or choose another folder.")
-            page = report if isinstance(report, str) else render(findings_of(self._fitted), report)
-            save_run(run, self._fitted, page)
-            merge_answers(run, self._session.answers)
+            self._session.save(run, self._fitted)
 
     def _options(self) -> Options:
         seed = self.random_state or 0
@@ -311,12 +320,19 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self._session: Session = session
         if (width := session.first.predictor.width) is not None:
             self.n_features_in_ = width
+        if names := _feature_names(session.first):
+            self.feature_names_in_, self.n_features_in_ = np.array(names, object), len(names)
+        self.checked_ = session.answers.table()
         self._adopt(session.first)
 
     def _adopt(self, fitted: Fitted) -> None:
-        self._fitted, self.checked_ = fitted, self._session.answers.copy()
+        session = self._session
+        session.note_changes(self.checked_)
+        self._fitted, self.checked_ = fitted, session.answers.table()
         self.classes_, self.history_ = fitted.predictor.classes, fitted.history
         self.audit_, self.transition_ = fitted.audit.table.copy(), fitted.audit.transition
+        if session.index is not None:
+            self.audit_ = indexed(self.audit_, session.index)
         self.noise_rate_ = np.nan if fitted.facts.noise_rate is None else fitted.facts.noise_rate
         self.noise_range_ = fitted.facts.noise_range
         if fitted.audit.annotators is not None:
@@ -342,6 +358,23 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return tags
 
 
+def _own_copy(examples: Examples) -> Examples:
+    """So that the caller can go on changing X and y in place. Inputs too large to hold twice stay shared."""
+    is_large = any(getattr(column.values, "nbytes", 0) > _MOST_BYTES_COPIED for column in examples.inputs)
+    return (
+        replace(examples, labels=copy.copy(examples.labels)) if is_large else examples.taken(np.arange(len(examples)))
+    )
+
+
+def _feature_names(fitted: Fitted) -> list[str]:
+    """Those of the DataFrame, or else of a table's inputs. An array's columns have none."""
+    names, schema = fitted.facts.data.columns, fitted.predictor.schema
+    if names is not None:
+        return names
+    is_unnamed = all(re.fullmatch(r"x?\d*|text|image|input_ids", name) for name in schema.inputs)
+    return [] if is_unnamed and not (schema.label or schema.voters) else list(schema.inputs)
+
+
 def _inputs_alone(X: Any, schema: Schema) -> Any:
     """Without the columns that were named as the labels or the groups."""
     if sparse.issparse(X):
@@ -351,6 +384,7 @@ def _inputs_alone(X: Any, schema: Schema) -> Any:
     return X.loc[:, [name not in (schema.label, schema.group) for name in tidy_names(X.columns)]]
 
 
+_MOST_BYTES_COPIED = 2**30
 _SHARED_WITH_OPTIONS = ("method", "model", "optimizer", "effort", "pretrained", "noise_rate", "epochs")
 
 
@@ -368,5 +402,13 @@ def load(path: str | os.PathLike[str], model: Any = None) -> Classifier:
         parameters["model"] = model
     classifier = Classifier(**parameters, settings=options["settings"] or None, random_state=options["seed"])
     page = report.read_text(encoding="utf-8") if report.exists() else ""
-    classifier._begin(Session(fitted, CheckedFile(run).answers(), None, stored_report=page))
+    answers, source = stored_answers(run, findings_of(fitted)).kept_in(None), unlearned_source(run)
+    session = Session(fitted, answers, source=source or (None, None), report=page or None)
+    session.shared[run.resolve()] = answers.labels()
+    classifier._begin(session)
+    if source:
+        try:
+            classifier._adopt(session.fitted())
+        except InputError as error:
+            raise not_learned(run, error) from error
     return classifier

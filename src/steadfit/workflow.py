@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from steadfit.data.checks import located
 from steadfit.data.examples import Columns, Examples
 from steadfit.data.labels import match_labels
 from steadfit.errors import InputError, warn
@@ -28,9 +29,10 @@ from steadfit.progress import log
 from steadfit.report.excerpts import Leaks, excerpts_of
 from steadfit.report.page import render
 from steadfit.run import storage
-from steadfit.run.checked import CheckedFile, merge_answers, stored_answers
-from steadfit.run.folder import findings_of, save_run
+from steadfit.run.checked import Answers
+from steadfit.run.folder import Findings, earlier_findings, findings_of, save_run
 from steadfit.run.manifest import Manifest
+from steadfit.run.source import answers_of
 from steadfit.run.votes import protect_others_annotators
 from steadfit.training.checkpoints import Checkpoints
 from steadfit.wording import counted, listed
@@ -80,7 +82,7 @@ class FitRun:
     new_answers: pd.DataFrame | None = None
     test: Examples | None = None
     test_encoding: str | None = None
-    old_test: TestFacts | None = None  # of the RUN that a refit replaces
+    refitted: Findings | None = None  # of the RUN that a refit replaces
     checked: Path | None = None
     leaks: Leaks | None = None  # of the test set, once it is measured
 
@@ -97,7 +99,7 @@ class FitRun:
         with ExitStack() as held:
             if not ranks.once(lambda: self.claim(held, checkpoints, resume, overwrite)):
                 return None
-            for line in plan_lines(self.job):
+            for line in [f"Reading {self.job.examples.source}."] * bool(self.refitted) + plan_lines(self.job):
                 log.info(line)
             fitted = self.train(replace(self.job, runtime=replace(self.job.runtime, checkpoints=checkpoints)))
             ranks.once(lambda: self.write(fitted))
@@ -139,12 +141,14 @@ class FitRun:
             if resume and self.is_stored():
                 return False
             raise InputError(f"{run} already holds results; replace them with --overwrite, or choose another --out.")
-        CheckedFile(run).renumber(self.job.examples, self.job.keys)
-        if self.new_answers is not None:
-            merge_answers(run, self.job.keyed(self.new_answers))
-        elif not len(self.job.annotations.checks) and stored_answers(run) is not None:
+        if len(self.stored_answers().table()) and not len(self.job.annotations.checks):
             log.info(f"{run / 'checked.csv'} is kept but not used; steadfit refit learns from it.")
         return True
+
+    def stored_answers(self) -> Answers:
+        """Read for this job's rows. checked.csv itself keeps the numbers of the old results until they are replaced."""
+        earlier, job = self.refitted or earlier_findings(self.run), self.job
+        return answers_of(self.run, earlier, job.identities, job.examples.labels, is_other_data=True)
 
     def is_stored(self) -> bool:
         facts, options = Manifest.read(self.run).facts, json.loads(json.dumps(self.job.options.as_json()))
@@ -155,7 +159,8 @@ class FitRun:
         )
 
     def train(self, job: Job) -> Fitted:
-        fitted, test = fit(job), self.old_test and replace(self.old_test, is_old=True)
+        fitted, old = job.with_given_arrays(fit(job)), self.refitted and self.refitted.facts
+        test = replace(old.test, is_old=True) if old and old.test else None
         if self.test is not None:
             source = str(self.test.source.resolve()) if self.test.source else None
             warn_of_mismatch(self.test, fitted.predictor.representation)
@@ -167,10 +172,18 @@ class FitRun:
             own = evaluate(predictor, self.test, ranks, repeated)
             on_leaks = {name: own[name] for name in ("leaked", "accuracy_without_leaks")}
             test = TestFacts(own["accuracy"], plain, source, self.test_encoding, **on_leaks)
-        data = replace(fitted.facts.data, encoding=self.encoding)
+        data = replace(fitted.facts.data, encoding=self.encoding, columns=old.data.columns if old else None)
         return replace(fitted, facts=replace(fitted.facts, data=data, test=test))
 
     def write(self, fitted: Fitted) -> None:
         excerpts = excerpts_of(self.job.examples, fitted.audit, self.job.keys, self.leaks)
-        save_run(self.run, fitted, render(findings_of(fitted), excerpts))
+        report, stored = render(findings_of(fitted), excerpts), self.stored_answers()
+        with stored.locked():  # the review page may have gone on meanwhile
+            answers = stored.kept_in(None)
+            if self.new_answers is not None:
+                answers.add(located(self.new_answers, self.job.identities), self.checked)
+            is_changed = self.new_answers is not None or stored.is_renumbered
+            save_run(self.run, fitted, report, answers if is_changed else None)
+            if not self.refitted or answers.checks(self.job.classes).is_same(self.job.annotations.checks):
+                (self.run / storage.UNLEARNED).unlink(missing_ok=True)
         storage.clear_checkpoints(self.run)

@@ -144,8 +144,8 @@ def test_each_file_has_its_own_encoding(pets, truth):
     assert Path("queue.csv").read_bytes().startswith(b"\xef\xbb\xbfrow,label")
     Path("answers.csv").write_text("row,label\n20,búho\n", "cp1252")
     assert "with --checked-encoding" in refusal(*fit, "--checked", "answers.csv")
-    assert "with --encoding" in refusal("refit", "run", "--checked", "answers.csv")
-    steadfit("refit", "run", "--checked", "answers.csv", "--encoding", "cp1252")
+    assert "with --checked-encoding" in refusal("refit", "run", "--checked", "answers.csv")
+    steadfit("refit", "run", "--checked", "answers.csv", "--checked-encoding", "cp1252")
     assert facts("run")["classes"] == ["búho", "cat", "dog"] and "20,búho" in Path("run/checked.csv").read_text("utf-8")
 
 
@@ -213,8 +213,8 @@ def test_the_advice_after_an_interrupted_refit_works(monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(workflow, "fit", interrupt)
-        assert "--resume" in steadfit("refit", "run", status=130).err
-    assert steadfit("refit", "run", "--resume").out.startswith("9 of 90")
+        assert "same command again" in steadfit("refit", "run", status=130).err
+    assert steadfit("refit", "run").out.startswith("9 of 90")
 
 
 def test_reading_needs_no_temporary_folder(monkeypatch):

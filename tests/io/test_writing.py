@@ -58,12 +58,12 @@ def test_answers_come_back_unchanged(tmp_path, suffix):
         "sampled": [True, False, False, True, False],
     }
     write_table(pd.DataFrame(answers).assign(text="<script>"), tmp_path / f"queue.{suffix}")
-    assert read_answers(tmp_path / f"queue.{suffix}").to_dict("list") == answers
+    assert read_answers(tmp_path / f"queue.{suffix}")[list(answers)].to_dict("list") == answers
 
 
 def test_answers_may_come_from_a_spreadsheet(write):
     answers = read_answers(write("\ufeffLabel;Row;Sampled\r\ncat;1.234;WAHR\r\n;;\r\ndog;3,0;\r\n"))
-    assert answers.values.tolist() == [[1234, "cat", None, True], [3, "dog", None, False]]
+    assert answers[["row", "label", "sampled"]].values.tolist() == [[1234, "cat", True], [3, "dog", False]]
     assert read_answers(write("row,label\n")).empty
 
 

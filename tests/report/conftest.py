@@ -1,13 +1,13 @@
 import os
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from commands import steadfit
 
-from steadfit.run.folder import load_findings
-from steadfit.run.label_list import write_label_list
+from steadfit.run.folder import load_run, save_run
 
 MARKUP = "</script><img src=x onerror=window.hacked=1>"
 CLASSES = ["cat", "=SUM(A1)", MARKUP]
@@ -29,13 +29,14 @@ def trained(tmp_path_factory):
     steadfit("fit", folder / "data.csv", "--out", run, *options)
     # Rows 0 to 5 are suspect, the first most, and the next class is suggested for them.
     p_wrong = np.r_[0.99, 0.95, 0.9, 0.85, 0.8, 0.75, np.full(53, 0.1), 0]
-    table = load_findings(run).audit.table.assign(
+    fitted = load_run(run)
+    table = fitted.audit.table.assign(
         suggested=[CLASSES[(i + (i < 6)) % 3] for i in rows],
         p_suggested=np.r_[p_wrong[:6], np.full(53, 0.9), 0.92],
         p_wrong=p_wrong,
         flagged=rows < 6,
     )
-    write_label_list(table, run / "labels.csv")
+    save_run(run, replace(fitted, audit=replace(fitted.audit, table=table)), (run / "report.html").read_text("utf-8"))
     return folder
 
 

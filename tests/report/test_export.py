@@ -12,6 +12,12 @@ def cells(path):
     return pd.read_csv(path, dtype=str, keep_default_na=False)
 
 
+def set_noise(run, **figures):
+    description = json.loads((run / "run.json").read_text())
+    description["audit"] |= figures
+    (run / "run.json").write_text(json.dumps(description))
+
+
 def test_only_checked_labels_change(run, data, tmp_path):
     (run / "checked.csv").write_text("row,label\n0,cat\n7,CAT\n9,=owl\n")
     before = data.read_bytes()
@@ -27,6 +33,7 @@ def test_only_checked_labels_change(run, data, tmp_path):
 
 
 def test_accept_takes_probable_suggestions_but_never_overrules_a_check(run, tmp_path, markup):
+    set_noise(run, noise_rate=0.18, model_range=[0.15, 0.2])
     (run / "checked.csv").write_text("row,label\n0,cat\n")
     steadfit("export", run, "--corrected", tmp_path / "out.csv", "--accept", 0.9)
     out = cells(tmp_path / "out.csv")
@@ -35,10 +42,19 @@ def test_accept_takes_probable_suggestions_but_never_overrules_a_check(run, tmp_
     assert changed["label_weight"].tolist() == ["0.95", "0.9", "0.92"]
 
 
+def test_under_a_wide_range_only_what_holds_across_it_is_accepted(run, tmp_path):
+    def accepted(low, high):
+        set_noise(run, noise_rate=0.18, model_range=[low, high])
+        steadfit("export", run, "--corrected", tmp_path / "out.csv", "--accept", 0.8)
+        return cells(tmp_path / "out.csv").query("label != original_label").index.tolist()
+
+    # Row 59 has no label, so the noise rate says nothing of it.
+    assert accepted(0.15, 0.2) == [0, 1, 2, 3, 4, 59]
+    assert accepted(0.1, 0.4) == [0, 1, 59] and accepted(0, 0.4) == [59]
+
+
 def test_guesses_are_neither_accepted_nor_weighed(run, tmp_path):
-    description = json.loads((run / "run.json").read_text())
-    description["audit"]["noise_rate"] = None
-    (run / "run.json").write_text(json.dumps(description))
+    set_noise(run, noise_rate=None)
     assert "guesses" in refusal("export", run, "--corrected", tmp_path / "out.csv", "--accept", 0.9)
     steadfit("export", run, "--corrected", tmp_path / "out.csv")
     assert pd.read_csv(tmp_path / "out.csv")["label_weight"].tolist() == [1] * 59 + [0]

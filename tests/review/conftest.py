@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 
 @pytest.fixture
 def run(trained, tmp_path):  # noqa: F811
-    """Without beliefs, like a RUN of the first release, so that its labels.csv alone says which rows are suspect."""
+    """Without beliefs, like a RUN of the first release, so that its audit alone says which rows are suspect."""
     run = shutil.copytree(trained / "run", tmp_path / "run")
     tensors = {name: each.clone() for name, each in load_file(run / "model.safetensors").items()}
     save_file({name: each for name, each in tensors.items() if "beliefs" not in name}, run / "model.safetensors")

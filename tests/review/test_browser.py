@@ -3,6 +3,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from urllib.parse import urlsplit
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,8 @@ from playwright.sync_api import expect
 
 from steadfit.review.server import Page
 from steadfit.review.state import Review
-from steadfit.run.checked import stored_answers
 from steadfit.run.folder import load_findings
+from steadfit.run.source import stored_answers
 
 expect.set_options(timeout=30_000)
 
@@ -40,7 +41,7 @@ def serve():
     servers = []
 
     def serve(run):
-        port = int(servers[-1].url.split(":")[2][:-1]) if servers else 0
+        port = urlsplit(servers[-1].url).port if servers else 0
         for server in servers:
             server.close()
         servers.append(Page(run if isinstance(run, Review) else Review(run), port))
@@ -66,8 +67,7 @@ def row_on(page):
 
 
 def saved(run):
-    answers = stored_answers(run)
-    return {} if answers is None else dict(zip(answers["row"], answers["label"], strict=True))
+    return stored_answers(run, load_findings(run)).labels()
 
 
 def write_answers(run, labels):
@@ -254,7 +254,7 @@ def test_the_command_survives_a_kill_and_learns_when_it_is_stopped(run, new_tab)
         # A shell's background job, which may be running the tests, ignores Ctrl-C.
         heeding = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
         servers.append(subprocess.Popen(command, stdout=subprocess.PIPE, text=True, preexec_fn=heeding))
-        return re.search(r"http://127\.0\.0\.1:(\d+)/", servers[-1].stdout.readline())
+        return re.search(r"http://127\.0\.0\.1:(\d+)/\w+/", servers[-1].stdout.readline())
 
     servers = []
     try:

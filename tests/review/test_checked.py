@@ -1,53 +1,82 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pandas as pd
 import pytest
 
-from steadfit.errors import InputError
+from steadfit.data.cells import row_names
+from steadfit.data.checks import located
+from steadfit.data.identity import Identities
+from steadfit.errors import DataWarning, InputError
 from steadfit.io.answers import as_answers
-from steadfit.run.checked import CheckedFile, merge_answers, stored_answers
+from steadfit.run.checked import Answers
+
+ROWS = Identities(np.arange(10), row_names(10), False, np.array([f"a{row}" for row in range(10)]))
+
+
+def opened(folder):
+    return Answers(ROWS, ROWS.rows, folder)
+
+
+def lines(given):
+    return located(as_answers(given), ROWS)
 
 
 def test_no_file_an_empty_file_and_a_header_hold_no_answers(tmp_path):
-    assert stored_answers(tmp_path) is None
+    assert opened(tmp_path).labels() == {}
     for text in ("", "row,label,key,sampled\n", "row,label\n3,\n"):
         (tmp_path / "checked.csv").write_text(text)
-        assert stored_answers(tmp_path) is None
+        assert opened(tmp_path).labels() == {}
 
 
 def test_later_answers_win_and_empty_ones_change_nothing(tmp_path):
     first = {"row": [1, 2, 3], "label": ["NA", "007", "b"], "key": ["a1", "a2", None], "sampled": [True, False, False]}
-    merge_answers(tmp_path, as_answers(pd.DataFrame(first)))
-    merge_answers(tmp_path, as_answers({1: "x; y", 2: None, 4: "-1"}))
-    assert stored_answers(tmp_path).to_numpy().tolist() == [
-        [2, "007", "a2", False],
-        [3, "b", None, False],
-        [1, "x; y", "a1", True],
-        [4, "-1", None, False],
+    opened(tmp_path).add(lines(pd.DataFrame(first)))
+    opened(tmp_path).add(lines({1: "x; y", 2: None, 4: "-1"}))
+    assert opened(tmp_path).table()[["row", "label", "key"]].to_numpy().tolist() == [
+        [2, "007", "a2"],
+        [3, "b", "a3"],
+        [1, "x; y", "a1"],
+        [4, "-1", "a4"],
     ]
+    assert opened(tmp_path).table().set_index("row")["sampled"][1]
 
 
 def test_edits_in_a_spreadsheet_are_kept(tmp_path):
-    file = CheckedFile(tmp_path)
-    file.merge(as_answers({9: "cat"}))
-    file.path.write_text("\ufeffNote;Row;Label;sampled\r\nblurry;1;cat;WAHR\r\n'=ask;2;;\r\n;3;dog;\r\n", "utf-8")
-    file.merge(as_answers({1: "dog", 4: "cat"}))
-    assert file.path.read_text() == (
-        "row,label,key,sampled,Note\n2,,,false,'=ask\n3,dog,,false,\n1,dog,,true,blurry\n4,cat,,false,\n"
-    )
-    file.withdraw(1)
-    file.withdraw(4)
-    assert file.path.read_text() == "row,label,key,sampled,Note\n2,,,false,'=ask\n3,dog,,false,\n1,,,true,blurry\n"
+    answers = opened(tmp_path)
+    answers.add(lines({9: "cat"}))
+    answers.path.write_text("\ufeffNote;Row;Label;sampled\r\nblurry;1;cat;WAHR\r\n'=ask;2;;\r\n;3;dog;\r\n", "utf-8")
+    answers.add(lines({1: "dog", 4: "cat"}))
+    header = "row,label,key,sampled,Note\n2,,a2,false,'=ask\n3,dog,a3,false,\n"
+    assert answers.path.read_text() == header + "1,dog,a1,true,blurry\n4,cat,a4,false,\n"
+    answers.withdraw(1)
+    answers.withdraw(4)
+    assert answers.path.read_text() == header + "1,,a1,true,blurry\n"
 
 
-def test_a_file_that_cannot_be_understood_is_not_replaced(tmp_path):
-    (tmp_path / "checked.csv").write_text("row,label\nfirst,cat\n")
-    with pytest.raises(InputError, match="'first' in its row column"):
-        merge_answers(tmp_path, as_answers({1: "dog"}))
-    assert (tmp_path / "checked.csv").read_text() == "row,label\nfirst,cat\n"
+@pytest.mark.parametrize(("line", "message"), [("first,cat", "'first' in its row column"), (",cat", "row column")])
+def test_a_file_that_cannot_be_understood_is_not_replaced(tmp_path, line, message):
+    (tmp_path / "checked.csv").write_text(f"row,label\n{line}\n")
+    with pytest.raises(InputError, match=message):
+        opened(tmp_path).add(lines({1: "dog"}))
+    assert (tmp_path / "checked.csv").read_text() == f"row,label\n{line}\n"
 
 
 def test_writers_at_the_same_time_lose_nothing(tmp_path):
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda row: merge_answers(tmp_path, as_answers({row: "cat"})), range(8)))
-    assert sorted(stored_answers(tmp_path)["row"]) == list(range(8))
+        list(pool.map(lambda row: opened(tmp_path).add(lines({row: "cat"})), range(8)))
+    assert sorted(opened(tmp_path).labels()) == list(range(8))
+
+
+def test_conflicts_in_one_file_are_shown_and_a_tie_is_no_answer():
+    given = pd.DataFrame({"row": [1, 1, 1, 2, 2, 3, 3], "label": ["cat", "Cat", "dog", "cat", "dog", "owl", "owl"]})
+    with pytest.warns(DataWarning, match=r"conflict on 2 rows \(row 1: 'cat', 'Cat', 'dog'.*row '2' stays unanswered"):
+        assert lines(given)[["row", "label"]].to_numpy().tolist() == [[1, "cat"], [3, "owl"]]
+
+
+def test_a_second_sheet_that_disagrees_is_shown():
+    answers = opened(None)
+    answers.add(lines({1: "cat", 2: "dog"}), "first.csv")
+    with pytest.warns(DataWarning, match=r"second.csv conflicts with 1 earlier answer \(row 1: 'cat', now 'owl'\)"):
+        answers.add(lines({1: "owl", 2: "DOG"}), "second.csv")
+    assert answers.labels() == {1: "owl", 2: "DOG"}

@@ -98,6 +98,27 @@ def test_what_was_learned_is_saved_and_pickled_without_the_data(model, ruled, un
     assert Classifier(effort="quick").fit(*ruled[:2], checked=again.checked_).score(*unseen) > 0.96
 
 
+def test_a_pickle_holds_no_input(tmp_path):
+    texts = [f"it {('purrs', 'barks')[row % 2]} at the door of number {row}" for row in range(40)]
+    model = Classifier(effort="quick", pretrained=False).fit(texts, [(row + (row < 4)) % 2 for row in range(40)])
+    model.learn({0: 0}).save(tmp_path / "run")
+    assert texts[1] in (tmp_path / "run/report.html").read_text("utf-8")
+    for each in (model, steadfit.load(tmp_path / "run")):
+        pickled = pickle.dumps(each)
+        assert b"door of" not in pickled
+        pickle.loads(pickled).save(tmp_path / "again", overwrite=True)
+        assert steadfit.load(tmp_path / "again").checked_.equals(model.checked_)
+        assert "saved without its data" in (tmp_path / "again/report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("options", [{"model": LogisticRegression()}, {"effort": "quick"}], ids=["own", "auto"])
+def test_sorting_x_in_place_after_a_fit_changes_nothing(ruled, unseen, options):
+    x, y = ruled[0].to_numpy().copy(), ruled[1].to_numpy().copy()
+    model = Classifier(**options).fit(x, y)
+    x.sort(0), y.sort()
+    assert check(model, ruled[2]).score(unseen[0].to_numpy(), unseen[1]) > 0.93
+
+
 def test_a_loaded_run_learns_from_its_file(ruled_run, ruled, unseen):
     assert check(steadfit.load(ruled_run), ruled[2]).score(*unseen) > 0.96
 

@@ -5,9 +5,9 @@ from commands import refusal, steadfit
 from PIL import Image
 
 from steadfit.io.answers import read_answers
-from steadfit.run.checked import merge_answers, stored_answers
 from steadfit.run.folder import load_findings
-from steadfit.run.queue import Queue, random_order, with_sample_marked
+from steadfit.run.queue import Queue, mark_reached, random_order
+from steadfit.run.source import stored_answers
 
 
 def table_of(p_wrong):
@@ -23,7 +23,11 @@ def next_rows(table, answers, count):
 
 
 def answered(lines):
-    return lines[["row", "sampled"]].assign(label="a", key=None)
+    return lines[["row", "sampled"]].assign(label="a", key=None, id=None)
+
+
+def with_sample_marked(table, answers):
+    return mark_reached(Queue(table).draws, answers)
 
 
 def test_every_start_of_the_queue_has_the_mix():
@@ -72,11 +76,11 @@ def test_a_sample_of_the_users_own_is_left_as_it_is():
 
 
 def test_stored_suspects_join_the_sample_when_the_draw_reaches_them(run):
-    table = load_findings(run).audit.table
+    table, answers = load_findings(run).audit.table, stored_answers(run, load_findings(run))
     order = random_order(np.arange(59))
-    merge_answers(run, answered(pd.DataFrame({"row": order[[1, 40]], "sampled": False})))
-    queue = next_rows(table, stored_answers(run), 9)
-    merge_answers(run, answered(queue))
+    answers.add(answered(pd.DataFrame({"row": order[[1, 40]], "sampled": False})))
+    queue = next_rows(table, answers.table(), 9)
+    answers.add(answered(queue))
     sampled = read_answers(run / "checked.csv").set_index("row")["sampled"]
     assert set(sampled.index[sampled]) == set(order[: queue["sampled"].sum() + 1])
 
@@ -105,7 +109,7 @@ def test_a_formula_goes_through_the_queue_and_checked_csv_as_text(run, data, tmp
     options = ["--method", "ce", "--model", "linear", "--epochs", 2, "--no-pretrained", "--overwrite"]
     steadfit("fit", data, "--out", run, "--checked", out, *options)
     assert ",'=SUM(A1)," in (run / "checked.csv").read_text()
-    assert "=SUM(A1)" in set(stored_answers(run)["label"])
+    assert "=SUM(A1)" in set(read_answers(run / "checked.csv")["label"])
     findings = load_findings(run)
     assert (len(findings.classes), findings.audit.checked, findings.audit.interval[0]) == (3, 12, 0)
 

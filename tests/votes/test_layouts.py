@@ -123,6 +123,9 @@ def test_other_ambiguous_layouts_are_refused():
         read(long_table(), annotator="annotator", votes="votes.csv")
     with pytest.raises(InputError, match="different inputs"):
         read(long_table().assign(size=np.arange(8) / 3), annotator="annotator")
+    reused = pd.DataFrame({"id": np.arange(40) // 2, "who": ["ann", "bob"] * 20, "label": ["cat", "dog"] * 20})
+    with pytest.raises(InputError, match="differ in 'size'"):
+        read(reused.assign(size=np.r_[9, np.arange(1, 40) // 2] + 0.5), annotator="who")
     X = pd.DataFrame({"x": np.linspace(0, 1, 30)})
     with pytest.raises(InputError, match="column 'note'"):
         in_memory(pd.DataFrame({"a": ["cat", "dog"] * 15, "note": [f"note {i}" for i in range(30)]}), X)
@@ -171,6 +174,27 @@ def test_probabilities_are_fractions_of_a_vote(reader, classes):
     dense[annotations.positions, annotations.labels] = annotations.strengths
     assert found.tolist() == classes and np.allclose(dense, CHANCES.fillna(0))
     assert annotations.given.tolist() == [0, 1, 1, -1]
+
+
+SHARES = np.array([[4, 1, 0], [0, 5, 0], [1, 1, 3]] * 10)
+
+
+@pytest.mark.parametrize("cells", [SHARES, 20 * SHARES, (SHARES > 2) * 1], ids=["counts", "percentages", "one-hot"])
+@pytest.mark.parametrize("empty", [0, np.nan])
+def test_a_column_for_each_class_is_no_annotator(cells, empty):
+    table = pd.DataFrame(np.r_[cells, [[empty] * 3]], columns=["cat", "dog", "owl"]).assign(size=np.arange(31) / 3)
+    assert read(table, voters=("cat", "dog", "owl")).labels.tolist() == ["cat", "dog", "owl"] * 10 + [None]
+
+
+def test_counts_with_uneven_totals_and_a_status_are_refused_and_votes_in_numbers_are_not():
+    X, random = pd.DataFrame({"x": np.linspace(0, 1, 30)}), np.random.default_rng(0)
+    with pytest.raises(InputError, match="look like counts"):
+        in_memory(SHARES * random.integers(1, 3, (30, 1)), X)
+    with pytest.raises(InputError, match="column 'status'"):
+        in_memory(pd.DataFrame({"a": ["cat", "dog"] * 15, "b": "cat", "status": ["done"] * 29 + ["open"]}), X)
+    in_turns = np.where(np.eye(3)[np.arange(30) % 3], np.arange(30)[:, None] % 5 > 0, np.nan)
+    for votes in (in_turns, (np.arange(30)[:, None] + (random.random((30, 3)) < 0.3)) % 3):
+        assert in_memory(votes, X).votes.names == ("0", "1", "2")
 
 
 def test_probabilities_that_do_not_add_up_are_refused():

@@ -36,10 +36,10 @@ def review(
         check_table_path(out)
     opened, name = Review(run, data, encoding), shlex.quote(str(run))
     if checked:
-        opened.add(as_answers(checked, opened.loop.examples.schema, checked_encoding, "--checked-encoding"))
+        opened.add(as_answers(checked, opened.loop.examples.schema, checked_encoding, "--checked-encoding"), checked)
         _learn(opened)
     if queue and out:
-        sheet, file = write_queue(opened, queue, out), shlex.quote(str(out))
+        sheet, file = write_queue(opened, queue, out, checked_encoding), shlex.quote(str(out))
         options = {"--data": data, "--encoding": encoding} if data else {}
         same = "".join(f" {flag} {shlex.quote(str(value))}" for flag, value in options.items() if value)
         print(f"Wrote {counted(len(sheet), 'row')} to {out}, {sheet['sampled'].sum():,} of them drawn at random.")
@@ -60,7 +60,7 @@ def _learn(opened: "Review") -> None:
         is_changed = opened.save()
     except InputError as error:
         is_changed = False
-        warn(f"The answers are saved, but the model in {opened.run} has not learned them. {error}")
+        warn(f"The answers are saved, but the model in {opened.run} has yet to learn them. {error}")
     print(opened.learning.progress)
     if is_changed:
         print(f"The model, labels.csv and the report in {opened.run} now follow the answers.")
@@ -84,10 +84,12 @@ def export(
     encoding: flags.Encoding = None,
 ) -> None:
     """Write the corrected data, tasks for Label Studio, or the classifier as an ONNX file."""
+    from steadfit.review.unlearned import learn_what_is_left
     from steadfit.wording import counted, listed
 
     if [corrected, label_studio, onnx].count(None) != 2:
         raise InputError("Give one of --corrected, --label-studio and --onnx, to say what to write.")
+    learn_what_is_left(run, data, encoding)
     if onnx:
         if accept is not None or data or encoding:
             raise InputError("--accept, --data and --encoding are about the data; leave them out with --onnx.")

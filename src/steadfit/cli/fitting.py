@@ -129,7 +129,7 @@ def complete(work: "FitRun", *, resume: bool, overwrite: bool) -> None:
     try:
         fitted, run = work.complete(resume=resume, overwrite=overwrite), work.run
     except KeyboardInterrupt as stop:
-        log.info("Stopped. Run the same command with --resume to go on.")
+        log.info(f"Stopped. Run the same command {'again' if work.refitted else 'with --resume'} to go on.")
         raise SystemExit(128 + getattr(stop, "signal_number", 2)) from None
     if not work.job.runtime.ranks.leads:
         return

@@ -26,6 +26,7 @@ def predict(
     from steadfit.io.write import check_table_path, write_table
     from steadfit.pipeline.mismatch import warn_of_mismatch
     from steadfit.ranks import Ranks
+    from steadfit.review.unlearned import learn_what_is_left
     from steadfit.run.loading import load_predictor
     from steadfit.run.outputs import protect
     from steadfit.run.predictions import prediction_table
@@ -33,6 +34,7 @@ def predict(
 
     check_table_path(out)
     protect(out, run, data)
+    learn_what_is_left(run)
     ranks, predictor = Ranks.alone(device), load_predictor(run)
     examples = read_data(data, Columns(encoding=encoding), schema=predictor.schema, split="test", labelled=False)
     warn_of_mismatch(examples, predictor.representation)
@@ -58,9 +60,11 @@ def evaluate(
     from steadfit.pipeline.held_out import find_leaks
     from steadfit.pipeline.mismatch import warn_of_mismatch
     from steadfit.ranks import Ranks
+    from steadfit.review.unlearned import learn_what_is_left
     from steadfit.run.loading import load_predictor
     from steadfit.run.training_rows import NOT_AT_HAND, training_rows
 
+    learn_what_is_left(run)
     ranks, predictor = Ranks.alone(device), load_predictor(run)
     columns = Columns(label=label, encoding=encoding, unlabelled=tuple(unlabelled or ()))
     examples = read_data(data, columns, schema=predictor.schema, split="test")
@@ -108,22 +112,22 @@ def audit(
     """Check the labels of data that a model was not trained on."""
     import pandas as pd
 
-    from steadfit.data.keys import fingerprint, row_keys
-    from steadfit.errors import warn
+    from steadfit.data.keys import row_keys
     from steadfit.io.read import read_data
     from steadfit.pipeline.evaluation import leak_line
     from steadfit.pipeline.held_out import audit_by_file, audit_by_model, measured
     from steadfit.pipeline.mismatch import warn_of_mismatch
     from steadfit.pipeline.outcome import DataFacts, Facts
+    from steadfit.progress import log
     from steadfit.ranks import Ranks
     from steadfit.report.excerpts import Leaks, excerpts_of
     from steadfit.report.page import render
+    from steadfit.review.unlearned import learn_what_is_left
     from steadfit.run import storage
-    from steadfit.run.folder import Findings
+    from steadfit.run.folder import Findings, load_findings
     from steadfit.run.label_list import write_label_list
     from steadfit.run.loading import load_predictor
-    from steadfit.run.manifest import Manifest
-    from steadfit.run.training_rows import NOT_AT_HAND, training_rows
+    from steadfit.run.training_rows import NOT_AT_HAND, stored_audit, training_rows
 
     if storage.is_run(out):
         raise InputError(f"{out} is a RUN, whose labels.csv would be replaced; choose another --out.")
@@ -131,18 +135,20 @@ def audit(
     storage.protect_others_files(out, ("labels.csv", "report.html"))
     columns = flags.columns_of(label, text, image, id_, group, ignore, encoding)
     columns = replace(columns, unlabelled=tuple(unlabelled or ()))
-    test = leaks = None
+    test, leaks, is_unsought, found = None, None, False, None
     if run and not probabilities:
+        learn_what_is_left(run)
         ranks, predictor = Ranks.alone(device), load_predictor(run)
         examples, classes = read_data(data, columns, schema=predictor.schema, split="test"), predictor.classes
         warn_of_mismatch(examples, predictor.representation)
-        keys = row_keys(examples)
-        if fingerprint(keys, examples.labels) == Manifest.read(run).facts.data.fingerprint:
-            warn(f"The model was trained on these labels, so it will favour them; {run / 'labels.csv'} judges better.")
-        found = audit_by_model(examples, predictor, ranks, training := training_rows(run))
-        if training is not None:
-            test = measured(predictor, examples, ranks, found)
-            leaks = Leaks(examples, training, found.table["leak_of"].to_numpy(int, na_value=-1))
+        keys, training = row_keys(examples), training_rows(run)
+        if found := stored_audit(load_findings(run), examples, keys, training):
+            log.info(f"The model was trained on these labels and would favour them, so this is the audit of {run}.")
+        else:
+            found, is_unsought = audit_by_model(examples, predictor, ranks, training), training is None
+            if training is not None:
+                test = measured(predictor, examples, ranks, found)
+                leaks = Leaks(examples, training, found.table["leak_of"].to_numpy(int, na_value=-1))
     elif probabilities and not run:
         examples = read_data(data, columns, split="test", needs_inputs=False)
         keys, (classes, found) = row_keys(examples), audit_by_file(examples, probabilities, probabilities_encoding)
@@ -154,10 +160,10 @@ def audit(
     page = render(Findings(classes, examples.schema, found, pd.DataFrame(), facts), excerpts)
     with storage.claimed(out), storage.new_results(out) as folder:
         write_label_list(found.table, folder / "labels.csv")
-        (folder / "report.html").write_text(page, encoding="utf-8", errors="backslashreplace")
+        storage.write_report(page, folder)
     print(found.verdict(), *found.other_findings(), sep="\n")
     if test and test.leaked:
         print(leak_line(test.leaked, test.accuracy_without_leaks))
-    elif run and not test:
+    elif is_unsought:
         print(NOT_AT_HAND)
     print(f"Open {out / 'report.html'}; the whole list is {out / 'labels.csv'}.")

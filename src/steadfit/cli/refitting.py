@@ -1,13 +1,12 @@
 """The command refit."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-from typer import Option
+from typing import TYPE_CHECKING
 
 from steadfit.cli import flags
 from steadfit.cli.fitting import complete
 from steadfit.errors import InputError, warn
+from steadfit.progress import log
 
 if TYPE_CHECKING:
     from steadfit.data.examples import Examples
@@ -20,58 +19,44 @@ def refit(
     data: flags.MovedData = None,
     checked: flags.Checked = None,
     device: flags.Device = None,
-    encoding: Annotated[
-        str | None, Option(metavar="NAME", help="Of the data or, with --checked and no --data, of the checked labels.")
-    ] = None,
+    encoding: flags.Encoding = None,
     checked_encoding: flags.CheckedEncoding = None,
     test: flags.Test = None,
     test_encoding: flags.TestEncoding = None,
-    resume: Annotated[bool, Option("--resume", help="Go on with an interrupted refit, as happens anyway.")] = False,
 ) -> None:
     """Train again with RUN's settings, and learn from its checked.csv."""
-    import pandas as pd
-
     from steadfit.data.checks import located
-    from steadfit.data.keys import row_keys
     from steadfit.io.answers import as_answers
     from steadfit.pipeline.job import prepare
     from steadfit.pipeline.options import Options
     from steadfit.ranks import joined
-    from steadfit.run.checked import latest, stored_answers
+    from steadfit.run.checked import without_keys
     from steadfit.run.folder import load_findings
-    from steadfit.run.queue import with_sample_marked
-    from steadfit.run.source import is_unchanged, reread
+    from steadfit.run.source import answers_of, current_source, keeps_rows
     from steadfit.training.engine import Runtime
     from steadfit.workflow import FitRun, read_test, warn_of_new_labels
 
-    findings, answers = load_findings(run), stored_answers(run)
+    findings = load_findings(run)
     if findings.facts.options["model"] == "own":
         raise InputError(f"{run} was trained with a model of your own; use Classifier.fit(..., checked=...).")
     options = Options(**findings.facts.options)
-    checked_flag = "--checked-encoding" if data or checked_encoding else "--encoding"
-    if checked and checked_flag == "--encoding":
-        encoding, checked_encoding = None, encoding
-    examples, columns = reread(findings, data, encoding)
-    new_answers = as_answers(checked, examples.schema, checked_encoding, checked_flag) if checked else None
-    given = [each for each in (answers, new_answers) if each is not None]
-    if not is_unchanged(findings, examples):
-        warn_of_new_labels(examples, findings.classes, columns.encoding, "--data and --encoding")
-        if any(each.dropna(subset="label").filter(["key", "id"]).isna().all(axis=1).any() for each in given):
-            raise InputError(
-                f"{examples.source} has changed, and checks without a key cannot be matched to it; "
-                "pass the data that they were made for with --data."
-            )
-    if given:
-        keys = row_keys(examples)
-        answers = latest(pd.concat([located(each, examples, keys) for each in given]))
-        answers = with_sample_marked(findings.audit.table, answers)
-    else:
-        warn(f"{run} has no checked.csv, so there are no checks to learn from; steadfit review makes one.")
+    examples, columns, identities = current_source(findings, data, encoding)
+    warn_of_new_labels(examples, findings.classes, columns.encoding, "--data and --encoding")
+    answers, new_answers = answers_of(run, findings, identities, examples.labels).kept_in(None), None
+    if checked:
+        new_answers = as_answers(checked, examples.schema, checked_encoding, "--checked-encoding")
+        lines = new_answers.dropna(subset="label")
+        is_named = lines["key"].notna() | identities.knows(lines["id"]) | (lines["row"] < 0) | ("cells" in lines)
+        if not is_named.all() and not keeps_rows(findings, identities, examples.labels):
+            raise without_keys(checked)
+        answers.add(located(new_answers, identities), checked)
+    elif not len(answers.table()):
+        log.info(f"{run} has no checked.csv, so there are no checks to learn from; steadfit review makes one.")
     with joined(device) as ranks:
-        job, old = prepare(examples, options, Runtime(ranks, options.seed), answers), findings.facts.test
+        job, old = prepare(examples, options, Runtime(ranks, options.seed), answers.table()), findings.facts.test
         test_encoding = test_encoding or (old.encoding if old and not test else columns.encoding)
         tested = read_test(test, test_encoding, job) if test else _earlier_test(old, test_encoding, job)
-        work = FitRun(job, run, columns.encoding, new_answers, tested, test_encoding, old, checked)
+        work = FitRun(job, run, columns.encoding, new_answers, tested, test_encoding, findings, checked)
         complete(work, resume=True, overwrite=True)
 
 

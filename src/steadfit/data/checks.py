@@ -4,93 +4,94 @@ import numpy as np
 import pandas as pd
 
 from steadfit.data.annotations import Checks
-from steadfit.data.examples import Examples
-from steadfit.data.labels import label_array, match_labels
+from steadfit.data.identity import NO_ROW, Identities
+from steadfit.data.labels import label_array, match_labels, spelling_key
 from steadfit.errors import InputError, warn
 from steadfit.wording import counted, listed
 
+COLUMNS = {"row": np.int64, "label": object, "key": object, "sampled": bool, "id": object}
+REJECTED, ORDINARY, GROUND_TRUTH = range(3)  # the ranks that Label Studio's reviewers give to an annotation
 
-def located(answers: pd.DataFrame, examples: Examples, keys: np.ndarray) -> pd.DataFrame:
-    """The lines that have a label, under the rows where their examples are now: by key, by id or else by row."""
+
+def located(answers: pd.DataFrame, identities: Identities) -> pd.DataFrame:
+    """One line for each answered row, with the number, the id and the key that the row has now."""
     answers = answers[answers["label"].notna()].reset_index(drop=True)
-    rows, wanted = answers["row"].to_numpy().copy(), answers["key"].to_numpy()
-    has_key, is_found = pd.notna(wanted), np.zeros(len(answers), bool)
-    if "id" in answers:
-        by_id = _rows_by(examples.ids, examples.rows, answers["id"])
-        # Ids that are mere row numbers, or that a spreadsheet rounded, say no more than the row does.
-        is_found = (by_id >= 0) & ((rows < 0) | (examples.ids[0] != str(examples.rows[0]) or bool(examples.schema.id)))
-        rows[is_found] = by_id[is_found]
-    index = pd.Index(examples.rows)
+    rows = identities.find(answers)
+    if (rows == NO_ROW).any():
+        raise not_found(answers[rows == NO_ROW], identities)
+    return _agreed(answers.assign(**identities.references(rows)))[list(COLUMNS)].reset_index(drop=True)
 
-    def fits(candidates: np.ndarray) -> np.ndarray:
-        positions = index.get_indexer(candidates)
-        return has_key & (positions >= 0) & (keys[positions] == wanted)
 
-    is_stale = has_key & ~fits(rows) & ~np.isin(rows, [skipped.row for skipped in examples.skipped])
-    if is_stale.any():
-        by_key, old = _rows_by(keys, examples.rows, answers["key"]), answers["row"].to_numpy()
-        # Rows with the same inputs share a key. They are taken to have moved as far as the others did.
-        shifts = set((by_key - old)[(by_key >= 0) & (old >= 0)].tolist())
-        first = np.flatnonzero(is_stale)[0]
-        starts = (examples.rows[keys == wanted[first]] - old[first]).tolist()
-        common = [shift for shift in starts if fits(old + shift)[has_key].all()]
-        if len(common) == 1:
-            rows[has_key], is_stale = old[has_key] + common[0], np.zeros_like(is_stale)
-        rows[is_stale & (by_key >= 0)] = by_key[is_stale & (by_key >= 0)]
-        is_stale &= by_key < 0
-        fitting = {shift: is_stale & fits(old + shift) for shift in (shifts if is_stale.any() else ())}
-        is_sure = sum(fitting.values(), np.zeros(len(rows), int)) == 1
-        for shift, fit in fitting.items():
-            rows[fit & is_sure] = old[fit & is_sure] + shift
-        is_stale &= ~is_sure
-    if is_stale.any():
-        raise InputError(
-            f"The inputs of {counted(int(is_stale.sum()), 'checked row')} ({listed(answers['row'][is_stale])}) have "
-            "changed since the check; use the data that the checks were made for, or remove those checks."
+def not_found(answers: pd.DataFrame, identities: Identities) -> InputError:
+    """The reason why these lines name no row."""
+    ids, rows = answers["id"], answers["row"]
+    is_keyed = answers["key"].notna() | ("cells" in answers and (identities.knows(ids) | rows.isin(identities.rows)))
+    if is_keyed.any():
+        names = ids.where(ids.notna(), rows.where(rows >= 0, answers["key"]))[is_keyed]
+        return InputError(
+            f"The inputs of {counted(len(names), 'checked row')} ({listed(names)}) have changed since the check, or "
+            "the rows have moved and have no id to tell them from others with the same inputs; use the data that the "
+            "checks were made for, or remove those checks."
         )
-    if (rows < 0).any():
-        unknown = answers["id"][rows < 0].fillna("") if "id" in answers else [""]
-        raise InputError(
-            f"The checks name the id {listed(unknown)}, which no row of the data has, or more than one; "
+    if ids.notna().any():
+        return InputError(
+            f"The checks name the id {listed(ids.dropna())}, which no row has, or more than one; "
+            f"{id_remedy(identities)}."
+        )
+    if 0 <= (row := rows.iloc[0]) < identities.rows.max():
+        return InputError(
+            f"The checks name row {row}, which is not the first line of an example; "
             "use the ids or the row numbers that labels.csv shows."
         )
-    return answers.assign(row=rows).drop(columns="id", errors="ignore")
+    return InputError(
+        f"The checks name {'no row' if row < 0 else f'row {row}'}, but the data's rows run from 0 to "
+        f"{identities.rows.max()}; use the data that the checks were made for."
+    )
 
 
-def keyed(answers: pd.DataFrame, examples: Examples, keys: np.ndarray) -> pd.DataFrame:
-    """With their rows' keys, so that they are found again when the data changes."""
-    answers = located(answers, examples, keys)
-    positions = pd.Index(examples.rows).get_indexer(answers["row"])
-    found = np.where(positions >= 0, keys[positions].astype(object), answers["key"].to_numpy(object))
-    return answers.assign(key=pd.Series(found, answers.index, dtype=object))
+def id_remedy(identities: Identities) -> str:
+    if own := [name for name in identities.ids[:100] if name]:
+        return f"the data's ids are like {listed(own[:2])}"
+    return "the data has no ids, so name their column with --id, or use a column row that counts from 0"
 
 
-def _rows_by(names: np.ndarray, rows: np.ndarray, wanted: pd.Series) -> np.ndarray:
-    """The one row of each wanted name, or -1."""
-    is_alone = ~pd.Index(names, dtype=object).duplicated(keep=False)
-    return np.append(rows[is_alone], -1)[pd.Index(names[is_alone], dtype=object).get_indexer(wanted)]
-
-
-def match_checks(
-    answers: pd.DataFrame, examples: Examples, keys: np.ndarray, classes: np.ndarray
-) -> tuple[Checks, np.ndarray]:
-    """The checks, and the classes followed by any that only the answers name. A row's last answer stands."""
-    answers = located(answers, examples, keys).drop_duplicates("row", keep="last")
-    answers = answers[~answers["row"].isin([skipped.row for skipped in examples.skipped])]
-    positions = pd.Index(examples.rows).get_indexer(answers["row"])
-    if (positions < 0).any():
-        row = answers["row"].to_numpy()[positions < 0][0]
-        if examples.schema.annotator:
-            raise InputError(
-                f"The checks name row {row}, which is not the first line of an example; "
-                "use the ids or the row numbers that labels.csv shows."
-            )
-        raise InputError(
-            f"The checks name row {row}, but the data's rows run from 0 to {examples.rows[-1]}; "
-            "use the data that the checks were made for."
+def _agreed(answers: pd.DataFrame) -> pd.DataFrame:
+    """Of a row's answers, the ground truth stands, or else the commonest that was not rejected. A tie is no answer."""
+    lines = answers.assign(said=answers["label"].map(spelling_key), rank=answers.get("rank", ORDINARY))
+    by_row = lines.groupby("row", sort=False)
+    disputed = lines[by_row["said"].transform("nunique") > 1]
+    lines = lines.assign(sampled=by_row["sampled"].transform("any"))
+    lines = lines[(lines["rank"] == by_row["rank"].transform("max")) & (lines["rank"] != REJECTED)]
+    support = lines.groupby(["row", "said"])["rank"].transform("size")
+    best = lines[support == support.groupby(lines["row"]).transform("max")].drop_duplicates(["row", "said"])
+    best = best.drop_duplicates("row", keep=False)
+    if len(rows := disputed["row"].unique()):
+        shown = [f"row {row}: {listed(disputed['label'][disputed['row'] == row])}" for row in rows[:5]]
+        tied = rows[~np.isin(rows, best["row"])]
+        warn(
+            f"The answers conflict on {counted(len(rows), 'row')} ({'; '.join(shown)}). The ground truth or the "
+            f"majority stands{f'; without either, row {listed(tied)} stays unanswered' if len(tied) else ''}."
         )
-    labels, new = match_labels(answers["label"].to_numpy(), classes)
-    if new:
-        warn(f"The checks add {counted(len(new), 'class', 'classes')} that the labels do not have: {listed(new)}.")
-        classes = label_array(np.array([*classes.tolist(), *new], dtype=object))
-    return Checks(positions, labels, answers["sampled"].to_numpy(bool)), classes
+    return best
+
+
+def checks_of(answers: pd.DataFrame, identities: Identities, classes: np.ndarray) -> Checks:
+    """From located answers. A label that is none of the classes is numbered after them."""
+    positions, labels = identities.positions(answers["row"]), match_labels(answers["label"].to_numpy(), classes)[0]
+    return Checks(positions, labels, answers["sampled"].to_numpy(bool))[positions >= 0]
+
+
+def with_checked_classes(classes: np.ndarray, answers: pd.DataFrame) -> np.ndarray:
+    """The classes, followed by any that only the answers name."""
+    if not (new := match_labels(answers["label"].to_numpy(), classes)[1]):
+        return classes
+    warn(f"The checks add {counted(len(new), 'class', 'classes')} that the labels do not have: {listed(new)}.")
+    return label_array(np.array([*classes.tolist(), *new], dtype=object))
+
+
+def refuse_new_classes(answers: pd.DataFrame, classes: np.ndarray) -> None:
+    if unknown := match_labels(answers["label"].to_numpy(), classes)[1]:
+        raise InputError(
+            f"The answers name {listed(unknown)}, but the classes are {listed(classes.tolist(), 20)}; "
+            "mend them, or add the class by a new fit with these checks."
+        )

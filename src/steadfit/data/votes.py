@@ -22,6 +22,7 @@ class Votes:
     labels: np.ndarray
     strengths: np.ndarray  # 1, or the probability that was given to the label
     names: tuple[str, ...]
+    name_examples: bool = False  # whether they came with ids or keys, and so not by row number or in order
 
     def __len__(self) -> int:
         return len(self.rows)

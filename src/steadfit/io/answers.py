@@ -1,4 +1,4 @@
-"""Reading a person's answers: checked.csv, a filled-in queue, or a file of true labels."""
+"""Reading a person's answers: checked.csv, a filled-in queue, Label Studio's export, or a file of true labels."""
 
 import os
 from collections.abc import Mapping
@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steadfit.data.cells import cell_text, is_missing, name_key, to_texts
+from steadfit.data.cells import cell_text, is_missing, name_key, object_array, to_texts
 from steadfit.data.examples import Schema
+from steadfit.data.identity import NO_ROW
 from steadfit.errors import InputError, warn
+from steadfit.io import label_studio
 from steadfit.io.arrow_tables import to_pandas
 from steadfit.io.parsing import parse_number
 from steadfit.io.table_files import DELIMITED, read_table
@@ -23,18 +25,14 @@ _TRUE = {"true", "1", "yes", "y", "wahr", "vrai", "verdadero", "verdadeiro", "ve
 _FALSE = {"", "false", "0", "no", "n", "falsch", "faux", "falso", "onwaar"}
 
 
-NO_ROW = -1
-
-
 def read_answers(path: str | Path, encoding: str | None = None, schema: Schema | None = None) -> pd.DataFrame:
-    """The columns row (int), label and key (str, or None where empty) and sampled (bool), in the file's order.
+    """The columns row (int), label, key and id (str, or None where empty) and sampled (bool), in the file's order.
 
-    With the data's `schema`, an id or a key may stand in for the row, which is then NO_ROW, and ids are returned too.
+    With the data's `schema`, an id or a key may stand in for the row, which is then NO_ROW.
     """
     path = Path(path)
     expected = ["row", "label", *filter(None, [schema.id, schema.label] if schema else [])]
-    is_escaped = format_of(path) in (*DELIMITED, ".xlsx")
-    return _answers(read_table(path, encoding, expected).frame, path, is_escaped, schema)
+    return answers_in(read_table(path, encoding, expected).frame, path, schema)
 
 
 def as_answers(
@@ -54,49 +52,63 @@ def as_answers(
         raise InputError(
             f"checked is a {type(checked).__name__}; pass a dict from row to label, a DataFrame or a file."
         )
-    return _answers(checked.reset_index(drop=True), "checked", False, schema)
+    return answers_in(checked.reset_index(drop=True), "checked", schema)
 
 
-def _answers(frame: pd.DataFrame, path: Path | str, is_escaped: bool, schema: Schema | None) -> pd.DataFrame:
-    # The first of a name wins, since a queue ends with the user's own columns.
-    found = {name_key(name): frame[name] for name in reversed(frame.columns)}
-    id_names, label_name = ([schema.id or "id", "id"], schema.label) if schema else ([], None)
-    ids = next((found[key] for key in map(name_key, id_names) if key in found), None)
-    if "label" not in found and name_key(label_name) in found:
-        found["label"] = found[name_key(label_name)]
-    needs_row = ids is None and not (schema and "key" in found)
-    if missing := [name for name in ("row", "label")[not needs_row :] if name not in found]:
+def answers_in(frame: pd.DataFrame, place: Path | str, schema: Schema | None) -> pd.DataFrame:
+    found = columns_by_key(frame)
+    id_name = next((key for key in (name_key(schema and schema.id), "id") if key in found), None)
+    label = found.get("label", found.get(name_key(schema.label)) if schema else None)
+    needs_row = not schema or (id_name is None and "key" not in found)
+    if missing := ["row"] * (needs_row and "row" not in found) + ["label"] * (label is None):
         raise InputError(
-            f"{path} has no column {listed(missing)}; answers need the columns row{' (or id)' * bool(schema)} and "
+            f"{place} has no column {listed(missing)}; answers need the columns row{' (or id)' * bool(schema)} and "
             f"label, and it has {listed(frame.columns, 20) or 'none'}."
         )
-    if "row" not in found and "key" not in found and schema and _is_data(found, schema):
+    is_data = schema and schema.inputs and all(name_key(name) in found for name in schema.inputs)
+    if is_data and not {"row", "key"} & found.keys() and not label_studio.is_export(frame):
         raise InputError(
-            f"{path} has no column 'row' and looks like the data, not like answers; if a person has checked all its "
+            f"{place} has no column 'row' and looks like the data, not like answers; if a person has checked all its "
             "labels, keep only the id and the label."
         )
-    empty = pd.Series([""] * len(frame), dtype=object)
-    labels = [None if is_missing(cell) else cell_text(cell) for cell in found["label"].tolist()]
-    if is_escaped:
-        labels = [unescape(label) for label in labels]
-    rows = [row_number(path, text) if text or needs_row else NO_ROW for text in to_texts(found.get("row", empty))]
-    named = {} if ids is None else {"id": pd.Series([unescape(text) or None for text in to_texts(ids)], dtype=object)}
-    return pd.DataFrame(
-        {
-            "row": np.array(rows, dtype=np.int64),
-            "label": pd.Series(labels, dtype=object),
-            "key": pd.Series([text.lower() or None for text in to_texts(found.get("key", empty))], dtype=object),
-            "sampled": np.array([_truth(path, text) for text in to_texts(found.get("sampled", empty))], dtype=bool),
-            **named,
-        }
-    )
+    labels = [None if is_missing(cell) else cell_text(cell) for cell in frame[label].tolist()]
+    if isinstance(place, Path) and format_of(place) in (*DELIMITED, ".xlsx"):
+        labels = list(map(unescape, labels))
+    sampled = np.array([_truth(place, text) for text in _texts(frame, found.get("sampled"))], dtype=bool)
+    lines = references_in(frame, place, found.get("row"), id_name and found[id_name], found.get("key"))
+    if needs_row and (lines["row"] == NO_ROW).any():
+        row_number(place, "")
+    lines = lines.assign(label=pd.Series(labels, dtype=object), sampled=sampled)
+    return lines.assign(rank=list(frame.attrs["ranks"])) if label_studio.is_export(frame) else lines
 
 
-def _is_data(found: Mapping[str, pd.Series], schema: Schema) -> bool:
-    return all(name_key(name) in found for name in schema.inputs)
+def columns_by_key(frame: pd.DataFrame) -> dict[str, Any]:
+    """The first of a name wins, since a queue ends with the user's own columns."""
+    return {name_key(name): name for name in reversed(frame.columns)}
+
+
+def references_in(frame: pd.DataFrame, place: Path | str, row: Any, id_: Any, key: Any) -> pd.DataFrame:
+    """What each line says of its row, as `Identities.find` takes it. The last three are names of columns, or None."""
+    if row is not None and id_ == "id" and frame.attrs.get("has_task_ids"):
+        id_ = None
+    codes, numbers = pd.factorize(_texts(frame, row))
+    ids = [unescape(text) or None for text in _texts(frame, id_)]
+    keys = [text.lower() or None for text in _texts(frame, key)]
+    lines = pd.DataFrame({"key": keys, "id": ids}, dtype=object)
+    lines.insert(0, "row", np.array([row_number(place, text) if text else NO_ROW for text in numbers], np.int64)[codes])
+    if label_studio.is_export(frame):
+        cells = {name_key(name): to_texts(frame[name]) for name in frame.columns}
+        lines["cells"] = object_array(dict(zip(cells, line, strict=True)) for line in zip(*cells.values(), strict=True))
+    return lines
+
+
+def _texts(frame: pd.DataFrame, name: Any) -> np.ndarray:
+    return np.full(len(frame), "", object) if name is None else to_texts(frame[name])
 
 
 def row_number(path: Path | str, text: str) -> int:
+    if text.isdecimal() and len(text) < 16:
+        return int(text)
     # Both marks are tried because a spreadsheet may write row 1234 as 1,234 or as 1.234.
     readings = {number for number in (parse_number(text, "."), parse_number(text, ",")) if number is not None}
     whole = [int(number) for number in readings if number.is_integer() and 0 <= number < 2**53]

@@ -146,6 +146,8 @@ def exported_findings(names: list[str]) -> set[str]:
             found.update(names[place : place + 2])
         elif pair[0] == "label weight" and pair[1] in ("duplicate of", "outlier"):
             found.add(names[place + 1])
+        elif pair[0] == "original label" and "label weight" in stems[place:]:  # between the two are its votes
+            found.update(names[place + 1 : stems.index("label weight", place)])
     return found
 
 

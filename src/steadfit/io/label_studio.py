@@ -1,5 +1,6 @@
 """Label Studio's JSON export, as a table with a line for each annotation."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -7,11 +8,13 @@ from urllib.parse import unquote
 
 import pandas as pd
 
+from steadfit.data.checks import GROUND_TRUTH, ORDINARY, REJECTED
 from steadfit.errors import InputError
 from steadfit.wording import listed
 
 ANNOTATOR = "annotator"
 LOCAL_FILES, UPLOADS = "/data/local-files/?d=", "/data/upload/"
+_SPELLED = re.compile(r"\\x([01789][0-9a-f])")
 Task = dict[str, Any]
 
 
@@ -23,8 +26,15 @@ def are_tasks(document: Any) -> bool:
     )
 
 
+def is_export(frame: pd.DataFrame) -> bool:
+    return "questions" in frame.attrs
+
+
 def table_of(tasks: list[Task], path: Path) -> pd.DataFrame:
-    """A task without an answer has a line without a label. `attrs` names the questions that were asked."""
+    """A task without an answer has a line without a label.
+
+    `attrs` has the `questions` that were asked, each line's rank, and whether the ids are Label Studio's own.
+    """
     answers = [[dict(_choices(each)) for each in _annotations(task)] for task in tasks]
     questions = list(dict.fromkeys(name for task in answers for answer in task for name in answer))
     if not questions:
@@ -42,7 +52,18 @@ def table_of(tasks: list[Task], path: Path) -> pd.DataFrame:
         lines += [data | vote for vote in votes or [{ANNOTATOR: None}]]
     frame = pd.DataFrame(lines, dtype=object)
     frame.attrs["questions"] = list(names.values())
+    # As bytes, since pandas copies and compares `attrs` at every step.
+    frame.attrs["ranks"] = bytes(_rank(each) for task in tasks for each in _annotations(task) or [{}])
+    frame.attrs["has_task_ids"] = not any("id" in task["data"] for task in tasks)
     return frame
+
+
+def _rank(annotation: Task) -> int:
+    if annotation.get("ground_truth"):
+        return GROUND_TRUTH
+    verdicts = [review.get("accepted") for review in annotation.get("reviews") or () if isinstance(review, dict)]
+    is_rejected = annotation.get("last_action") == "rejected" or (verdicts and not any(verdicts))
+    return REJECTED if is_rejected else ORDINARY
 
 
 def _annotations(task: Task) -> list[Task]:
@@ -55,7 +76,12 @@ def _choices(annotation: Task) -> Iterator[tuple[str, Any]]:
         paths = [" / ".join(levels) for levels in value.get("taxonomy", ())]
         chosen = value.get("choices") or paths or ([value["rating"]] if "rating" in value else None)
         if chosen and not {"start", "x", "points"} & value.keys():  # those are of a region
-            yield str(part.get("from_name", "label")), chosen[0] if len(chosen) == 1 else chosen
+            yield str(part.get("from_name", "label")), _unspelled(chosen[0]) if len(chosen) == 1 else chosen
+
+
+def _unspelled(choice: Any) -> Any:
+    """With the control characters that our labelling setup had to spell out."""
+    return _SPELLED.sub(lambda found: chr(int(found[1], 16)), choice) if isinstance(choice, str) else choice
 
 
 def _author(annotation: Task) -> Any:

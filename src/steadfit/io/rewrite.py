@@ -1,5 +1,6 @@
 """Writing a copy of the user's data with some labels changed."""
 
+import json
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -14,16 +15,17 @@ from steadfit.data.cells import cell_text, is_missing, name_key, object_array, t
 from steadfit.data.examples import Columns, Examples, Schema
 from steadfit.data.label_lists import CONTAINERS, sole_label
 from steadfit.data.labels import label_array, match_labels
-from steadfit.errors import InputError, warn
+from steadfit.errors import InputError
 from steadfit.files import replacing
 from steadfit.io.array_files import read_idx, read_npz
+from steadfit.io.columns import column_named
 from steadfit.io.label_forms import named
 from steadfit.io.notation import table_decimal_mark
 from steadfit.io.parsing import Clues, to_numbers
 from steadfit.io.read import is_part_of, source_table
 from steadfit.io.table_files import DELIMITED, PARQUET, Table, is_table, unused_name
 from steadfit.io.text_files import format_of
-from steadfit.io.write import escape, write_table
+from steadfit.io.write import escape, unescape, write_table
 
 Extra = Mapping[str, Sequence[Any] | np.ndarray]
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,14}")
@@ -43,6 +45,21 @@ def write_relabelled(examples: Examples, columns: Columns, out: Path, changes: M
         _write_own_table(examples, source, table, columns, out, changes, extra)
     else:
         _write_manifest(examples, out, changes, extra)
+
+
+def labels_beside_votes(examples: Examples, columns: Columns) -> np.ndarray:
+    """Each example's cell in the data's own column of labels, where votes took their place; else None."""
+    table = source_table(examples, columns) if examples.votes is not None and _own_column(examples.schema) else None
+    if table is None:
+        return np.full(len(examples), None)
+    return named(label_array(table.frame[examples.schema.label]), examples.schema.label_names)[examples.rows]
+
+
+def _own_column(schema: Schema) -> bool:
+    """Whether the label column holds labels of the data's own, beside the votes."""
+    return bool(schema.label) and (
+        schema.votes is not None or (bool(schema.voters) and name_key(schema.label) == "label")
+    )
 
 
 def _relabelled(labels: np.ndarray, rows: np.ndarray, changes: Mapping[int, Any], *, escaped: bool) -> np.ndarray:
@@ -65,7 +82,6 @@ def _relabelled(labels: np.ndarray, rows: np.ndarray, changes: Mapping[int, Any]
 
 def _with_extra(frame: pd.DataFrame, extra: Extra, rows: np.ndarray, own_labels: np.ndarray, out: Path) -> pd.DataFrame:
     """Append columns, under names that are free. The user's own labels in them are left unescaped, as elsewhere."""
-    own = {cell_text(label) for label in own_labels}
     taken = {name_key(name) for name in frame.columns}
     added = {}
     for name, values in extra.items():
@@ -73,7 +89,7 @@ def _with_extra(frame: pd.DataFrame, extra: Extra, rows: np.ndarray, own_labels:
         if not pd.api.types.is_float_dtype(cells.dtype):
             cells = cells.astype(object)
             if out.suffix.lower() in DELIMITED:
-                cells[:] = object_array(cell if cell_text(cell) in own else escape(cell) for cell in cells)
+                cells[:] = _escaped(cells.to_numpy(), own_labels)
         name = unused_name(name, lambda candidate: name_key(candidate) in taken)
         taken.add(name_key(name))
         added[name] = cells.reindex(frame.index)
@@ -89,6 +105,7 @@ def _write_own_table(
     changes: Mapping[int, Any],
     extra: Extra,
 ) -> None:
+    is_delimited, said = out.suffix.lower() in DELIMITED, table.frame.get(examples.schema.label)
     if examples.votes is not None:
         table, examples, changes = _with_majority(table, examples, changes)
     frame, label = table.frame, examples.schema.label
@@ -100,11 +117,27 @@ def _write_own_table(
     given = object_array(frame[label].tolist())
     if examples.schema.label_names:
         given = named(label_array(given), examples.schema.label_names)
-    cells = _relabelled(given, np.arange(len(frame)), changes, escaped=out.suffix.lower() in DELIMITED)
+    cells = _relabelled(given, np.arange(len(frame)), changes, escaped=is_delimited)
+    if examples.votes is not None:  # which we put there, unlike the user's own cells
+        given = object_array([] if said is None else said.tolist())
+        cells = _escaped(cells, given) if is_delimited else cells
+    class_names, dtype = dict(table.class_names), frame[label].dtype if said is None else said.dtype
+    if out.suffix.lower() in PARQUET and label in class_names:
+        cells, class_names[label] = _numbered(cells, class_names[label])
+    header = dict(zip(frame.columns, table.header, strict=True))
     frame = _with_extra(frame, extra, examples.rows, given, out)
-    frame[label] = _typed(cells, frame[label].dtype)
+    frame[label] = _typed(cells, dtype)
+    has_paths = bool(examples.of_kind("image")) and not has_image_bytes
+    folder = (source if source.is_dir() else source.parent).resolve()
+    if has_paths and out.parent.resolve() != folder:
+        name = column_named(frame, examples.of_kind("image")[0].name, "--image", str(source))
+        frame[name] = object_array(_moved(cell, folder, out.parent.resolve()) for cell in frame[name].tolist())
 
     added = list(frame.columns[len(table.header) :])
+    if examples.schema.voters and added:
+        # Between the first two added columns, where a fit on the copy knows them for no features.
+        voters = examples.schema.voters
+        frame = frame[[*(name for name in header if name not in voters), added[0], *voters, *added[1:]]]
     dialect = table.dialect if out.suffix.lower() == format_of(source) else None
     if table.dialect and out.suffix.lower() not in DELIMITED:
         frame = _with_numbers(frame, examples.schema)
@@ -113,15 +146,51 @@ def _write_own_table(
     if dialect and table_decimal_mark(table.frame) == ",":
         for name in filter(lambda name: frame[name].dtype.kind == "f", added):
             frame[name] = [cell_text(number).replace(".", ",") for number in frame[name].to_numpy()]
-    write_table(frame.set_axis([*table.header, *added], axis=1), out, escaped=False, dialect=dialect)
-    if examples.of_kind("image") and not has_image_bytes and out.parent.resolve() != source.parent.resolve():
-        warn(f"Relative image paths in {out} start from {source.parent}; move the file there before training on it.")
+    metadata = _features(source, {header[name]: names for name, names in class_names.items()})
+    write_table(frame.rename(columns=header), out, escaped=False, dialect=dialect, metadata=metadata)
+
+
+def _escaped(cells: np.ndarray, own_labels: np.ndarray) -> np.ndarray:
+    """The user's own labels are left as they are, and so is what has been escaped already."""
+    own = {cell_text(label) for label in own_labels}
+    return object_array(
+        cell if cell_text(cell) in own or unescape(cell) is not cell else escape(cell) for cell in cells
+    )
+
+
+def _numbered(cells: np.ndarray, names: list[str]) -> tuple[np.ndarray, list[str]]:
+    """As Hugging Face stores a ClassLabel, with -1 for none. A new class is added to the names."""
+    positions, new = match_labels(cells, object_array(names))
+    return object_array(positions.tolist()), [*names, *map(str, new)]
+
+
+def _features(source: Path, class_names: Mapping[str, list[str]]) -> dict[str, str] | None:
+    """Hugging Face's description of the columns."""
+    import pyarrow.parquet as pq
+
+    if not class_names:
+        return None
+    first = source if source.is_file() else min(source.rglob("*.parquet"), default=source)
+    stored = (pq.read_schema(first).metadata or {}) if first.suffix.lower() in PARQUET else {}
+    features = json.loads(stored.get(b"huggingface", "{}")).get("info", {}).get("features", {})
+    features |= {name: {"names": names, "_type": "ClassLabel"} for name, names in class_names.items()}
+    return {"huggingface": json.dumps({"info": {"features": features}})}
+
+
+def _moved(cell: Any, old: Path, new: Path) -> Any:
+    """A relative path starts from the folder of its table."""
+    if isinstance(cell, Mapping):
+        return {**cell, "path": _moved(cell.get("path"), old, new)}
+    if not isinstance(cell, str) or is_missing(cell) or Path(cell.strip()).is_absolute():
+        return cell
+    path = old / cell.strip()
+    return _path_from(new, path if path.exists() else old / cell.strip().replace("\\", "/"))
 
 
 def _with_majority(
     table: Table, examples: Examples, changes: Mapping[int, Any]
 ) -> tuple[Table, Examples, dict[int, Any]]:
-    """A line for each example, whose label is the majority."""
+    """A line for each example, whose label is the majority or, without votes, the one that it had."""
     frame, schema, header = table.frame, examples.schema, dict(zip(table.frame.columns, table.header, strict=True))
     rows = np.union1d(examples.rows, [each.row for each in examples.skipped]).astype(np.int64)
     if schema.annotator:
@@ -129,7 +198,10 @@ def _with_majority(
     label = None if schema.voters and name_key(schema.label) != "label" else schema.label
     label = label or unused_name("label", lambda name: name in map(name_key, frame.columns))
     places = np.searchsorted(rows, examples.rows)
-    frame = frame.assign(**{label: pd.Series(_given_labels(examples), places, dtype=object)})
+    majority = pd.Series(_given_labels(examples), places, dtype=object).reindex(frame.index)
+    if _own_column(schema):
+        majority = majority.where(majority.notna(), named(label_array(frame[label]), schema.label_names))
+    frame = frame.assign(**{label: majority})
     return (
         replace(table, frame=frame, header=[header.get(name, name) for name in frame.columns]),
         replace(examples, rows=places, schema=replace(schema, label=label)),
@@ -189,6 +261,8 @@ def _write_manifest(examples: Examples, out: Path, changes: Mapping[int, Any], e
             frame["text"] = texts[0].values
     given = _given_labels(examples)
     labels = _relabelled(given, examples.rows, changes, escaped=out.suffix.lower() in DELIMITED)
+    if examples.votes is not None and out.suffix.lower() in DELIMITED:
+        labels = _escaped(labels, given := given[:0])
     frame["label"] = pd.Series(labels, dtype=object)
     write_table(_with_extra(frame, extra, np.arange(len(frame)), given, out), out, escaped=False)
 

@@ -11,8 +11,10 @@ from steadfit.data.label_lists import parsed_container
 from steadfit.data.votes import PROBABILITIES, Votes
 from steadfit.errors import InputError
 from steadfit.io.parsing import parse_number, to_numbers
+from steadfit.wording import listed
 
 ROUNDING = 0.03  # by which a row's sum may miss 1
+FEWEST_TO_TELL = 20  # rows, to tell counts of classes from votes that are numbers
 
 
 def soft_labels(labels: Any, place: str) -> Votes | None:
@@ -34,13 +36,28 @@ def soft_labels(labels: Any, place: str) -> Votes | None:
 
 
 def probability_columns(frame: pd.DataFrame, place: str) -> Votes | None:
-    """From a column for each class. None if the columns hold labels instead."""
+    """From a column for each class, of probabilities, percentages or counts. None if they hold labels instead."""
     for cell in frame.head(200).to_numpy(object).flat:
         if isinstance(cell, str) and cell.strip() and parse_number(cell) is None and parse_number(cell, ",") is None:
             return None
     values = np.column_stack([to_numbers(cells).values for _, cells in frame.items()])
-    is_one_hot = len(values) >= 20 and bool(np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all())
-    return _votes(values, frame.columns.tolist(), place, is_one_hot)
+    is_blank = np.isnan(values)
+    sums = np.nansum(values, 1)
+    # Zeros beside empty cells are votes for the class 0, not a row that was left out.
+    sums = sums[~is_blank.all(1) & ((sums > 0) | is_blank.any(1))]
+    if len(sums) < FEWEST_TO_TELL or 2 * len(sums) < len(values) or (values < 0).any() or not np.median(sums):
+        return _votes(values, frame.columns.tolist(), place)
+    # Annotators tend to agree, so their numbers rise and fall together. Those of classes add up to a total.
+    total, complete = np.median(sums), values[~is_blank.any(1)]
+    if np.mean(abs(sums / total - 1) <= ROUNDING) > 0.95 and np.nan_to_num(values).var(0).any():
+        return _votes(values / total, frame.columns.tolist(), place, is_certain=True)
+    votes = _votes(values, frame.columns.tolist(), place)
+    if votes is None and len(complete) >= FEWEST_TO_TELL and complete.sum(1).var() < 0.6 * complete.var(0).sum():
+        raise InputError(
+            f"The columns {listed(frame.columns)} of {place} look like counts of each class, not like annotators; "
+            "divide each row by its total or, if they are annotators, give each vote a line and use --annotator."
+        )
+    return votes
 
 
 def _container(cell: Any) -> Mapping[Any, Any] | None:
@@ -60,8 +77,8 @@ def _votes(values: np.ndarray, classes: Sequence[Any], place: str, is_certain: b
     if is_off.any():
         row = int(is_off.argmax())
         raise InputError(
-            f"{place} holds class probabilities, but those of row {row} add up to {sums[row]:.3g}; "
-            "make each row's add up to 1, or leave them all empty."
+            f"{place} holds class probabilities, but those of row {row} add up to {sums[row]:.3g} of the whole; "
+            "make each row's add up to the same, or leave them all empty."
         )
     rows, columns = np.nonzero(values)
     strengths = (values[rows, columns] / sums[rows]).astype(np.float64)

@@ -1,5 +1,6 @@
 """Tables that hold their votes beside their inputs."""
 
+import shlex
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,7 +15,7 @@ from steadfit.errors import InputError, warn
 from steadfit.io import label_studio
 from steadfit.io.columns import column_named
 from steadfit.io.votes import from_columns, from_lines
-from steadfit.wording import counted, listed
+from steadfit.wording import listed
 
 Reader = Callable[..., Examples]  # `examples_from_frame`, given all but the frame, the columns and the votes
 
@@ -25,6 +26,8 @@ def with_own_votes(
     """Later data that is laid out as the training data was, and has no labels but its votes, gets their majority."""
     if questions := frame.attrs.get("questions"):
         others = [name for name in questions if name_key(name) != name_key(columns.label or "label")]
+        if {"row", "key"} <= set(frame.columns):  # of tasks that steadfit wrote
+            others += ["key"]
         columns = replace(columns, annotator=label_studio.ANNOTATOR, ignore=(*columns.ignore, *others))
     elif schema and labelled and not (columns.voters or columns.annotator):
         has_label = columns.label or {"label", name_key(schema.label or "label")} & set(map(name_key, frame.columns))
@@ -62,16 +65,26 @@ def _with_vote_lines(
     cells, frame = frame[annotator], frame.drop(columns=annotator)
     with warnings.catch_warnings(action="ignore"):  # they are given once the lines are joined
         lines = read(frame, columns)
-    if lines.schema.label is None:
-        return read(frame.iloc[np.unique(_examples_of(frame, lines), return_index=True)[1]], columns)
-    numbers = _examples_of(frame, lines)
+    # Under the strict rules, a fit records an id only if it is the example's.
+    is_told = columns.strict and bool(schema or columns.id or label_studio.is_export(frame))
+    numbers, is_id_of_vote = _examples_of(frame, lines, is_told)
     firsts = np.unique(numbers, return_index=True)[1]
-    if len(firsts) == len(frame) and not schema and "questions" not in frame.attrs:
+    if lines.schema.label is None:
+        return read(frame.iloc[firsts], columns)
+    if is_id_of_vote and columns.strict:
+        who, name = to_texts(cells), str(lines.schema.id)
+        if pd.DataFrame({"example": numbers, "who": who})[who != ""].duplicated().any():
+            raise InputError(
+                f"Each line of {place} has its own {name!r}, but an annotator has several with the same inputs; pass "
+                f"--id {shlex.quote(name)} if each is an example, or --ignore {shlex.quote(name)} to join them."
+            )
+        columns = replace(columns, ignore=(*columns.ignore, name))
+    if len(firsts) == len(frame) and not schema and not label_studio.is_export(frame):
         warn(
             f"No two lines of {place} have the same id or inputs, so each row has one vote. If lines do share an "
             "example, name its column with --id."
         )
-    of_votes = [] if schema else _varying(lines, numbers, place)
+    of_votes = [] if schema else _varying(lines, numbers, place, columns.strict)
     votes = from_lines(numbers, cells, frame[lines.schema.label], place)
     examples = read(
         frame.iloc[firsts].reset_index(drop=True), replace(columns, ignore=(*columns.ignore, *of_votes)), votes=votes
@@ -88,19 +101,23 @@ def _with_vote_lines(
     )
 
 
-def _examples_of(frame: pd.DataFrame, lines: Examples) -> np.ndarray:
-    """Each line's example, numbered as they first appear. An id that never repeats is the vote's, not the example's."""
+def _examples_of(frame: pd.DataFrame, lines: Examples, is_told: bool) -> tuple[np.ndarray, bool]:
+    """Each line's example, numbered as they first appear, and whether lines with different ids were joined.
+
+    Unless we are told that it is the example's, an id that never repeats is the vote's.
+    """
     keys = np.empty(len(frame), object)
     keys[lines.rows] = row_keys(lines)
     keys[[each.row for each in lines.skipped]] = [each.id for each in lines.skipped]
-    if lines.schema.id:
-        ids = to_texts(frame[lines.schema.id])
-        if pd.Index(ids[ids != ""]).has_duplicates:
-            keys = np.where(ids == "", keys, object_array(f"id {each}" for each in ids))
-    return pd.factorize(keys)[0]
+    if not lines.schema.id:
+        return pd.factorize(keys)[0], False
+    ids = to_texts(frame[lines.schema.id])
+    if is_told or pd.Index(ids[ids != ""]).has_duplicates:
+        return pd.factorize(np.where(ids == "", keys, object_array(f"id {each}" for each in ids)))[0], False
+    return pd.factorize(keys)[0], pd.Index(keys).has_duplicates
 
 
-def _varying(lines: Examples, numbers: np.ndarray, place: str) -> list[str]:
+def _varying(lines: Examples, numbers: np.ndarray, place: str, strict: bool) -> list[str]:
     """The columns that describe a vote, such as its time, rather than its example."""
     _, firsts, example = np.unique(numbers[lines.rows], return_index=True, return_inverse=True)
     shares = {}
@@ -115,6 +132,9 @@ def _varying(lines: Examples, numbers: np.ndarray, place: str) -> list[str]:
         )
     if varying:
         warn(f"Left out of the features, as they differ between the votes on one example: {listed(varying)}.")
-    if few := [name for name, share in shares.items() if 0 < share <= 0.1]:
-        warn(f"Some lines of one example differ in {counted(len(few), 'column')} ({listed(few)}); the first counts.")
+    if (few := [name for name, share in shares.items() if 0 < share <= 0.1]) and strict:
+        raise InputError(
+            f"A few lines of {place} with the same {lines.schema.id!r} differ in {listed(few)}, so they may be two "
+            "examples; give those ids of their own or the same cells, or leave the column out with --ignore."
+        )
     return varying

@@ -1,7 +1,8 @@
 """Reading votes: a line for each vote, or a column for each annotator."""
 
 import os
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,14 @@ import numpy as np
 import pandas as pd
 
 from steadfit.data.cells import name_key, object_array, to_texts
+from steadfit.data.checks import id_remedy
 from steadfit.data.examples import Columns, Examples, Schema
+from steadfit.data.identity import NO_ROW, Identities
+from steadfit.data.keys import row_keys
 from steadfit.data.labels import label_array, spelling_key, without_labels
 from steadfit.data.votes import Votes
 from steadfit.errors import InputError, warn
-from steadfit.io.answers import row_number
+from steadfit.io.answers import columns_by_key, references_in
 from steadfit.io.arrow_tables import to_pandas
 from steadfit.io.label_forms import resolve_labels
 from steadfit.io.soft_labels import probability_columns
@@ -23,6 +27,7 @@ from steadfit.wording import counted, listed
 
 NAMELESS = "(no name)"
 _IDS, _ANNOTATORS, _LABELS = ("id", "task", "item"), ("annotator", "worker", "rater"), ("label", "vote")
+_KEY = re.compile("a[0-9a-f]{15}")
 _LAYOUTS = "give it the columns row (or id), annotator and label, or a column for each annotator"
 
 
@@ -40,7 +45,7 @@ def with_votes(
 
 
 def _read(votes: Any, examples: Examples, encoding: str | None, index: pd.Index | None) -> Votes:
-    place, votes = "votes", to_pandas(votes)
+    place, votes, has_index = "votes", to_pandas(votes), isinstance(votes, pd.DataFrame)
     if isinstance(votes, str | os.PathLike):
         place, votes = str(votes), read_table(Path(votes).expanduser(), encoding, ["row", *_IDS, *_ANNOTATORS]).frame
     elif not isinstance(votes, pd.DataFrame):
@@ -49,32 +54,29 @@ def _read(votes: Any, examples: Examples, encoding: str | None, index: pd.Index 
         votes = pd.DataFrame(votes)
     if votes.empty:
         raise InputError(f"{place} holds no votes; {_LAYOUTS}.")
-    found = {name_key(name): name for name in votes.columns}
+    found = columns_by_key(votes)
 
     def column(*names: str | None) -> Any:
         return next((found[key] for key in map(name_key, filter(None, names)) if key in found), None)
 
     annotator, label = column(*_ANNOTATORS), column(*_LABELS, examples.schema.label)
     id_, row = column(examples.schema.id, *_IDS), column("row")
+    key = column("key") if row is not None else None
     if annotator is not None and (label is None or (id_ is None and row is None)):
         lacking = "label" if label is None else "row or id"
         raise InputError(f"{place} names annotators, but has no column {lacking}; it has {listed(votes.columns, 20)}.")
-    # An id outlasts a change in the order of the data, so it goes first wherever the data has ids.
-    # Label Studio gives its tasks ids of its own.
-    if id_ is not None and (row is None or (examples.schema.id and "questions" not in votes.attrs)):
-        rows = _rows_of_ids(votes[id_], examples, place, index)
-    elif row is not None:
-        rows = _known_rows(votes[row], examples, place)
+    if id_ is None and row is None:
+        rows, name_examples = _rows_in_order(votes, examples, place, index if has_index else None), False
     else:
-        rows = _rows_in_order(votes, examples, place, index)
+        rows, name_examples = _rows_named(references_in(votes, place, row, id_, key), examples, place, index)
     if annotator is not None:
-        return from_lines(rows, votes[annotator], votes[label], place)
-    others = votes.drop(columns=[name for name in (id_, row) if name is not None])
+        return replace(from_lines(rows, votes[annotator], votes[label], place), name_examples=name_examples)
+    others = votes.drop(columns=[name for name in (id_, row, key) if name is not None])
     if len(np.unique(rows)) < len(rows) or others.empty or (label is not None and others.shape[1] > 1):
         raise InputError(
             f"The layout of {place} is ambiguous: its columns are {listed(votes.columns, 20)}; {_LAYOUTS}."
         )
-    return from_columns(rows, others, place)
+    return replace(from_columns(rows, others, place), name_examples=name_examples)
 
 
 def from_lines(rows: np.ndarray, annotators: pd.Series, labels: pd.Series, place: str) -> Votes:
@@ -101,7 +103,7 @@ def from_columns(rows: np.ndarray, frame: pd.DataFrame, place: str) -> Votes:
     names = tidy_names(frame.columns)
     columns = [_labels(cells, f"{place}, column {name!r}") for name, cells in frame.items()]
     said = [set(map(spelling_key, pd.factorize(column)[1])) for column in columns]
-    _refuse_other_columns(names, said, place)
+    _refuse_other_columns(names, said, np.column_stack([~pd.isna(column) for column in columns]), place)
     if _minus_one_abstains(said):
         warn(f"In {place}, -1 is read as an abstention, as labelling functions write it.")
         columns = [without_labels(column, ["-1"]) for column in columns]
@@ -118,12 +120,16 @@ def _labels(cells: pd.Series, place: str) -> np.ndarray:
         raise InputError(f"{place}: {error}") from None
 
 
-def _refuse_other_columns(names: list[str], said: list[set[str]], place: str) -> None:
-    for name, own in zip(names, said, strict=True):
-        others = set().union(*(each for each in said if each is not own))
-        if others and len(own) > 10 and 5 * len(own & others) < len(own) and len(own) > 2 * len(others):
+def _refuse_other_columns(names: list[str], said: list[set[str]], is_cast: np.ndarray, place: str) -> None:
+    """A rule may name a class that no other does, but then it abstains on most rows. A status or a note does not."""
+    for name, own, is_own in reversed(list(zip(names, said, is_cast.T, strict=True))):  # such columns come last
+        rest = [each for each in said if each is not own]
+        others = set().union(*rest)
+        is_note = len(own) > 10 and 5 * len(own & others) < len(own) and len(own) > 2 * len(others)
+        is_status = not own & others and np.mean(is_own & (is_cast.sum(1) > 1)) > 0.5
+        if others and (is_note or (is_status and max(map(len, rest)) > 1)):
             raise InputError(
-                f"{place}, column {name!r}, holds {len(own):,} values that no other annotator gives "
+                f"{place}, column {name!r}, holds {counted(len(own - others), 'value')} that no other annotator gives "
                 f"({listed(sorted(own - others), 3)}), so it looks like no column of votes; leave it out."
             )
 
@@ -136,54 +142,40 @@ def _minus_one_abstains(said: list[set[str]]) -> bool:
     return len(classes) > 2 or 2 * sum("-1" in each and len(each) <= 2 for each in said) > len(said)
 
 
-def _all_rows(examples: Examples) -> tuple[np.ndarray, np.ndarray]:
-    """With their ids, and with those that could not be read."""
-    rows = np.r_[examples.rows, [each.row for each in examples.skipped]].astype(np.int64)
-    return rows, object_array([*examples.ids, *(each.id for each in examples.skipped)])
-
-
-def _known_rows(cells: pd.Series, examples: Examples, place: str) -> np.ndarray:
-    codes, texts = pd.factorize(to_texts(cells))
-    rows = np.array([int(text) if text.isdecimal() and len(text) < 16 else row_number(place, text) for text in texts])
-    known = _all_rows(examples)[0]
-    if (is_unknown := ~np.isin(rows, known)).any():
-        raise _unknown(is_unknown, codes, texts, place, f"its rows are numbered from 0 to {known.max():,}")
-    return rows.astype(np.int64)[codes]
-
-
-def _rows_of_ids(cells: pd.Series, examples: Examples, place: str, index: pd.Index | None) -> np.ndarray:
-    rows, ids = _all_rows(examples)
-    if index is not None and examples.schema.id is None:
-        ids = to_texts(index.to_series())[rows]
-    codes, texts = pd.factorize(to_texts(cells))
-    # A tool that was given the files alone knows them by their names.
-    for names in (ids, _file_names(ids)):
-        is_sole = ~pd.Index(names).duplicated(keep=False)
-        at = pd.Index(names[is_sole]).get_indexer(texts if names is ids else _file_names(texts))
-        if (at >= 0).all():
-            return rows[is_sole][at][codes]
-    if shared := sorted(set(ids[pd.Index(ids).duplicated()]) & set(texts)):
-        raise InputError(f"Several rows of the data have the id {listed(shared, 3)}; use a column row in {place}.")
-    remedy = f"its ids are like {listed(ids, 2)}" + ("" if examples.schema.id else ", unless --id names a column")
-    raise _unknown(pd.Index(ids).unique().get_indexer(texts) < 0, codes, texts, place, remedy)
-
-
-def _file_names(paths: Iterable[str]) -> np.ndarray:
-    return object_array(path.replace("\\", "/").rpartition("/")[2] for path in paths)
+def _rows_named(lines: pd.DataFrame, examples: Examples, place: str, index: pd.Index | None) -> tuple[np.ndarray, bool]:
+    """And whether they would be found after a change in the order of the data."""
+    lines["key"] = lines["key"].where(lines["key"].map(lambda key: bool(key and _KEY.match(key))), None)
+    identities = Identities.of(examples, row_keys(examples) if lines["key"].notna().any() else None)
+    if index is not None and examples.schema.id is None and (lines["row"] == NO_ROW).all():
+        ids = to_texts(index.to_series())
+        identities = Identities(identities.rows, ids[identities.rows], has_id_column=True)
+    rows = identities.find(lines)
+    if len(lost := lines[rows == NO_ROW]):
+        is_by_row = lost["row"].iloc[0] != NO_ROW and not (identities.has_id_column and lost["id"].notna().any())
+        remedy = f"its rows are numbered from 0 to {identities.rows.max():,}" if is_by_row else id_remedy(identities)
+        if lost["key"].notna().any() or ("cells" in lost and lost["row"].isin(identities.rows).any()):
+            remedy = "their inputs have changed, or the rows have moved; use the data that the votes were cast on"
+        names = lost["row"] if is_by_row else lost["id"].fillna("(empty)")
+        raise InputError(
+            f"{place} has {counted(len(lost), 'vote')} on rows that the data does not have "
+            f"({listed(names.unique(), 3)}), or has twice; {remedy}."
+        )
+    # Ids that count the rows may have been counted anew.
+    is_named = (lines["row"] == NO_ROW) | identities.knows(lines["id"])
+    is_counted = identities.has_id_column and not identities.has_lasting_ids
+    return rows, bool((lines["key"].notna() | (is_named & (not is_counted))).all())
 
 
 def _rows_in_order(votes: pd.DataFrame, examples: Examples, place: str, index: pd.Index | None) -> np.ndarray:
     count = len(examples) + len(examples.skipped)
-    has_own_index = not votes.index.equals(pd.RangeIndex(len(votes)))
-    if has_own_index and index is not None and index.is_unique and votes.index.isin(index).all():
-        return index.get_indexer(votes.index)
+    if index is not None and index.is_unique and votes.index.isin(index).all():
+        if not votes.index.equals(pd.RangeIndex(len(votes))):
+            return index.get_indexer(votes.index)
+        if len(votes) == count and not index.equals(votes.index):
+            raise InputError(
+                "votes has X's index in another order, so its lines could be meant by index or by position; "
+                "pass votes.loc[X.index], or votes.set_axis(X.index)."
+            )
     if len(votes) != count:
         raise InputError(f"{place} has {len(votes):,} lines for {count:,} rows, and no column row or id; {_LAYOUTS}.")
     return np.arange(count)
-
-
-def _unknown(is_unknown: np.ndarray, codes: np.ndarray, texts: np.ndarray, place: str, remedy: str) -> InputError:
-    return InputError(
-        f"{place} has {counted(int(is_unknown[codes].sum()), 'vote')} on rows that the data does not have "
-        f"({listed([text or '(empty)' for text in texts[is_unknown]], 3)}); {remedy}."
-    )

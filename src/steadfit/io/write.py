@@ -5,7 +5,7 @@ import itertools
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,8 @@ from steadfit.io.table_files import DELIMITED, JSON_LINES, PARQUET, WRITTEN_SUFF
 
 # Text that already starts with apostrophes gets one more, which is what makes escaping reversible.
 _FORMULA = re.compile(r"'*(?:[\t\r]|\s*(?![+-](?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?\Z)[=+\-@])")
+# A workbook spells these as _x001B_, and so also the underscore of a text that reads like that.
+_NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 _CHUNK_CELLS = 1_000_000
 
@@ -42,8 +44,15 @@ def check_table_path(path: Path) -> None:
         raise InputError(f"Cannot write a table to {path}; name a .csv, .tsv, .parquet, .jsonl or .xlsx file.")
 
 
-def write_table(frame: pd.DataFrame, path: str | Path, *, escaped: bool = True, dialect: Dialect | None = None) -> None:
-    """Write a table in the format that its suffix names. The file is either complete or as it was."""
+def write_table(
+    frame: pd.DataFrame,
+    path: str | Path,
+    *,
+    escaped: bool = True,
+    dialect: Dialect | None = None,
+    metadata: Mapping[str, str] | None = None,
+) -> None:
+    """Write a table in the format that its suffix names, whole or not at all. Only Parquet holds `metadata`."""
     path = Path(path)
     check_table_path(path)
     suffix = path.suffix.lower()
@@ -57,7 +66,7 @@ def write_table(frame: pd.DataFrame, path: str | Path, *, escaped: bool = True, 
         elif suffix in JSON_LINES:
             _write_json_lines(frame, scratch)
         elif suffix in PARQUET:
-            _write_parquet(frame, scratch)
+            _write_parquet(frame, scratch, metadata)
         else:
             _write_workbook(frame, scratch)
 
@@ -118,7 +127,7 @@ def _write_json_lines(frame: pd.DataFrame, path: Path) -> None:
             file.write(json.dumps(dict(zip(names, row, strict=True)), ensure_ascii=False, default=cell_text) + "\n")
 
 
-def _write_parquet(frame: pd.DataFrame, path: Path) -> None:
+def _write_parquet(frame: pd.DataFrame, path: Path, metadata: Mapping[str, str] | None) -> None:
     import pyarrow.parquet as pq
 
     def as_arrow(cells: pd.Series) -> pa.Array:
@@ -129,12 +138,12 @@ def _write_parquet(frame: pd.DataFrame, path: Path) -> None:
 
     names = _distinct_names(frame)
     with path.open("wb") as file:
-        pq.write_table(pa.table([as_arrow(cells) for _, cells in frame.items()], names=names), file)
+        pq.write_table(pa.table([as_arrow(cells) for _, cells in frame.items()], names=names, metadata=metadata), file)
 
 
 def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
     from openpyxl import Workbook
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+    from openpyxl.cell.cell import WriteOnlyCell
 
     book = Workbook(write_only=True)
     sheet = book.create_sheet("Sheet1")
@@ -145,7 +154,7 @@ def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
         is_time = isinstance(value, date | datetime | time | timedelta) and getattr(value, "tzinfo", None) is None
         if value is None or is_number or is_time:
             return value
-        cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(" ", _as_text(value)))
+        cell = WriteOnlyCell(sheet, _NOT_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", _as_text(value)))
         cell.data_type = "s"  # even if it starts with =
         return cell
 

@@ -11,9 +11,10 @@ import pandas as pd
 from steadfit.audit.likeness import Likeness, likeness_of
 from steadfit.data.annotations import Annotations, Checks, annotations_of
 from steadfit.data.batches import Inputs
-from steadfit.data.checks import keyed, match_checks
+from steadfit.data.checks import checks_of, located, with_checked_classes
 from steadfit.data.examples import Examples
 from steadfit.data.folds import linked_groups
+from steadfit.data.identity import Identities
 from steadfit.data.keys import fingerprint, row_keys
 from steadfit.data.scores import Targets
 from steadfit.data.weights import class_weights
@@ -21,6 +22,7 @@ from steadfit.errors import InputError
 from steadfit.label_model.annotators import from_votes_alone
 from steadfit.pipeline.network_plan import NetworkPlan
 from steadfit.pipeline.options import Options
+from steadfit.pipeline.outcome import Fitted
 from steadfit.pipeline.plan import Plan, make_plan
 from steadfit.training.engine import Runtime
 
@@ -37,6 +39,7 @@ class Job:
     annotations: Annotations
     keys: np.ndarray
     groups: np.ndarray  # identical rows, and the user's groups, are never parted
+    answers: pd.DataFrame | None = None  # those behind the checks, located
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -94,8 +97,15 @@ class Job:
         """The inputs, if they are frozen features."""
         return self.inputs if self.plan.has_features else None
 
-    def keyed(self, answers: pd.DataFrame) -> pd.DataFrame:
-        return keyed(answers, self.examples, self.keys)
+    @cached_property
+    def identities(self) -> Identities:
+        return Identities.of(self.examples, self.keys)
+
+    def with_given_arrays(self, fitted: Fitted) -> Fitted:
+        """A refit reads the data again, but no file holds the weights and the groups that came as arrays."""
+        examples = self.examples
+        groups = None if examples.groups is None or examples.schema.group else pd.factorize(examples.groups)[0]
+        return replace(fitted, weights=None if examples.schema.weight else examples.weights, groups=groups)
 
     def variant(self, **changes: Any) -> Self:
         """Another training on the same inputs."""
@@ -117,7 +127,10 @@ def prepare(examples: Examples, options: Options, runtime: Runtime, answers: pd.
         raise InputError(f"{place}: {error}" if place else str(error)) from None
     keys, checks, labels = row_keys(examples), Checks(), annotations.given
     if answers is not None:
-        checks, classes = match_checks(answers, examples, keys, classes)
+        identities = Identities.of(examples, keys)
+        answers = located(answers, identities)
+        classes = with_checked_classes(classes, answers[identities.positions(answers["row"]) >= 0])
+        checks = checks_of(answers, identities, classes)
     groups = linked_groups(keys, examples.groups)
     if examples.groups is not None and len(np.unique(groups[labels >= 0])) < 2:
         raise InputError("All labelled rows fall in one group, so none can be held out; leave --group out.")
@@ -127,4 +140,4 @@ def prepare(examples: Examples, options: Options, runtime: Runtime, answers: pd.
             raise InputError("The rows with a weight above zero hold only one class; a classifier needs at least two.")
         annotations = replace(annotations, weights=weights)
     class_weights(options.class_weight, classes, np.ones(len(classes)))
-    return Job(examples, options, make_plan(examples, options), runtime, classes, annotations, keys, groups)
+    return Job(examples, options, make_plan(examples, options), runtime, classes, annotations, keys, groups, answers)

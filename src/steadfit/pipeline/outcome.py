@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 if TYPE_CHECKING:  # run.json is read without the code that trains
@@ -33,6 +34,7 @@ class DataFacts:
     skipped: list[dict[str, Any]] = field(default_factory=list)
     encoding: str | None = None
     votes: str = ""  # a hash; the fingerprint knows only their majority
+    columns: list[str] | None = None  # of the DataFrame that was passed as X
 
 
 @dataclass(frozen=True)
@@ -69,3 +71,6 @@ class Fitted:
     facts: Facts
     beliefs: Beliefs | None = None  # compact; an older RUN has none
     votes: Votes | None = field(default=None, kw_only=True)  # if they came apart from the data
+    # Likewise: `sample_weight` and `groups`, if they were passed as arrays.
+    weights: np.ndarray | None = field(default=None, kw_only=True)
+    groups: np.ndarray | None = field(default=None, kw_only=True)

@@ -16,7 +16,7 @@ from steadfit.report.row_views import Content, RowView, Size, Viewer, content_of
 from steadfit.wording import counted
 
 # These bound the size of the page.
-ROOM, ROOM_IN_PICKLE = 8_500_000, 150_000  # bytes, for all listings; a shipped model should hold few of the rows
+ROOM = 8_500_000  # bytes, for all listings
 MINOR_SHARE = 1 / 7  # of that, for each kind of finding but wrong labels
 PER_FIRST = 70_000  # bytes of room, for each of the most suspect rows that need not wait for their class's turn
 MOST_OPAQUE = 2000  # rows of bare numbers, which tell a reader little
@@ -44,6 +44,7 @@ class Excerpts:
     leaks: Listing = NOTHING
     skipped: list[Skipped] = field(default_factory=list)
     skipped_count: int = 0
+    has_rows: bool = True  # false for a model that was pickled, and so came without them
 
 
 def excerpts_of(

@@ -13,12 +13,11 @@ from steadfit.audit.finding import Evidence
 from steadfit.audit.summary import Audit, revised
 from steadfit.data.annotations import Annotations, Checks, annotations_of
 from steadfit.data.batches import Inputs
-from steadfit.data.checks import keyed, match_checks
 from steadfit.data.examples import Examples
+from steadfit.data.identity import Identities
 from steadfit.data.keys import row_keys
-from steadfit.data.labels import match_labels
 from steadfit.data.scores import Targets
-from steadfit.errors import DataWarning, InputError
+from steadfit.errors import DataWarning
 from steadfit.label_model.acquisition import most_instructive
 from steadfit.label_model.beliefs import Beliefs
 from steadfit.label_model.embedding import Embedding
@@ -26,9 +25,8 @@ from steadfit.label_model.model import Inference
 from steadfit.label_model.verified import Lesson, learn
 from steadfit.models.calibration import Calibration
 from steadfit.pipeline.correction import with_own_prior
-from steadfit.run.export import class_numbers
+from steadfit.run.label_list import class_numbers
 from steadfit.run.queue import Queue, Ranked
-from steadfit.wording import listed
 
 FIRST_GOAL = 100  # checks that tell whether the mistakes follow a pattern
 
@@ -61,7 +59,7 @@ class Loop:
         self.given = class_numbers(audit.table["given"], classes)
         self.weights = np.ones(len(examples)) if examples.weights is None else examples.weights
         self.queue = Queue(audit.table)
-        self.drawn_rows = examples.rows[self.queue.draws]
+        self.identities = Identities.of(examples, self.keys)
         self.better_than_chance = audit.noise_rate is not None and audit.model_range != (0.0, 1.0)
         # Only scores from outside a model's training rows say how accurate it is.
         self.knows_accuracy = is_cross_validated and beliefs is not None
@@ -91,20 +89,6 @@ class Loop:
             if np.array_equal(voted.given, self.given):
                 return voted
         return Annotations.single(self.given, len(self.classes))
-
-    def checks(self, answers: pd.DataFrame) -> Checks:
-        return match_checks(answers, self.examples, self.keys, self.classes)[0]
-
-    def accepted(self, answers: pd.DataFrame) -> pd.DataFrame:
-        """New answers with their keys, unless they name a row or a class that the data lacks."""
-        answers = keyed(answers, self.examples, self.keys)
-        self.checks(answers.assign(label=self.classes[0]))
-        if unknown := match_labels(answers["label"].to_numpy(), self.classes)[1]:
-            raise InputError(
-                f"The answers name {listed(unknown)}, but the classes are {listed(self.classes.tolist(), 20)}; "
-                "mend them, or add the class by a new fit with these checks."
-            )
-        return answers
 
     def lesson(self, checks: Checks) -> Lesson:
         """A class that only the answers name has to wait for a refit."""

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from steadfit.data.batches import Inputs
 from steadfit.data.examples import Examples
-from steadfit.errors import InputError, warn
+from steadfit.errors import warn
 from steadfit.features.blocks import Features
 from steadfit.models.calibration import Stack
 from steadfit.models.corrected import uncorrected
@@ -15,27 +15,30 @@ from steadfit.pipeline.predictor import Predictor
 from steadfit.progress import log
 from steadfit.ranks import Ranks
 from steadfit.review.loop import Loop
+from steadfit.run.checked import Answers
 from steadfit.run.folder import load_beliefs, load_findings, load_predictor
 from steadfit.run.manifest import Manifest
-from steadfit.run.source import source_of
+from steadfit.run.source import differs, keeps_rows, stored_answers, unchanged_source
 
 
-def loop_of_run(run: Path, data: Path | None, encoding: str | None) -> Loop:
+def open_run(run: Path, data: Path | None, encoding: str | None) -> tuple[Loop, Answers]:
     findings, manifest = load_findings(run), Manifest.read(run)
-    examples = source_of(findings, data, encoding)[0]
+    examples, _, identities = unchanged_source(findings, data, encoding)
+    if not keeps_rows(findings, identities, examples.labels):  # rows with the same inputs have changed places
+        raise differs(examples)
 
     def features() -> Inputs | None:
-        ranks = Ranks.alone(None)
-        try:
-            if manifest.members[0]["family"] == "estimator":
-                return own_features(examples, ranks)
-            return features_of(load_predictor(run), examples, ranks)
-        except InputError as error:
-            warn(f"Answers cannot be carried over to similar rows, only to rows with the same labels: {error}")
+        ranks, family = Ranks.alone(None), manifest.members[0]["family"]
+        if family == "estimator":
+            return own_features(examples, ranks)
+        if family == "own":
+            warn("Without your module, answers carry over only to rows with the same labels; use Classifier.review.")
             return None
+        return features_of(load_predictor(run), examples, ranks)
 
-    beliefs = load_beliefs(run, len(findings.classes))
-    return Loop(examples, findings.classes, findings.audit, beliefs, features, "calibration" in manifest.combination)
+    found = findings.classes, findings.audit, load_beliefs(run, len(findings.classes))
+    loop = Loop(examples, *found, features, "calibration" in manifest.combination, identities.hashes)
+    return loop, stored_answers(run, findings, loop.identities)
 
 
 def features_of(predictor: Predictor, examples: Examples, ranks: Ranks) -> Inputs:

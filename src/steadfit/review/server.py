@@ -1,12 +1,16 @@
 """The review page's server. It has no route to a file: a row's picture travels inside the row."""
 
 import logging
+import os
 import re
+import secrets
 import shlex
 import socket
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from importlib.resources import files
+from pathlib import Path
 from typing import Any, Self
 
 import waitress
@@ -31,7 +35,8 @@ _HEADERS = {
 }
 
 
-def create_app(review: Review) -> Flask:
+def create_app(review: Review, token: str) -> Flask:
+    """Every address starts with the `token`, since any account on this machine can reach the port."""
     app, turn = Flask(__name__, static_folder=None), threading.Lock()
     app.config["MAX_CONTENT_LENGTH"] = 2**22
 
@@ -40,6 +45,8 @@ def create_app(review: Review) -> Flask:
         host = request.headers.get("Host", "")
         if not _OWN_HOST.fullmatch(host) or request.headers.get("Origin") not in (None, f"http://{host}"):
             abort(403)
+        if not secrets.compare_digest(request.path.split("/")[1].encode(), token.encode()):
+            abort(403, "Open the whole address that steadfit printed.")
 
     @app.after_request
     def protect(response: Response) -> Response:
@@ -50,7 +57,7 @@ def create_app(review: Review) -> Flask:
     def explain(error: InputError) -> tuple[dict[str, Any], int]:
         return {"error": str(error), "clash": isinstance(error, Clash)}, 409
 
-    @app.get("/")
+    @app.get(f"/{token}/")
     def page() -> str:
         return (
             templates()
@@ -61,11 +68,11 @@ def create_app(review: Review) -> Flask:
             )
         )
 
-    @app.get("/<any('review.js', 'views.js', 'picker.js'):name>")
+    @app.get(f"/{token}/<any('review.js', 'views.js', 'picker.js'):name>")
     def script(name: str) -> Response:
         return Response(_own_file(name), mimetype="text/javascript")
 
-    @app.post("/<any(next, answer, undo, skip, unskip, row, overview, refit):action>")
+    @app.post(f"/{token}/<any(next, answer, undo, skip, unskip, row, overview, refit):action>")
     def act(action: str) -> dict[str, Any]:
         body = request.get_json()  # which refuses the content types that a foreign form can send
         with turn:
@@ -111,12 +118,15 @@ def _reply(review: Review, action: str, body: dict[str, Any]) -> dict[str, Any]:
 class Page:
     """The review page, served in the background until it is closed."""
 
-    def __init__(self, review: Review, port: int | None) -> None:
-        listener = _listener(port)
+    def __init__(self, review: Review, port: int | None, when_closed: Callable[[], None] = lambda: None) -> None:
+        token, listener = _token(review.run), _listener(port)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # requests take turns by design
-        self.review, self.url, self.is_open = review, f"http://{LOOPBACK}:{listener.getsockname()[1]}/", True
+        self.review, self.is_open, self._when_closed = review, True, when_closed
+        self.url = f"http://{LOOPBACK}:{listener.getsockname()[1]}/{token}/"
         self._sockets: dict[int, Any] = {}
-        self._server = waitress.create_server(create_app(review), self._sockets, sockets=[listener], ident="steadfit")
+        self._server = waitress.create_server(
+            create_app(review, token), self._sockets, sockets=[listener], ident="steadfit"
+        )
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
 
@@ -136,9 +146,11 @@ class Page:
 
     def close(self) -> None:
         """Returns once every answer is learned."""
-        self.is_open = False
-        self._thread.join()
-        self.review.learning.wait()
+        if self.is_open:
+            self.is_open = False
+            self._thread.join()
+            self.review.caught_up()
+            self._when_closed()
 
     def __enter__(self) -> Self:
         return self
@@ -155,6 +167,21 @@ class Page:
 
 def _own_file(name: str) -> str:
     return (files("steadfit.review") / "page" / name).read_text(encoding="utf-8")
+
+
+def _token(run: Path) -> str:
+    """It is kept, so that an open tab carries on after a restart, but only while nobody else can read it."""
+    path, token = run / ".review-token", secrets.token_hex(16)
+    with suppress(OSError, UnicodeError):
+        status = path.stat()
+        is_private = os.name != "posix" or (status.st_uid == os.getuid() and not status.st_mode & 0o077)
+        if is_private and re.fullmatch("[0-9a-f]{32}", kept := path.read_text()):
+            return kept
+    with suppress(OSError):
+        path.unlink(missing_ok=True)
+        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+            file.write(token)
+    return token
 
 
 def _listener(port: int | None) -> socket.socket:

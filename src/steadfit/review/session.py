@@ -3,7 +3,8 @@
 import copy
 import tempfile
 import threading
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -11,24 +12,26 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from steadfit.audit.summary import Audit
 from steadfit.data.annotations import Checks
 from steadfit.data.batches import Inputs
+from steadfit.data.checks import located, refuse_new_classes
 from steadfit.data.examples import Examples
-from steadfit.data.labels import match_labels
-from steadfit.errors import InputError
+from steadfit.errors import InputError, warn
 from steadfit.io.answers import as_answers
 from steadfit.learners.estimator import OwnEstimator
 from steadfit.pipeline.outcome import Fitted
 from steadfit.ranks import Ranks
-from steadfit.report.excerpts import ROOM, ROOM_IN_PICKLE, Excerpts, excerpts_of
+from steadfit.report.excerpts import Excerpts, excerpts_of
+from steadfit.report.page import render
 from steadfit.review.learned import learned
 from steadfit.review.loop import Loop, ReviewState
 from steadfit.review.opening import features_of, is_cross_validated
-from steadfit.run.checked import CheckedFile, latest
-from steadfit.run.folder import findings_of
-from steadfit.run.queue import mark_reached
-from steadfit.run.source import source_of
+from steadfit.review.unlearned import Source
+from steadfit.run.checked import Answers
+from steadfit.run.folder import earlier_findings, findings_of, save_run
+from steadfit.run.source import answers_of, source_of, stored_answers
+from steadfit.run.storage import UNLEARNED
+from steadfit.wording import counted, listed
 
 if TYPE_CHECKING:
     from steadfit.review.server import Page
@@ -37,91 +40,92 @@ FEWEST_TO_DOUBT = 5  # answers, for it to be no chance that they fit the queue o
 
 
 @dataclass
-class Training:
-    """What a fit saw."""
-
-    examples: Examples
-    keys: np.ndarray | None = None
-    features: Inputs | None = None
-    own: OwnEstimator | None = None
-
-
-@dataclass
 class Session:
     first: Fitted  # as it was trained or loaded
-    answers: pd.DataFrame  # as checked.csv holds them
-    device: str | None
-    training: Training | None = None
-    stored_report: Excerpts | str | None = None  # of a model that came without its data
+    answers: Answers
+    device: str | None = None
     index: pd.Index | None = None  # the user's own
+    # What the fit saw. A model that was loaded reads its `source` when it needs them.
+    examples: Examples | None = None
+    features: Inputs | None = None
+    own: OwnEstimator | None = None
+    source: Source = (None, None)
+    report: str | None = None  # of a model that was loaded, until it learns
     asked: dict[int, bool] = field(default_factory=dict)  # the rows of the last queue, and whether each is a draw
+    shared: dict[Path, dict[int, str]] = field(
+        default_factory=dict
+    )  # the answers as last saved to or loaded from a RUN
+    changed_at: dict[int, float] = field(default_factory=dict)  # when each row got its answer
     _loop: Loop | None = None
     _state: ReviewState | None = None
-    _audit: Audit | None = None  # of the model that was last handed over
     _page: "Page | None" = None
     _turn: threading.RLock = field(default_factory=threading.RLock)  # an open page learns in a thread of its own
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickled model is shipped, and must not take the training data along."""
-        report = self.report(ROOM_IN_PICKLE)
-        return type(self), (self.first, self.answers, self.device, None, report, self.index, self.asked)
+        """A pickled model is shipped, so it takes along no input, and no hash of one but in the answers' keys."""
+        answers = stored_answers(None, findings_of(self.first))
+        answers.add(self.answers.table())
+        kept = {name: getattr(self, name) for name in ("asked", "changed_at")}
+        return type(self), (self.first, answers, self.device, self.index), kept
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return replace(self, first=copy.deepcopy(self.first, memo), asked=dict(self.asked), _page=None)
-
-    def report(self, room: int = ROOM) -> Excerpts | str:
-        """The page, or what it shows of the rows."""
-        if self.stored_report is not None:
-            return self.stored_report
-        return excerpts_of(self.loop.examples, self._audit or self.first.audit, self.loop.keys, room=room)
+        own = {name: copy.deepcopy(getattr(self, name), memo) for name in ("first", "asked", "shared", "changed_at")}
+        return replace(self, **own, answers=self.answers.kept_in(None), _page=None)
 
     @property
     def loop(self) -> Loop:
         if self._loop is None:
-            first, training, device = self.first, self.training or self._reread(), self.device
+            first, examples = self.first, self.training_rows()
 
             def features() -> Inputs | None:
-                if training.features is not None or training.own:
-                    return training.features
-                return features_of(first.predictor, training.examples, Ranks.alone(device))
+                if self.features is not None or self.own:
+                    return self.features
+                return features_of(first.predictor, examples, Ranks.alone(self.device))
 
-            found = first.predictor.classes, first.audit, first.beliefs
-            self._loop = Loop(training.examples, *found, features, is_cross_validated(first.predictor), training.keys)
+            found, hashes = (first.predictor.classes, first.audit, first.beliefs), self.answers.identities.hashes
+            self._loop = Loop(examples, *found, features, is_cross_validated(first.predictor), hashes)
+            if hashes is None:
+                given, self.answers = (
+                    self.answers.table(),
+                    stored_answers(None, findings_of(first), self._loop.identities),
+                )
+                self.answers.add(located(given, self._loop.identities))
         return self._loop
 
-    def training_rows(self) -> Examples | None:
-        try:
-            return (self.training or self._reread()).examples
-        except InputError:
-            return None
-
-    def _reread(self) -> Training:
-        if self.first.facts.data.path is None:
+    def training_rows(self) -> Examples:
+        if self.examples is not None:
+            return self.examples
+        if not (path := self.source[0] or self.first.facts.data.path):
             raise InputError(
                 "This needs the training data, which was in memory and is neither saved nor pickled with a model; "
                 "fit again, with fit(X, y, checked=model.checked_)."
             )
         try:
-            return Training(source_of(findings_of(self.first), None)[0])
+            return source_of(findings_of(self.first), *self.source)[0]
         except InputError as error:
             raise InputError(
-                f"This needs the training data as it was, at {self.first.facts.data.path}; put it back, "
+                f"This needs the training data as it was, at {path}; put it back, "
                 "or run steadfit refit RUN --data DATA and load that."
             ) from error
 
     def checks(self) -> Checks:
-        """Of known rows and classes. Unlike the loop's, they need no data."""
-        classes = self.first.predictor.classes
-        positions = pd.Index(self.first.audit.table["row"]).get_indexer(self.answers["row"])
-        labels = match_labels(self.answers["label"].to_numpy(), classes)[0]
-        return Checks(positions, labels, self.answers["sampled"].to_numpy())[(positions >= 0) & (labels < len(classes))]
+        """Without those of a class that only a new fit can add."""
+        checks = self.answers.checks(classes := self.first.predictor.classes)
+        return checks[checks.labels < len(classes)]
 
     def state(self) -> ReviewState:
         with self._turn:
-            checks = self.loop.checks(self.answers)
+            loop = self.loop
+            checks = self.answers.checks(loop.classes)
             if self._state is None or not checks.is_same(self._state.checks):
-                self._state = self.loop.state(checks)
+                self._state = loop.state(checks)
             return self._state
+
+    def fitted(self) -> Fitted:
+        """With all that the answers teach."""
+        with self._turn:
+            self.report = None
+            return learned(self.first, self.loop, self.state(), self.own)
 
     def queue(self, count: int) -> pd.DataFrame:
         lines = self.loop.upcoming(self.state(), count)
@@ -129,63 +133,104 @@ class Session:
         return lines[["row", "id", "given", "suggested", "p_suggested", "p_wrong", "sampled"]]
 
     def learn(self, given: Any, adopt: Callable[[Fitted], None]) -> None:
-        answers = self.loop.accepted(as_answers(self._by_row(given), self.loop.examples.schema))
+        loop = self.loop
+        answers = located(as_answers(by_row(given, self.index, self.asked), loop.examples.schema), loop.identities)
+        refuse_new_classes(answers, loop.classes)
         was_drawn = np.array([self.asked.get(row, False) for row in answers["row"]], bool)
-        answers = answers.assign(sampled=answers["sampled"] | was_drawn)
         with self._turn:
-            if self._page and self._page.is_open:
-                self._page.review.file.merge(answers)
-                self.answers = self._page.review.file.answers()
-            else:
-                self.answers = mark_reached(self.loop.drawn_rows, latest(pd.concat([self.answers, answers])))
-            self._hand_over(adopt)
+            file = given if isinstance(given, str | Path) else None
+            self.answers.add(answers.assign(sampled=answers["sampled"] | was_drawn), file)
+            adopt(self.fitted())
 
-    def _hand_over(self, adopt: Callable[[Fitted], None]) -> None:
-        fitted = learned(self.first, self.loop, self.state(), self.training.own if self.training else None)
-        self.stored_report, self._audit = None, fitted.audit
-        adopt(fitted)
+    def note_changes(self, before: pd.DataFrame | None) -> None:
+        """Of the answers, since they were `before`."""
+        known = set() if before is None else set(zip(before["row"], before["label"], strict=True))
+        self.changed_at |= {
+            row: time.time() for row, label in self.answers.labels().items() if (row, label) not in known
+        }
 
     def page(self, port: int | None, adopt: Callable[[Fitted], None]) -> "Page":
         """Its answers are also written to a folder that stays, in case the process ends before the model is saved."""
         from steadfit.review.server import Page
         from steadfit.review.state import Review
 
-        if self._page and self._page.is_open:
-            return self._page
-        loop, folder = self.loop, Path(tempfile.mkdtemp(prefix="steadfit-review-"))
-        CheckedFile(folder, loop.drawn_rows).merge(self.answers)
-
         def follow(state: ReviewState) -> None:
             with self._turn:
-                self.answers, self._state = CheckedFile(folder, loop.drawn_rows).answers(), state
-                self._hand_over(adopt)
+                self._state = state
+                adopt(self.fitted())
 
-        self._page = Page(Review(folder, loop=loop, listener=follow), port)
+        def closed() -> None:
+            self.answers = self.answers.kept_in(None)
+
+        if not (self._page and self._page.is_open):
+            loop, folder = self.loop, Path(tempfile.mkdtemp(prefix="steadfit-review-"))
+            self.answers = self.answers.kept_in(folder)
+            self._page = Page(Review(folder, opened=(loop, self.answers), listener=follow), port, closed)
         return self._page
 
     def close(self) -> None:
         if self._page:
             self._page.close()
 
-    def _by_row(self, given: Any) -> Any:
-        """A Series has the user's index, unless that is named "row". So has a dict whose keys are not whole numbers."""
-        if self.index is None or not isinstance(given, Mapping | pd.Series) or not len(given):
-            return given
-        names, labels = zip(*given.items(), strict=True)
-        is_unique = ~self.index.duplicated(keep=False)
-        rows = np.append(np.flatnonzero(is_unique), -1)[self.index[is_unique].get_indexer(pd.Index(list(names)))]
-        is_whole = pd.api.types.infer_dtype(names) == "integer"
-        has_index = isinstance(given, pd.Series) and given.index.name != "row"
-        by_row = is_whole and not (has_index and self.index.inferred_type == "integer")
-        taken, other = (names, rows) if by_row else (rows, names)
-        if len(names) >= FEWEST_TO_DOUBT and set(other) <= self.asked.keys() and not set(taken) <= self.asked.keys():
-            raise InputError(
-                f"The answers fit the queue only if they are read by {'index' if by_row else 'row number'}; "
-                "pass a dict from the queue's `row` to the label, or a Series with X's index."
+    def save(self, run: Path, fitted: Fitted) -> None:
+        """Into a folder that the caller has claimed. Of two answers for a row, the newer stays."""
+        findings, earlier, identities = findings_of(fitted), earlier_findings(run), self.answers.identities
+        is_same = earlier and earlier.facts.data.fingerprint == fitted.facts.data.fingerprint
+        is_same = earlier and is_same and earlier.audit.table["id"].equals(fitted.audit.table["id"])
+        labels = fitted.audit.table["given"].to_numpy(object)
+        there = answers_of(run, None if is_same else earlier, identities, labels, is_other_data=True)
+        report = self.report
+        if report is None:
+            examples = self._loop.examples if self._loop else self.examples
+            hashes, no_rows = identities.hashes, Excerpts(skipped_count=len(fitted.facts.data.skipped), has_rows=False)
+            has_rows = examples is not None and hashes is not None
+            report = render(findings, excerpts_of(examples, fitted.audit, hashes) if has_rows else no_rows)  # type: ignore[arg-type]
+        with there.locked():
+            merged, mine = there.kept_in(None), self.answers.table()
+            if there.path.exists():
+                mine = mine[~mine["row"].isin(self._outdated(mine, there, self.shared.get(run.resolve(), {})))]
+            merged.add(mine)
+            save_run(run, fitted, report, merged)
+        self.shared[run.resolve()] = self.answers.labels()
+        if not is_same:
+            (run / UNLEARNED).unlink(missing_ok=True)
+
+    def _outdated(self, mine: pd.DataFrame, there: Answers, shared: dict[int, str]) -> list[int]:
+        """The rows whose answer in the file was changed or taken back later than ours was given."""
+        theirs, written_at = there.labels(), there.path.stat().st_mtime
+        rows = [
+            row
+            for row, label in zip(mine["row"].tolist(), mine["label"], strict=True)
+            if theirs.get(row) not in (label, shared.get(row))
+            and (label == shared.get(row) or (row in theirs and self.changed_at.get(row, 0) < written_at))
+        ]
+        if rows:
+            warn(
+                f"{there.path} has newer answers for {counted(len(rows), 'row')} ({listed(rows)}), which stay; "
+                "pass that file to learn() for the model to follow them."
             )
-        if not by_row and (rows < 0).any():
-            raise InputError(
-                f"The answers name {names[rows.argmin()]!r}, which is not in X's index, or is there twice; "
-                "pass a dict from the queue's `row` to the label."
-            )
-        return dict(zip(taken, labels, strict=True))
+        return rows
+
+
+def by_row(given: Any, index: pd.Index | None, asked: Collection[int] = ()) -> Any:
+    """A Series has X's `index`, unless its own is named "row". So has a dict whose keys are not whole numbers."""
+    if index is None or not isinstance(given, Mapping | pd.Series) or not len(given):
+        return given
+    names, labels = zip(*given.items(), strict=True)
+    is_unique = ~index.duplicated(keep=False)
+    rows = np.append(np.flatnonzero(is_unique), -1)[index[is_unique].get_indexer(pd.Index(list(names)))]
+    is_whole = pd.api.types.infer_dtype(names) == "integer"
+    has_index = isinstance(given, pd.Series) and given.index.name != "row"
+    is_by_row = is_whole and not (has_index and index.inferred_type == "integer")
+    taken, other = (names, rows) if is_by_row else (rows, names)
+    if len(names) >= FEWEST_TO_DOUBT and set(other) <= set(asked) and not set(taken) <= set(asked):
+        raise InputError(
+            f"The answers fit the queue only if they are read by {'index' if is_by_row else 'row number'}; "
+            "pass a dict from the queue's `row` to the label, or a Series with X's index."
+        )
+    if not is_by_row and (rows < 0).any():
+        raise InputError(
+            f"The answers name {names[rows.argmin()]!r}, which is not in X's index, or is there twice; "
+            "pass a dict from the queue's `row` to the label."
+        )
+    return dict(zip(taken, labels, strict=True))

@@ -18,18 +18,21 @@ from steadfit.io.write import write_table
 from steadfit.report.pictures import picture_of
 from steadfit.report.row_views import clipped, number_text
 from steadfit.review.state import FULL, Review
-from steadfit.run.outputs import protect
+from steadfit.run.outputs import protect, protect_sheet, remember_queue
 
 MOST_COLUMNS = 500
 WIDEST_VECTOR = 32  # beyond this, the entries mean nothing to a person
 
 
-def write_queue(review: Review, count: int, out: Path) -> pd.DataFrame:
+def write_queue(review: Review, count: int, out: Path, encoding: str | None = None) -> pd.DataFrame:
+    """`encoding` is that of the sheet that it replaces."""
     loop = review.loop
-    protect(out, review.run, loop.examples.source)
-    lines = loop.upcoming(state := review.caught_up(), count, review.skips.positions())
-    positions, is_draw = lines.index.to_numpy(), lines["sampled"]
-    sheet = {"row": lines["row"], "label": [None] * len(lines), "key": loop.keys[positions], "sampled": is_draw}
+    protect(out, review.run, loop.examples.source, is_queue=True)
+    protect_sheet(out, review.run, encoding)
+    lines = loop.upcoming(state := review.caught_up(), count, review.skipped())
+    positions = lines.index.to_numpy()
+    keys = loop.identities.keys[positions]
+    sheet = {"row": lines["row"], "label": [None] * len(lines), "key": keys, "sampled": lines["sampled"]}
     shown = ["given", "suggested", "p_wrong"] if state.can_suggest else ["given"]
     if (lines["id"] != lines["row"].astype(str)).any():
         shown.append("id")
@@ -46,6 +49,7 @@ def write_queue(review: Review, count: int, out: Path) -> pd.DataFrame:
     write_table(
         frame, out, dialect=Dialect("," if out.suffix.lower() == ".csv" else "\t", byte_order_mark=not is_ascii)
     )
+    remember_queue(review.run, frame)
     return frame
 
 

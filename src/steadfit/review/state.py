@@ -1,9 +1,9 @@
-"""The review page's state, all of which is here or on disk: answers, skips, and which tab has which row."""
+"""What the review page shows and changes: answers, skips, and which tab has which row."""
 
 import hashlib
 import time
 from collections.abc import Callable, Collection
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +12,19 @@ import pandas as pd
 
 from steadfit.data.annotations import Checks
 from steadfit.data.cells import cell_text
+from steadfit.data.checks import located, refuse_new_classes
 from steadfit.errors import InputError
 from steadfit.label_model.verified import sampled_noise_rate
 from steadfit.report.row_views import Size, Viewer, clipped
 from steadfit.review.learned import save_learned
 from steadfit.review.learning_thread import LearningThread
 from steadfit.review.loop import Loop, ReviewState
-from steadfit.review.opening import loop_of_run
+from steadfit.review.opening import open_run
 from steadfit.review.refit import Refit
-from steadfit.run.checked import CheckedFile
-from steadfit.run.skipped import SkippedFile
-from steadfit.run.storage import claimed, stored
+from steadfit.review.unlearned import note_unlearned
+from steadfit.run.checked import Answers
+from steadfit.run.skipped import read_skips, write_skips
+from steadfit.run.storage import UNLEARNED, claimed, stored
 
 FULL = Size(side=768, texts=20, characters=20_000, cells=100_000)
 WIDEST_LISTED, CELLS_OF_VECTORS = 256, 8  # the entries of a wider vector mean nothing to a person
@@ -61,7 +63,7 @@ class Clash(InputError):
 
 
 class Review:
-    """Of a RUN; or of a `loop` in memory, whose answers go to the folder `run` and to the `listener`."""
+    """Of a RUN; or of a fit in memory, `opened` with its answers in the folder `run`, which a `listener` follows."""
 
     def __init__(
         self,
@@ -69,21 +71,18 @@ class Review:
         data: Path | None = None,
         encoding: str | None = None,
         *,
-        loop: Loop | None = None,
+        opened: tuple[Loop, Answers] | None = None,
         listener: Callable[[ReviewState], None] | None = None,
     ) -> None:
         self.run, self._source, self._listener = run, (data, encoding), listener
-        self.refit = None if loop else Refit(run, data, encoding)
+        self.refit = None if opened else Refit(run, data, encoding)
         self._version = self._stored_version()
-        self._begin(loop or loop_of_run(run, data, encoding))
+        self._begin(*opened or open_run(run, data, encoding))
 
-    def _begin(self, loop: Loop) -> None:
-        examples = loop.examples
-        file = CheckedFile(self.run, loop.drawn_rows)
-        self._first_checks = loop.checks(file.answers())
-        self.learning = LearningThread(loop, self._first_checks, self._listener)
-        self.loop, self.file, self.skips = loop, file, SkippedFile(self.run, examples.rows, loop.keys)
-        self.names, self.viewer = list(map(cell_text, loop.classes.tolist())), Viewer(examples, loop.audit.table)
+    def _begin(self, loop: Loop, answers: Answers) -> None:
+        self._first_checks = answers.checks(loop.classes)
+        self.loop, self.answers, self.learning = loop, answers, LearningThread(loop, self._first_checks, self._listener)
+        self.names, self.viewer = list(map(cell_text, loop.classes.tolist())), Viewer(loop.examples, loop.audit.table)
         self.identity = hashlib.sha256(ascii([self.run.resolve(), self.names]).encode()).hexdigest()[:16]
         self._held: dict[str, Hold] = {}
 
@@ -98,16 +97,19 @@ class Review:
         """Takes up a refit, wherever it was started."""
         if self.refit and (version := self._stored_version()) not in (None, self._version):
             held, rows = self._held, len(self.loop.given)
-            self._begin(loop_of_run(self.run, *self._source))
+            self._begin(*open_run(self.run, *self._source))
             self._version, self._held = version, held if rows == len(self.loop.given) else {}
 
     def checks(self) -> Checks:
-        self.learning.follow(checks := self.loop.checks(self.file.answers()))
+        self.learning.follow(checks := self.answers.checks(self.loop.classes))
         return checks
+
+    def skipped(self) -> np.ndarray:
+        return read_skips(self.run, self.loop.identities)
 
     def state(self, view: View, position: int | None = None, is_draw: bool = False) -> dict[str, Any]:
         """What the page shows: the tally, and the next row or that at `position`."""
-        checks, skipped = self.checks(), self.skips.positions()
+        checks, skipped = self.checks(), self.skipped()
         if position is None:
             position, is_draw = self._next(view, checks, skipped)
         if view.tab and position is not None and position not in checks.positions:
@@ -118,7 +120,7 @@ class Review:
     def tally(self, checks: Checks) -> dict[str, Any]:
         given = self.loop.given[checks.positions]
         is_suspect = self.learning.snapshot.state.audit.table["flagged"].to_numpy().copy()
-        skipped = self.skips.positions()
+        skipped = self.skipped()
         is_suspect[checks.positions] = is_suspect[skipped] = False
         return {
             "checked": len(checks),
@@ -135,11 +137,13 @@ class Review:
             self._held[view.tab].heard = time.monotonic()
         checks, is_learning = self.checks(), self.learning.is_busy
         progress, texts = self.learning.progress, self.loop.examples.of_kind("text")
-        answers = []
-        for position, label in zip(checks.positions[::-1][:most], self._labels(checks)[::-1], strict=False):
+        answers, labels = [], self.answers.labels()
+        for position in checks.positions[::-1][:most]:
             row, about = int(self.loop.examples.rows[position]), self.loop.examples.ids[position]
             about = texts[0].values[position] if texts else "" if about == str(row) else about
-            answers.append({"row": row, "given": self._given(position), "label": label, "about": clipped(about)})
+            answers.append(
+                {"row": row, "given": self._given(position), "label": labels.get(row), "about": clipped(about)}
+            )
         return self.tally(checks) | {
             "learning": is_learning,
             "goal": progress.goal,
@@ -164,63 +168,78 @@ class Review:
         self.position(answer.row, answer.key)
         if answer.label not in self.names:
             raise InputError(f"There is no class {answer.label!r} in {self.run}; reload the page.")
-        with self.file.locked():
-            previous = self._label_of(answer.row)
+        with self.answers.locked():
+            previous = self.answers.labels().get(answer.row)
             if seen and previous not in (None, answer.label, *seen):
                 raise Clash(
                     f"Not saved: row {answer.row} has been answered elsewhere, with {previous}. "
                     "Answer again to replace that, or go on."
                 )
-            self.file.merge(pd.DataFrame([asdict(answer)]))
+            self.add(self._line(answer))
         return previous
 
     def take_back(self, answer: Answer, previous: str | None) -> bool:
         """Unless the row has had another answer since, which stays."""
         self.position(answer.row, answer.key)
-        with self.file.locked():
-            if self._label_of(answer.row) != answer.label:
+        with self.answers.locked():
+            if self.answers.labels().get(answer.row) != answer.label:
                 return False
             if previous is None:
-                self.file.withdraw(answer.row)
+                self._note_change()
+                self.answers.withdraw(answer.row)
             else:
-                self.file.merge(pd.DataFrame([asdict(answer) | {"label": previous}]))
+                self.add(self._line(replace(answer, label=previous)))
         return True
 
     def skip(self, position: int) -> None:
-        with self.file.locked():
-            self.skips.write(np.union1d(self.skips.positions(), [position]))
+        with self.answers.locked():
+            write_skips(self.run, self.loop.identities, np.union1d(self.skipped(), [position]))
 
     def unskip(self, position: int | None) -> None:
         """One row, or all."""
-        with self.file.locked():
-            skipped = self.skips.positions()
-            self.skips.write(skipped[:0] if position is None else skipped[skipped != position])
+        with self.answers.locked():
+            skipped = self.skipped()
+            write_skips(
+                self.run, self.loop.identities, skipped[:0] if position is None else skipped[skipped != position]
+            )
 
-    def add(self, answers: pd.DataFrame) -> None:
-        """Those of a file."""
-        if len(answers := self.loop.accepted(answers)):
-            self.file.merge(answers)
+    def _line(self, answer: Answer) -> pd.DataFrame:
+        return self.loop.identities.references([answer.row]).assign(label=answer.label, sampled=answer.sampled)
+
+    def add(self, answers: pd.DataFrame, file: Path | None = None) -> None:
+        """Those of a `file` have yet to be matched to the rows and the classes."""
+        if file:
+            refuse_new_classes(answers := located(answers, self.loop.identities), self.loop.classes)
+        if len(answers):
+            self._note_change()
+            self.answers.add(answers, file)
+
+    def _note_change(self) -> None:
+        if self.refit:
+            note_unlearned(self.run, self._source)
 
     def caught_up(self) -> ReviewState:
         self.checks()
-        self.learning.wait()
-        return self.learning.snapshot.state
+        return self.learning.caught_up()
 
     def save(self) -> bool:
         """Puts what the answers have taught into the RUN's model, label list and report, unless it is there."""
         self.refresh()
-        state, first = self.caught_up(), self.loop.audit
+        state, first, note = self.caught_up(), self.loop.audit, self.run / UNLEARNED
         is_known = (state.audit.checked, state.audit.confirmed) == (first.checked, first.confirmed)
-        if is_known and state.checks.is_same(self._first_checks):
+        if is_known and state.checks.is_same(self._first_checks) and not note.exists():
             return False
         with claimed(self.run):
             self.refresh()
-            save_learned(self.run, self.loop, self.caught_up())
+            save_learned(self.run, self.loop, state := self.caught_up())
+            with self.answers.locked():
+                if state.checks.is_same(self.answers.checks(self.loop.classes)):
+                    note.unlink(missing_ok=True)
         return True
 
     def position(self, row: int, key: str | None = None) -> int:
         positions = np.flatnonzero(self.loop.examples.rows == row)
-        if not len(positions) or key not in (None, self.loop.keys[positions[0]]):
+        if not len(positions) or key not in (None, self.loop.identities.keys[positions[0]]):
             raise InputError(f"Row {row} on this page is not one of {self.run}; reload the page.")
         return int(positions[0])
 
@@ -243,20 +262,6 @@ class Review:
                 return int(positions[0]), bool(is_draw[0])
         return None, False
 
-    def _label_of(self, row: int) -> str | None:
-        answers = self.file.answers()
-        return next(iter(answers["label"][answers["row"] == row]), None)
-
-    def _labels(self, checks: Checks) -> list[str]:
-        """As they are written in checked.csv."""
-        answers = self.file.answers()
-        written = dict(zip(answers["row"], answers["label"], strict=True))
-        rows = self.loop.examples.rows[checks.positions]
-        return [
-            written.get(row) or self.names[min(label, len(self.names) - 1)]
-            for row, label in zip(rows, checks.labels, strict=True)
-        ]
-
     def _given(self, position: int) -> str | None:
         return self.names[given] if (given := self.loop.given[position]) >= 0 else None
 
@@ -269,11 +274,11 @@ class Review:
         is_answered = checks.positions == position
         return vars(look) | {
             "cells": list(map(vars, look.cells)),
-            "key": str(self.loop.keys[position]),
+            "key": self.loop.identities.keys[position],
             "sampled": is_draw or bool(checks.sampled[is_answered].any()),
             "given": self._given(position),
             "suggested": cell_text(table["suggested"].iloc[position]) if state.can_suggest else None,
             "flagged": bool(table["flagged"].iloc[position]),
-            "answer": self._label_of(look.row) if is_answered.any() else None,
+            "answer": self.answers.labels().get(look.row),
             "is_missing": viewer.picture is not None and look.picture is None,
         }

@@ -6,7 +6,7 @@ import pandas as pd
 from steadfit.data.annotations import Checks
 from steadfit.data.cells import cell_text
 from steadfit.review.loop import suspects_of
-from steadfit.run.export import class_numbers
+from steadfit.run.label_list import class_numbers
 
 FEWEST_ALIKE = 2  # answers, to be worth a mention
 

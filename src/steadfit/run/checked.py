@@ -1,152 +1,199 @@
-"""checked.csv. Every change reads, edits and replaces the whole file under a lock, so a kill leaves it whole."""
+"""The answers to a fit's rows, in memory or in checked.csv."""
 
+import copy
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from filelock import FileLock
 
-from steadfit.data.cells import name_key
-from steadfit.data.checks import located
-from steadfit.data.examples import Examples
-from steadfit.errors import InputError
-from steadfit.io.answers import read_answers
+from steadfit.data.annotations import Checks
+from steadfit.data.checks import COLUMNS, checks_of, not_found
+from steadfit.data.examples import Schema
+from steadfit.data.identity import NO_ROW, Identities
+from steadfit.data.labels import spelling_key
+from steadfit.errors import InputError, warn
+from steadfit.io.answers import answers_in, columns_by_key
 from steadfit.io.table_files import read_table
 from steadfit.io.text_files import encoding_flag
 from steadfit.io.write import unescape, write_table
 from steadfit.run.queue import mark_reached, random_order
 from steadfit.run.storage import CHECKED, stored
+from steadfit.wording import counted
 
-COLUMNS = {"row": np.int64, "label": object, "key": object, "sampled": bool}
 LOCK_SECONDS = 30
 
 
-class CheckedFile:
-    """Columns and unanswered lines that a person added to the file are kept."""
+class Answers:
+    """In a `folder`, every change reads, edits and replaces the whole file under a lock, so a kill leaves it whole.
 
-    def __init__(self, run: Path, drawn_rows: np.ndarray | None = None) -> None:
-        """`drawn_rows` are the labelled rows in the order of the draw; by default they come from labels.csv."""
-        self.path, self.drawn_rows = run / CHECKED, drawn_rows
-        self._lock = FileLock(run / ".checked.lock", timeout=LOCK_SECONDS)
-        self._known: tuple[bytes, pd.DataFrame] = b"", no_answers()
-        self._answered = no_answers(), no_answers()  # lines, and the answers that they come to
+    Columns and unanswered lines that a person added are kept. So are answers for rows that the data does not have:
+    their `row` is emptied, and they count again if their example comes back.
+    """
+
+    def __init__(
+        self,
+        identities: Identities,
+        labelled: np.ndarray,
+        folder: Path | None = None,
+        earlier: Identities | None = None,
+        is_other_data: bool = False,
+    ) -> None:
+        """`labelled` are the rows that can be drawn at random. If the file's row numbers no longer hold, `earlier` are
+        the rows that they stood for. An answer that fits no row is refused, unless the data `is_other_data`.
+        """
+        self.identities, self.folder, self._earlier, self._is_other_data = identities, folder, earlier, is_other_data
+        self.is_renumbered = False  # whether the lines, as last read, differ from the file in their rows
+        self._drawn = labelled[random_order(labelled)]
+        self._lock = folder and FileLock(folder / ".checked.lock", timeout=LOCK_SECONDS)
+        self._known = b"", _tidy(pd.DataFrame(columns=list(COLUMNS)))  # the file's bytes, and its lines
+        self._answered = self._known[1], self._known[1]  # lines, and the answers that they come to
+
+    @property
+    def path(self) -> Path:
+        assert self.folder is not None
+        return stored(self.folder, CHECKED)
+
+    def kept_in(self, folder: Path | None) -> Self:
+        """A copy in another folder, or in memory."""
+        other, lines = copy.copy(self), self._lines()
+        other.folder, other._earlier = folder, None
+        other._lock = folder and FileLock(folder / ".checked.lock", timeout=LOCK_SECONDS)
+        other._keep(lines)
+        return other
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         try:
-            self._lock.acquire()
+            held = self._lock.acquire() if self._lock else nullcontext()
         except OSError as error:
             raise InputError(f"{self.path} is in use or cannot be written ({error}); try again.") from error
-        try:
+        with held:
             yield
-        finally:
-            self._lock.release()
 
-    def answers(self) -> pd.DataFrame:
-        """One for each answered row."""
+    def table(self) -> pd.DataFrame:
+        """A line for each answered row, the latest last."""
         if (lines := self._lines()) is not self._answered[0]:
-            self._answered = lines, self._marked(latest(lines[list(COLUMNS)]))
+            answered = lines[lines["label"].notna() & (lines["row"] != NO_ROW)][list(COLUMNS)]
+            answered = answered.assign(sampled=answered["row"].isin(answered["row"][answered["sampled"]]))
+            self._answered = lines, _tidy(self._marked(answered.drop_duplicates("row", keep="last")))
         return self._answered[1].copy()
 
-    def merge(self, answers: pd.DataFrame) -> None:
+    def labels(self) -> dict[int, str]:
+        table = self.table()
+        return dict(zip(table["row"].tolist(), table["label"], strict=True))
+
+    def checks(self, classes: np.ndarray) -> Checks:
+        return checks_of(self.table(), self.identities, classes)
+
+    def conflicts(self, new: pd.DataFrame) -> pd.DataFrame:
+        """Those of the located answers that differ from a row's present one, which is in the column `earlier`."""
+        both = new.assign(earlier=new["row"].map(self.labels())).dropna(subset="earlier")
+        return both[both["label"].map(spelling_key) != both["earlier"].map(spelling_key)]
+
+    def add(self, new: pd.DataFrame, source: object = None) -> None:
+        """Located answers replace their rows' earlier ones. If they come from a `source`, the user is told which."""
+        if not len(new):
+            return
         with self.locked():
+            if source and len(changed := self.conflicts(new)):
+                shown = [f"row {each.row}: {each.earlier!r}, now {each.label!r}" for each in changed[:5].itertuples()]
+                warn(
+                    f"{source} conflicts with {counted(len(changed), 'earlier answer')} ({'; '.join(shown)}). "
+                    "The new ones stand; answer a row again to change that."
+                )
             lines = self._lines()
-            new = latest(answers[list(COLUMNS)])
             is_replaced = lines["row"].isin(new["row"])
-            # A new answer inherits what it leaves empty, such as a note.
+            # A new answer inherits what it leaves empty, such as a note. A row that was drawn stays drawn.
             both = pd.concat([lines[is_replaced], new])
             merged = both.groupby("row", sort=False).last()
             merged["sampled"] = both[both["label"].notna()].groupby("row")["sampled"].any()
-            self._write(self._marked(pd.concat([lines[~is_replaced], merged.loc[new["row"]].reset_index()])))
-
-    def renumber(self, examples: Examples, keys: np.ndarray) -> None:
-        """Follow rows that have moved in the data. Answers that were given for other data stay as they are."""
-        if not self.path.exists():
-            return
-        with self.locked():
-            lines = self._lines()
-            is_answered, rows = lines["label"].notna().to_numpy(), lines["row"].to_numpy().copy()
-            with suppress(InputError):
-                rows[is_answered] = located(lines[list(COLUMNS)], examples, keys)["row"]
-            if (rows != lines["row"]).any():
-                self._write(lines.assign(row=rows))
+            self._keep(self._marked(pd.concat([lines[~is_replaced], merged.loc[new["row"]].reset_index()])))
 
     def withdraw(self, row: int) -> None:
         with self.locked():
             lines = self._lines()
             is_own, has_notes = lines["row"] == row, lines.iloc[:, len(COLUMNS) :].notna().any(axis=1)
-            self._write(lines.assign(label=lines["label"].mask(is_own))[~is_own | has_notes])
+            self._keep(lines.assign(label=lines["label"].mask(is_own))[~is_own | has_notes])
+
+    def write(self, path: Path) -> None:
+        """Unless there is no line."""
+        if len(lines := self._lines()):
+            _write(lines, path)
+
+    def _keep(self, lines: pd.DataFrame) -> None:
+        lines = _tidy(lines)
+        if self.folder:
+            _write(lines, self.path)
+        self._known = self._contents() if self.folder else b"", lines
 
     def _contents(self) -> bytes:
         try:
-            return self.path.read_bytes()
+            return self.path.read_bytes().strip()
         except FileNotFoundError:
             return b""
         except OSError as error:
             raise InputError(f"{self.path} cannot be read ({error.strerror}); check the file.") from error
 
     def _lines(self) -> pd.DataFrame:
-        contents, (known, lines) = self._contents(), self._known
-        if not contents.strip():
-            return lines[list(COLUMNS)][:0]
-        while contents != known:  # again if the file was replaced meanwhile
-            with encoding_flag(None):
-                known, lines = contents, read_answers(self.path)
-            frame = read_table(self.path, expected=COLUMNS).frame
-            first = {name_key(name): name for name in reversed(frame.columns)}
-            notes = frame.drop(columns=[first[name] for name in COLUMNS if name in first]).astype(object)
-            lines = pd.concat([lines, notes.map(lambda cell: unescape(cell) or None)], axis=1)
-            contents = self._contents()
-        self._known = contents, lines
+        known, lines = self._known
+        while self.folder and (contents := self._contents()) != known:  # again if the file was replaced meanwhile
+            self._known = known, lines = contents, self._placed(_read(self.path)) if contents else lines[:0]
         return lines
 
-    def _write(self, lines: pd.DataFrame) -> None:
-        lines = _tidy(lines)
-        write_table(lines, self.path)
-        self._known = self._contents(), lines
+    def _placed(self, lines: pd.DataFrame) -> pd.DataFrame:
+        """With the number, the id and the key that each line's row has now."""
+        identities, earlier, old = self.identities, self._earlier, lines["row"]
+        if earlier and not self._is_other_data:
+            lines = lines.assign(id=lines["id"].where(lines["id"].notna(), earlier.references(old)["id"]))
+        rows, is_bare = identities.find(lines), lines["id"].isna() & lines["key"].isna()
+        is_removed = np.zeros(len(lines), bool)
+        if earlier:
+            is_removed = earlier.knows(lines["id"]) & ~identities.knows(lines["id"])
+            rows[is_bare | (is_removed & identities.has_lasting_ids)] = NO_ROW
+        if identities.hashes is None:  # without keys, nothing shows that a row has come back
+            rows[(old == NO_ROW) & lines["key"].notna() | bool(earlier)] = NO_ROW
+        is_answer, is_lost = lines["label"].notna(), (rows == NO_ROW) & (old != NO_ROW)
+        is_nameless = is_bare & (old == NO_ROW) & pd.isna(lines.get("earlier_row"))
+        if (is_refused := is_answer & (is_lost | is_nameless) & ~is_removed).any() and not self._is_other_data:
+            is_unkeyed = earlier and is_bare[is_refused].any()
+            raise without_keys(self.path) if is_unkeyed else not_found(lines[is_refused], identities)
+        if count := int((is_lost & is_answer).sum()):
+            warn(f"The data has no row for {counted(count, 'answer')} in {self.path}; they are kept there, unused.")
+        if (is_lost & is_bare).any():
+            lines = lines.assign(earlier_row=old.astype(str).where(is_lost & is_bare, lines.get("earlier_row")))
+        self.is_renumbered, now = bool(earlier or (rows != old).any()), identities.references(rows)
+        named = {name: now[name].where(now[name].notna(), lines[name]) for name in ("id", "key")}
+        return _tidy(lines.assign(row=rows, **named))
 
     def _marked(self, lines: pd.DataFrame) -> pd.DataFrame:
-        if lines["sampled"].nunique() < 2:
-            return lines
-        if self.drawn_rows is None:
-            self.drawn_rows = _drawn_rows(self.path.parent)
-        return mark_reached(self.drawn_rows, lines)
+        return lines if lines["sampled"].nunique() < 2 else mark_reached(self._drawn, lines)
 
 
-def no_answers() -> pd.DataFrame:
-    return pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS)
+def without_keys(path: Path) -> InputError:
+    return InputError(
+        f"The data has changed, and the checks without a key or an id in {path} cannot be matched to it; "
+        "pass the data that they were made for with --data."
+    )
 
 
-def stored_answers(run: Path) -> pd.DataFrame | None:
-    """As `read_answers` returns them, one for each answered row; None if there are none."""
-    answers = CheckedFile(run).answers()
-    return answers if len(answers) else None
+def _read(path: Path) -> pd.DataFrame:
+    with encoding_flag(None):
+        frame = read_table(path, expected=COLUMNS).frame
+    own = columns_by_key(frame)
+    notes = frame.drop(columns=[own[name] for name in COLUMNS if name in own]).astype(object)
+    lines = answers_in(frame, path, Schema({}))[list(COLUMNS)]
+    return pd.concat([lines, notes.map(lambda cell: unescape(cell) or None)], axis=1)
 
 
-def merge_answers(run: Path, answers: pd.DataFrame) -> None:
-    """Add answers to the run's own. A row's last answer stands, and an empty label changes nothing."""
-    if answers["label"].notna().any():
-        CheckedFile(run).merge(answers)
-
-
-def latest(lines: pd.DataFrame) -> pd.DataFrame:
-    """The last answer for each row. A row that was drawn stays drawn."""
-    answered = lines[lines["label"].notna()]
-    was_drawn = answered["row"].isin(answered["row"][answered["sampled"]])
-    return _tidy(answered.assign(sampled=was_drawn).drop_duplicates("row", keep="last"))
+def _write(lines: pd.DataFrame, path: Path) -> None:
+    numbered = lines.assign(row=lines["row"].astype(object).mask(lines["row"] == NO_ROW))
+    write_table(numbered if lines["id"].notna().any() else numbered.drop(columns="id"), path)
 
 
 def _tidy(lines: pd.DataFrame) -> pd.DataFrame:
     """With None for an empty cell."""
     return lines.astype(object).where(lines.notna(), None).astype(COLUMNS).reset_index(drop=True)
-
-
-def _drawn_rows(run: Path) -> np.ndarray:
-    try:
-        frame = read_table(stored(run, "labels.csv"), expected=["row", "given"]).frame
-        rows = frame["row"][frame["given"] != ""].astype(np.int64).to_numpy()
-    except (KeyError, ValueError):  # before the first fit, or one that replaces a damaged run
-        return np.zeros(0, np.int64)
-    return rows[random_order(rows)]

@@ -5,21 +5,21 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import brentq
+from scipy.special import expit, logit
 
 from steadfit.audit.finding import row_numbers
-from steadfit.audit.summary import AMBIGUOUS, Audit, exported_columns
+from steadfit.audit.summary import Audit, exported_columns
 from steadfit.data.annotations import Checks
-from steadfit.data.checks import match_checks
+from steadfit.data.checks import with_checked_classes
 from steadfit.data.examples import Examples
-from steadfit.data.keys import row_keys
-from steadfit.data.labels import match_labels
-from steadfit.errors import InputError, warn
-from steadfit.io.rewrite import write_relabelled
+from steadfit.errors import InputError
+from steadfit.io.rewrite import labels_beside_votes, write_relabelled
 from steadfit.io.write import check_table_path
-from steadfit.run.checked import stored_answers
 from steadfit.run.folder import load_findings
+from steadfit.run.label_list import class_numbers
 from steadfit.run.outputs import protect
-from steadfit.run.source import source_of
+from steadfit.run.source import answers_of, unchanged_source
 
 
 @dataclass(frozen=True)
@@ -35,22 +35,29 @@ def export_corrected(
     if out.suffix.lower() != ".npz":
         check_table_path(out)
     protect(out, run, data)
-    findings, answers = load_findings(run), stored_answers(run)
+    findings = load_findings(run)
     table, better_than_chance = findings.audit.table, findings.audit.noise_rate is not None
-    examples, columns = source_of(findings, data, encoding)
-    checks, classes = _checks(answers, examples, findings.classes)
+    examples, columns, identities = unchanged_source(findings, data, encoding)
+    answers = answers_of(run, findings, identities, examples.labels)
+    classes = with_checked_classes(findings.classes, answers.table())
+    checks = answers.checks(classes)
     labels, is_accepted = corrected_labels(findings.audit, findings.classes, checks, accept, "--accept")
+    # A row that nobody voted on keeps the label that the data gives it, which the fit has not judged.
+    assert examples.labels is not None
+    own = labels_beside_votes(examples, columns)
+    is_kept = pd.isna(examples.labels) & pd.notna(own)
+    labels[is_kept & is_accepted], is_accepted = -1, is_accepted & ~is_kept
     given, p_suggested = class_numbers(table["given"], findings.classes), table["p_suggested"].to_numpy()
 
     # The chance that the exported label is right.
     weights = np.where(is_accepted, p_suggested, 1 - better_than_chance * table["p_wrong"].to_numpy()) * (labels >= 0)
-    weights[checks.positions] = 1
+    weights[checks.positions] = weights[is_kept] = 1
     changed = np.flatnonzero(labels != given)
     changes = dict(zip(examples.rows[changed].tolist(), classes[labels[changed]].tolist(), strict=True))
-    assert examples.labels is not None
     if examples.schema.annotator and "duplicate_of" in table:
         table = table.assign(duplicate_of=_lines_in_copy(table["duplicate_of"], examples))
-    extra = {"original_label": examples.labels, "label_weight": weights.round(6), **exported_columns(table)}
+    original = np.where(is_kept, own, examples.labels) if is_kept.any() else examples.labels
+    extra = {"original_label": original, "label_weight": weights.round(6), **exported_columns(table)}
     write_relabelled(examples, columns, out, changes, extra)
     return Changes(len(changed) - int(is_accepted.sum()), int(is_accepted.sum()))
 
@@ -61,15 +68,10 @@ def corrected_labels(
     """By number, and which of them are suggestions. `flag` names `accept`."""
     if accept is not None and audit.noise_rate is None:
         raise InputError(f"The model does no better than chance, so its suggestions are guesses; omit {flag}.")
-    if accept is not None and audit.is_ambiguous:
-        span = "{:.1%} to {:.1%}".format(*audit.noise_range)
-        warn(
-            f"{AMBIGUOUS} (the noise rate may be {span}), so {flag} may change right labels. "
-            "Check random rows first, with steadfit review."
-        )
     table = audit.table
     given, suggested = (class_numbers(table[name], classes) for name in ("given", "suggested"))
-    is_accepted = (suggested != given) & (table["p_suggested"].to_numpy() >= (np.inf if accept is None else accept))
+    chances = _least_chances(audit, given >= 0) if audit.is_ambiguous else table["p_suggested"].to_numpy()
+    is_accepted = (suggested != given) & (chances >= (np.inf if accept is None else accept))
     is_accepted &= ~np.asarray(table.get("outlier", False))
     is_accepted[checks.positions] = False
     labels = np.where(is_accepted, suggested, given)
@@ -77,17 +79,21 @@ def corrected_labels(
     return labels, is_accepted
 
 
-def class_numbers(names: pd.Series, classes: np.ndarray) -> np.ndarray:
-    """Positions among `classes`, and -1 where there is no name."""
-    codes, distinct = pd.factorize(names)
-    return np.append(match_labels(distinct.to_numpy(object), classes)[0], -1)[codes]
+def _least_chances(audit: Audit, is_labelled: np.ndarray) -> np.ndarray:
+    """Each suggestion's probability if the noise rate is at the low end of its range.
+
+    All labels' odds of being wrong fall by one factor until their mean is that rate.
+    """
+    p_wrong, low = audit.table["p_wrong"].to_numpy().clip(1e-9, 1 - 1e-9), audit.noise_range[0]
+
+    def excess(shift: float) -> float:
+        return float(expit(logit(p_wrong[is_labelled]) + shift).mean() - max(low, 1e-9))
+
+    lowered = expit(logit(p_wrong) + (brentq(excess, -60, 0) if excess(0) > 0 else 0))
+    return audit.table["p_suggested"].to_numpy() * np.where(is_labelled, lowered / p_wrong, 1)
 
 
 def _lines_in_copy(rows: pd.Series, examples: Examples) -> pd.arrays.IntegerArray:
     """The data has a line for each vote, and its copy one for each example."""
     kept = np.union1d(examples.rows, [each.row for each in examples.skipped])
     return row_numbers(pd.Index(kept).get_indexer(rows.to_numpy(np.int64, na_value=-1)))
-
-
-def _checks(answers: pd.DataFrame | None, examples: Examples, classes: np.ndarray) -> tuple[Checks, np.ndarray]:
-    return (Checks(), classes) if answers is None else match_checks(answers, examples, row_keys(examples), classes)

@@ -13,14 +13,17 @@ from safetensors.torch import save
 from steadfit.audit.summary import Audit
 from steadfit.data.examples import Schema
 from steadfit.data.votes import Votes
+from steadfit.errors import InputError
 from steadfit.features.representations import REPRESENTATIONS
 from steadfit.io.write import write_table
 from steadfit.label_model.beliefs import Beliefs
 from steadfit.pipeline.outcome import Facts, Fitted
-from steadfit.run.label_list import read_label_list, write_label_list
+from steadfit.run import migrate
+from steadfit.run.checked import Answers
+from steadfit.run.label_list import table_arrays, table_from, write_label_list
 from steadfit.run.loading import load_predictor
 from steadfit.run.manifest import Manifest, undamaged
-from steadfit.run.storage import ANNOTATORS, holds_annotators, new_results
+from steadfit.run.storage import ANNOTATORS, CHECKED, holds_annotators, new_results, write_report
 from steadfit.run.votes import as_arrays, load_annotators, load_votes, protect_others_annotators
 from steadfit.training.checkpoints import portable
 
@@ -37,15 +40,18 @@ class Findings:
     history: pd.DataFrame
     facts: Facts
     votes: Votes | None = None  # if they came apart from the data
+    weights: np.ndarray | None = None  # likewise
+    groups: np.ndarray | None = None
 
 
 def findings_of(fitted: Fitted) -> Findings:
     predictor = fitted.predictor
-    return Findings(predictor.classes, predictor.schema, fitted.audit, fitted.history, fitted.facts, fitted.votes)
+    apart = fitted.votes, fitted.weights, fitted.groups
+    return Findings(predictor.classes, predictor.schema, fitted.audit, fitted.history, fitted.facts, *apart)
 
 
-def save_run(run: Path, fitted: Fitted, report: str) -> None:
-    """Into a folder that the caller has claimed."""
+def save_run(run: Path, fitted: Fitted, report: str, answers: Answers | None = None) -> None:
+    """Into a folder that the caller has claimed. The `answers` replace checked.csv in the same step."""
     predictor, audit = fitted.predictor, fitted.audit
     config, arrays = predictor.representation.state()
     kind = next(name for name, cls in REPRESENTATIONS.items() if isinstance(predictor.representation, cls))
@@ -55,6 +61,11 @@ def save_run(run: Path, fitted: Fitted, report: str) -> None:
     tensors = {f"model.{name}": tensor for name, tensor in predictor.model.state_dict().items()}
     tensors |= {f"inputs.{name}": torch.tensor(array) for name, array in arrays.items()}
     tensors["transition"] = torch.from_numpy(audit.transition)
+    tensors |= {
+        f"audit.{name}": torch.tensor(each) for name, each in table_arrays(audit.table, predictor.classes).items()
+    }
+    given = {"weights": fitted.weights, "groups": fitted.groups}
+    tensors |= {f"given.{name}": torch.tensor(each) for name, each in given.items() if each is not None}
     if fitted.votes:
         tensors |= {name: torch.from_numpy(array) for name, array in as_arrays(fitted.votes).items()}
     if audit.annotators is not None:
@@ -67,8 +78,10 @@ def save_run(run: Path, fitted: Fitted, report: str) -> None:
         (folder / "model.safetensors").write_bytes(save(portable(tensors)))
         write_label_list(audit.table, folder / "labels.csv")
         write_table(fitted.history, folder / "history.csv")
-        (folder / "report.html").write_text(report, encoding="utf-8", errors="backslashreplace")
-        (folder / "run.json").write_text(manifest.text(), encoding="utf-8")
+        write_report(report, folder)
+        (folder / "run.json").write_text(manifest.text(run), encoding="utf-8")
+        if answers:
+            answers.write(folder / CHECKED)
     if audit.annotators is None and holds_annotators(run):
         (run / ANNOTATORS).unlink()
 
@@ -76,9 +89,8 @@ def save_run(run: Path, fitted: Fitted, report: str) -> None:
 def load_run(run: Path, module: Any = None) -> Fitted:
     findings = load_findings(run)
     beliefs = load_beliefs(run, len(findings.classes))
-    return Fitted(
-        load_predictor(run, module), findings.audit, findings.history, findings.facts, beliefs, votes=findings.votes
-    )
+    apart = {name: getattr(findings, name) for name in ("votes", "weights", "groups")}
+    return Fitted(load_predictor(run, module), findings.audit, findings.history, findings.facts, beliefs, **apart)
 
 
 def load_beliefs(run: Path, num_classes: int) -> Beliefs | None:
@@ -88,13 +100,27 @@ def load_beliefs(run: Path, num_classes: int) -> Beliefs | None:
         return Beliefs(**{name: file.get_tensor(f"beliefs.{name}") for name in _BELIEFS}, num_classes=num_classes)
 
 
+def earlier_findings(run: Path) -> Findings | None:
+    """Of results that are about to be replaced, if there are any and they are whole."""
+    try:
+        return load_findings(run)
+    except InputError:
+        return None
+
+
 def load_findings(run: Path) -> Findings:
     manifest = Manifest.read(run)
     with undamaged(run, "model.safetensors") as path, safe_open(path, "np") as file:
         transition = file.get_tensor("transition")
-    with undamaged(run, "labels.csv") as path:
-        table = read_label_list(path, manifest.classes, manifest.facts.data.rows)
+        columns, given = (
+            {name.removeprefix(prefix): file.get_tensor(name) for name in file.keys() if name.startswith(prefix)}  # noqa: SIM118
+            for prefix in ("audit.", "given.")
+        )
+        table = table_from(columns, manifest.classes) if columns else None
+    if table is None:
+        with undamaged(run, "labels.csv") as path:
+            table = migrate.audit_table(path, manifest.classes, manifest.facts.data.rows)
     with undamaged(run, "history.csv") as path:
         history = pd.read_csv(path)
     audit = Audit(table, transition, **manifest.audit, annotators=load_annotators(run, manifest.classes))
-    return Findings(manifest.classes, manifest.schema, audit, history, manifest.facts, load_votes(run))
+    return Findings(manifest.classes, manifest.schema, audit, history, manifest.facts, load_votes(run), **given)

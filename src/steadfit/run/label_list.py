@@ -1,43 +1,51 @@
-"""labels.csv."""
+"""The audit's table. labels.csv is the user's copy of it, and what steadfit reads is in model.safetensors."""
 
+import json
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from steadfit.audit.finding import row_numbers
-from steadfit.audit.label_issues import LABEL_ISSUES
 from steadfit.audit.summary import FINDINGS
-from steadfit.data.cells import object_array, to_texts
+from steadfit.data.cells import object_array
 from steadfit.data.labels import class_names, match_labels
-from steadfit.io.parsing import to_numbers
-from steadfit.io.table_files import read_table
-from steadfit.io.text_files import encoding_flag
-from steadfit.io.write import unescape, write_table
+from steadfit.io.write import write_table
 
 
 def write_label_list(table: pd.DataFrame, path: Path) -> None:
     write_table(table.sort_values("p_wrong", ascending=False, kind="stable"), path)
 
 
-def read_label_list(path: Path, classes: np.ndarray, rows: int) -> pd.DataFrame:
-    """In row order. The file may have been sorted and saved in a spreadsheet."""
-    with encoding_flag(None):
-        frame = read_table(path, expected=["row", "given"]).frame
-    if len(frame) != rows:
-        raise ValueError(f"{len(frame)} rows, not {rows}")
+def table_arrays(table: pd.DataFrame, classes: np.ndarray) -> dict[str, np.ndarray]:
+    rows, ids = table["row"].to_numpy(np.int64), table["id"].tolist()
+    own_ids = json.dumps([] if ids == list(map(str, rows.tolist())) else ids)
+    arrays = {"row": rows, "id": np.frombuffer(own_ids.encode(), np.uint8)}
+    for name, kind in _kinds(table).items():
+        if kind == "class":
+            arrays[name] = class_numbers(table[name], classes).astype(np.int32)
+        else:
+            arrays[name] = table[name].to_numpy(np.int64, na_value=-1) if kind == "row" else table[name].to_numpy()
+    return arrays
 
-    def texts(name: str) -> np.ndarray:
-        return object_array(unescape(cell) or None for cell in frame[name].tolist())
 
-    readers = {
-        "class": lambda name: class_names(classes, match_labels(texts(name), classes)[0]),
-        "number": lambda name: to_numbers(frame[name]).values,
-        "flag": lambda name: [text.lower() == "true" for text in to_texts(frame[name])],
-        "row": lambda name: row_numbers(np.nan_to_num(to_numbers(frame[name]).values, nan=-1)),
-    }
-    table = pd.DataFrame({"row": frame["row"].astype(np.int64), "id": [text or "" for text in texts("id")]})
-    for finding in FINDINGS:
-        if finding is LABEL_ISSUES or finding.columns.keys() <= set(frame):  # an older RUN lacks the later kinds
-            table = table.assign(**{name: readers[kind](name) for name, kind in finding.columns.items()})
-    return table.sort_values("row", ignore_index=True)
+def table_from(arrays: Mapping[str, np.ndarray], classes: np.ndarray) -> pd.DataFrame:
+    ids = json.loads(arrays["id"].tobytes()) or map(str, arrays["row"].tolist())
+    table = pd.DataFrame({"row": arrays["row"], "id": object_array(ids)})
+    for name, kind in _kinds(arrays).items():
+        values = arrays[name]
+        table[name] = (
+            class_names(classes, values) if kind == "class" else row_numbers(values) if kind == "row" else values
+        )
+    return table
+
+
+def class_numbers(names: pd.Series, classes: np.ndarray) -> np.ndarray:
+    """Positions among `classes`, and -1 where there is no name."""
+    codes, distinct = pd.factorize(names)
+    return np.append(match_labels(distinct.to_numpy(object), classes)[0], -1)[codes]
+
+
+def _kinds(present: Mapping[str, object] | pd.DataFrame) -> dict[str, str]:
+    return {name: kind for finding in FINDINGS for name, kind in finding.columns.items() if name in present}

@@ -17,7 +17,8 @@ from steadfit.files import replacing
 from steadfit.io.label_studio import LOCAL_FILES
 from steadfit.run.folder import load_findings
 from steadfit.run.outputs import protect
-from steadfit.run.source import source_of
+from steadfit.run.source import unchanged_source
+from steadfit.terminal import printable
 
 QUESTION = "label"
 
@@ -28,18 +29,18 @@ def export_tasks(run: Path, out: Path, data: Path | None = None, encoding: str |
         raise InputError(f"Label Studio imports JSON; name a file such as {out.stem}.json.")
     protect(out, run, data)
     findings = load_findings(run)
-    examples = source_of(findings, data, encoding)[0]
+    examples, _, identities = unchanged_source(findings, data, encoding)
     shown, table = _shown(examples), findings.audit.table
     target, is_judged = next(iter(shown)), findings.audit.noise_rate is not None
     tasks = []
     for position, line in table.sort_values("p_wrong", ascending=False, kind="stable").to_dict("index").items():
-        choice = {"choices": [cell_text(line["suggested"])]}
+        choice = {"choices": [printable(cell_text(line["suggested"]))]}
         result = {"from_name": QUESTION, "to_name": target, "type": "choices", "value": choice}
         prediction = {"model_version": "steadfit", "score": line["p_suggested"], "result": [result]}
         cells = {name: values[position] for name, (_, values) in shown.items()}
         tasks.append(
             {
-                "data": {"row": line["row"], "id": line["id"]} | cells,
+                "data": {"row": line["row"], "id": examples.ids[position], "key": identities.keys[position]} | cells,
                 "predictions": [prediction] * is_judged,
                 # Not among the data, where they would become features of a fit on the export.
                 "meta": {"given": cell_text(line["given"]), "p_wrong": line["p_wrong"]},
@@ -48,7 +49,8 @@ def export_tasks(run: Path, out: Path, data: Path | None = None, encoding: str |
     with replacing(out) as scratch:
         scratch.write_text("[\n" + ",\n".join(map(json.dumps, tasks)) + "\n]\n", encoding="utf-8")
     views = [f'  <{tag} name="{name}" value="${name}"/>' for name, (tag, _) in shown.items()]
-    choices = [f"    <Choice value={quoteattr(cell_text(name))}/>" for name in findings.classes]
+    # XML has no way to hold a control character.
+    choices = [f"    <Choice value={quoteattr(printable(cell_text(name)))}/>" for name in findings.classes]
     question = [f'  <Choices name="{QUESTION}" toName="{target}" choice="single">', *choices, "  </Choices>"]
     return len(tasks), "\n".join(["<View>", *views, *question, "</View>"])
 

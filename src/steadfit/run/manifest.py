@@ -1,8 +1,9 @@
 """run.json. docs/reference.md describes the format."""
 
 import json
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -15,9 +16,10 @@ from steadfit.data.examples import Schema
 from steadfit.errors import InputError
 from steadfit.models.catalogue import Architecture
 from steadfit.pipeline.outcome import DataFacts, Facts, TestFacts
+from steadfit.run.migrate import upgraded
 from steadfit.run.storage import stored
 
-FORMAT = 2
+FORMAT = 3
 _LIBRARIES = ("steadfit", "torch", "numpy", "scikit-learn", "transformers", "timm")
 
 
@@ -32,7 +34,11 @@ class Manifest:
     input_kind: str
     input_config: dict[str, Any]
 
-    def text(self) -> str:
+    def text(self, run: Path) -> str:
+        relative, tested = {}, self.facts.test.path if self.facts.test else None
+        for path in filter(None, [self.facts.data.path, tested, self.schema.votes]):
+            with suppress(ValueError):  # on another drive
+                relative[path] = Path(os.path.relpath(path, run.resolve())).as_posix()
         entries = {
             "format": FORMAT,
             "classes": self.classes.tolist(),
@@ -42,6 +48,7 @@ class Manifest:
             "architecture": {"members": self.members, **self.combination},
             "schema": asdict(self.schema),
             "inputs": {"kind": self.input_kind, "config": self.input_config},
+            "relative_paths": relative,
             "versions": {name: version(name) for name in _LIBRARIES},
         }
         return json.dumps(entries, indent=2) + "\n"
@@ -54,13 +61,14 @@ class Manifest:
             entries = json.loads(path.read_bytes())
             if (found := entries["format"]) > FORMAT:
                 raise InputError(f"{run} has format {found}, and this steadfit reads up to {FORMAT}; upgrade steadfit.")
+            _follow_project(upgraded(entries, run), run)
             plain = {
                 name: entries[name] for name in ("method", "model", "noise_rate", "reasons", "settings", "options")
             }
             test = TestFacts(**entries["test"]) if "test" in entries else None
             return cls(
                 np.array(entries["classes"], dtype=entries["classes_dtype"]),
-                Facts(DataFacts(**entries["data"]), **plain, noise_range=_noise_range(entries), test=test),
+                Facts(DataFacts(**entries["data"]), **plain, noise_range=tuple(entries["noise_range"]), test=test),
                 {name: tuple(value) if isinstance(value, list) else value for name, value in entries["audit"].items()},
                 entries["architecture"].pop("members"),
                 entries["architecture"],
@@ -70,11 +78,13 @@ class Manifest:
             )
 
 
-def _noise_range(entries: dict[str, Any]) -> tuple[float, float]:
-    """Format 1 had none, and took all overlap for noise."""
-    rate = entries["noise_rate"]
-    low, high = entries.get("noise_range") or entries["audit"]["interval"] or (0.0, 1.0 if rate is None else rate)
-    return (low, high) if rate is None else (min(low, rate), max(high, rate))
+def _follow_project(entries: dict[str, Any], run: Path) -> None:
+    """A RUN that was copied or moved together with its data belongs to that copy, not to the original."""
+    for part, name in (("data", "path"), ("test", "path"), ("schema", "votes")):
+        path = entries.get(part, {}).get(name)
+        if path in entries["relative_paths"] and Path(path).is_absolute():
+            beside = Path(os.path.normpath(run.resolve() / entries["relative_paths"][path]))
+            entries[part][name] = str(beside) if beside.exists() else path
 
 
 @contextmanager

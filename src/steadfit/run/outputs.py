@@ -1,26 +1,32 @@
 """Keeping an output file from replacing what cannot be made again."""
 
+import re
 import warnings
 from pathlib import Path
 
-from steadfit.data.cells import name_key
-from steadfit.data.examples import Columns
-from steadfit.data.keys import fingerprint, row_keys
-from steadfit.data.labels import spelling_key
+import pandas as pd
+
+from steadfit.data.cells import name_key, to_texts
+from steadfit.data.identity import NO_ROW
 from steadfit.errors import DataWarning, InputError
 from steadfit.files import is_same_file
-from steadfit.io.answers import read_answers
-from steadfit.io.read import is_part_of, read_data
-from steadfit.io.table_files import DELIMITED, is_table, read_table
-from steadfit.run.checked import CheckedFile
+from steadfit.io.answers import answers_in, columns_by_key
+from steadfit.io.read import is_part_of
+from steadfit.io.table_files import read_table
+from steadfit.io.write import unescape, write_table
 from steadfit.run.manifest import Manifest
-from steadfit.run.storage import ANNOTATORS, CHECKED, RESULTS, is_run, stored
+from steadfit.run.storage import ANNOTATORS, CHECKED, RESULTS, is_run
 
+QUEUE_COLUMNS = ("row", "label", "key", "sampled", "given", "suggested", "p_wrong", "id")
+_ASKED = ".asked.csv"  # the classes that each line of a queue was written with
 _LARGEST_ANSWERS = 2**28  # bytes
 
 
-def protect(out: Path, run: Path | None, *inputs: Path | None) -> None:
-    """Before a file that was made from `run` and the `inputs` is written to `out`."""
+def protect(out: Path, run: Path | None, *inputs: Path | None, is_queue: bool = False) -> None:
+    """Before a file that was made from `run` and the `inputs` is written to `out`.
+
+    A queue replaces nothing but a sheet that has been taken in, and `protect_sheet` is left to see to that.
+    """
     for data in filter(None, inputs):
         if _holds(data, out):
             raise InputError(f"{out} is the data itself, which is never changed; choose another file to write.")
@@ -30,77 +36,102 @@ def protect(out: Path, run: Path | None, *inputs: Path | None) -> None:
     if run is None or not out.is_file():
         return
     manifest = Manifest.read(run)
-    for role, facts in (("trained", manifest.facts.data), ("tested", manifest.facts.test)):
+    schema, trained, names = manifest.schema, manifest.facts.data, _names_in(out)
+    for role, facts in (("trained", trained), ("tested", manifest.facts.test)):
         if facts and facts.path and _holds(Path(facts.path), out):
             raise InputError(f"{out} is the data that {run} was {role} on; choose another file to write.")
-    if manifest.schema.votes and is_same_file(out, Path(manifest.schema.votes)):
+    if schema.votes and is_same_file(out, Path(schema.votes)):
         raise InputError(f"{out} holds the votes that {run} was trained on; choose another file to write.")
-    names = _names_in(out)
-    is_export = "label weight" in names
-    with warnings.catch_warnings(action="ignore", category=DataWarning):
-        is_data, holds_answers = _is_moved_data(out, manifest, is_export), _holds_new_answers(out, run, manifest)
-    if is_data:
-        raise InputError(f"{out} is the data that {run} was trained on; choose another file to write.")
-    if {"annotator", "label"} <= names and not is_export:
+    if "label weight" in names or "predicted" in names:  # an export, or predictions
+        return
+    if out.name in [Path(path).name for path in (trained.path, schema.votes) if path]:
+        raise InputError(f"{out} may be the data that {run} was trained on, moved; choose another file to write.")
+    if {"annotator", "label"} <= names:
         raise InputError(f"{out} holds annotators' votes; choose another file to write.")
-    if holds_answers:
-        raise InputError(
-            f"{out} holds answers that {run / CHECKED} lacks, or is a queue that cannot be read; "
-            "add them with refit --checked, or use another file."
-        )
+    names_rows = {"row", "key"} & names or (len(names) <= 3 and {"id", name_key(schema.id)} & names)
+    if names_rows and "label" in names and not is_queue:
+        protect_sheet(out, run)
 
 
 def _holds(data: Path, out: Path) -> bool:
     return is_same_file(out, data) or is_part_of(data.expanduser(), out)
 
 
-def _is_moved_data(out: Path, manifest: Manifest, is_export: bool) -> bool:
-    """The recorded path says nothing once a project's folder has been moved."""
-    recorded, schema = manifest.facts.data, manifest.schema
-    if schema.voters or schema.annotator or schema.votes is not None:  # whose labels are not in one column
-        return out.name in [Path(path).name for path in (recorded.path, schema.votes) if path] and not is_export
-    if recorded.path is None or Path(recorded.path).name != out.name:
-        return False
-    try:
-        examples = read_data(out, Columns(encoding=recorded.encoding), schema=manifest.schema, is_training_data=True)
-    except InputError:
-        return False
-    return fingerprint(row_keys(examples), examples.labels) == recorded.fingerprint
-
-
 def _names_in(out: Path) -> set[str]:
+    """Of a file that cannot be read, such as a queue in a spreadsheet's own encoding, the words of its first line."""
     try:
-        return set(map(name_key, read_table(out).header)) if out.stat().st_size <= _LARGEST_ANSWERS else set()
+        if out.stat().st_size <= _LARGEST_ANSWERS:
+            with warnings.catch_warnings(action="ignore", category=DataWarning):
+                return set(map(name_key, read_table(out, None, ["row", "label"]).header))
     except InputError:
-        return set()
+        pass
+    return set(map(name_key, re.findall(r"\w+", _first_line(out))))
 
 
-def _holds_new_answers(out: Path, run: Path, manifest: Manifest) -> bool:
-    if not is_table(out) or out.stat().st_size > _LARGEST_ANSWERS:
-        return False
+def _first_line(path: Path) -> str:
+    with path.open("rb") as file:
+        return file.readline(100_000).replace(b"\0", b"").decode("ascii", "ignore").lower()
+
+
+def protect_sheet(out: Path, run: Path, encoding: str | None = None) -> None:
+    """Refuses unless all that a person has put into the file is in the RUN's checked.csv."""
+    if not out.is_file() or not out.stat().st_size:
+        return
     try:
-        names = set(map(name_key, read_table(out, None, ["row", "label"]).header))
-        if "label" not in names or "label weight" in names:  # the latter marks an export
-            return False
-        if "row" not in names and not (len(names) <= 3 and names & {"key", "id", name_key(manifest.schema.id)}):
-            return False
-        filled = read_answers(out, None, manifest.schema).dropna(subset="label")
+        with warnings.catch_warnings(action="ignore", category=DataWarning):
+            loss = _loss(out, run, encoding)
     except InputError:
-        # A queue that a spreadsheet saved in its own encoding, or that has a typing error, may hold answers too.
-        with out.open("rb") as file:
-            opening = file.readline(1000).replace(b"\0", b"").lower()
-        return out.suffix.lower() in DELIMITED and b"row" in opening and b"label" in opening
-    rows = filled["row"].tolist()
-    if "row" not in names and "id" in filled:
-        listed = read_table(stored(run, "labels.csv"), expected=["row", "given"]).frame
-        row_of = dict(zip(listed["id"], map(int, listed["row"]), strict=True))
-        if not filled["id"].isin(list(row_of)).all():
-            return False
-        rows = [row_of[name] for name in filled["id"]]
-    taken = CheckedFile(run).answers()
-    labels = list(map(spelling_key, taken["label"]))
-    known = {*zip(taken["row"], labels, strict=True), *zip(taken["key"].fillna(""), labels, strict=True)}
-    return any(
-        not {(row, label), (key, label)} & known
-        for row, key, label in zip(rows, filled["key"], map(spelling_key, filled["label"]), strict=True)
-    )
+        loss = "is no queue, or has lines that cannot be read as answers"
+    if loss:
+        raise InputError(f"{out} {loss}, so it is kept as it is; choose another file to write.")
+
+
+def _loss(out: Path, run: Path, encoding: str | None) -> str | None:
+    from steadfit.run.folder import load_findings  # which `predict` is quicker without
+    from steadfit.run.label_list import class_numbers
+    from steadfit.run.source import stored_answers
+
+    findings, table = load_findings(run), read_table(out, encoding, ["row", "label"])
+    frame, schema, classes = table.frame, findings.schema, findings.classes
+    if (table.dialect and "label" not in _first_line(out)) or (out.suffix.lower() == ".xlsx" and _has_remarks(out)):
+        return "has a title, comments or further sheets"
+    own = set(map(name_key, [*QUEUE_COLUMNS, "image", schema.id, *schema.inputs]))
+    shown = own - set(map(name_key, QUEUE_COLUMNS)) | set(map(name_key, schema.inputs))
+    for name in frame.columns:
+        is_own = name_key(name) in own or name_key(re.sub(r"_\d+$|\[\d+\]$", "", name)) in shown
+        if not is_own and any(to_texts(frame[name])):
+            return f"has a column of yours, {name!r}"
+    lines, found = answers_in(frame, out, schema), columns_by_key(frame)
+    asked = pd.read_csv(run / _ASKED, dtype=str, keep_default_na=False) if (run / _ASKED).exists() else None
+    for name in {"given", "suggested"} & found.keys():
+        now = class_numbers(pd.Series([unescape(text) or None for text in to_texts(frame[found[name]])]), classes)
+        is_typed = now >= len(classes)
+        if asked is not None:
+            then = set(zip(asked["key"], class_numbers(asked[name].map(unescape), classes), strict=True))
+            is_new = [pair not in then for pair in zip(lines["key"], now, strict=True)]
+            is_typed |= lines["key"].isin(asked["key"]).to_numpy() & is_new
+        if is_typed.any():
+            return f"has been edited in its column {name!r}, and answers only count under 'label'"
+    answers, lines = stored_answers(run, findings), lines.dropna(subset="label")
+    taken = answers.table().dropna(subset="key")
+    rows = lines["key"].map(dict(zip(taken["key"], taken["row"], strict=True)))
+    lines = lines.assign(row=rows.fillna(pd.Series(answers.identities.find(lines), lines.index)).fillna(NO_ROW))
+    if not lines["row"].isin(answers.labels()).all() or len(answers.conflicts(lines)):
+        return f"holds answers that {run / CHECKED} lacks (add them with review --checked)"
+    return None
+
+
+def _has_remarks(workbook: Path) -> bool:
+    from openpyxl import load_workbook
+
+    first, *others = load_workbook(workbook).worksheets
+    has_title = "label" not in [name_key(cell.value) for cell in first[1]]
+    has_comments = any(cell.comment for row in first.iter_rows() for cell in row)
+    return has_title or has_comments or any(any(row) for sheet in others for row in sheet.values)
+
+
+def remember_queue(run: Path, sheet: pd.DataFrame) -> None:
+    """So that an answer that is typed over a suggestion can be told from it."""
+    lines, path = sheet.reindex(columns=["key", "given", "suggested"]), run / _ASKED
+    earlier = [pd.read_csv(path, dtype=str, keep_default_na=False).map(unescape)] if path.exists() else []
+    write_table(pd.concat([*earlier, lines.astype(object)]), path)

@@ -39,14 +39,8 @@ class Queue:
         return positions, is_draw
 
 
-def with_sample_marked(table: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:
-    """The answers, with `sampled` also true for those that the draw has reached since they were given."""
-    rows = table["row"].to_numpy()[table["given"].notna()]
-    return mark_reached(rows[random_order(rows)], answers)
-
-
 def mark_reached(drawn_rows: np.ndarray, answers: pd.DataFrame) -> pd.DataFrame:
-    """`drawn_rows` are all labelled rows, in the order of the draw."""
+    """With `sampled` also true for the answers that the draw, whose order is `drawn_rows`, has reached since."""
     given = answers[answers["label"].notna()]
     is_marked = np.isin(drawn_rows, given["row"][given["sampled"]])
     is_passed_over = ~np.isin(drawn_rows, given["row"])

@@ -3,27 +3,25 @@
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
+from steadfit.data.identity import Identities
+from steadfit.io.answers import references_in
+from steadfit.io.table_files import read_table
 from steadfit.io.write import write_table
 from steadfit.run.manifest import undamaged
 
 SKIPPED = "skipped.csv"
 
 
-class SkippedFile:
-    """Works with positions. A line whose row has changed since counts for nothing."""
+def read_skips(run: Path, identities: Identities) -> np.ndarray:
+    """Their positions. A line whose row has changed since counts for nothing."""
+    if not (run / SKIPPED).exists():
+        return np.zeros(0, np.int64)
+    with undamaged(run, SKIPPED) as path:
+        lines = references_in(read_table(path, expected=["row"]).frame, path, "row", None, "key")
+    positions = identities.positions(identities.find(lines))
+    return positions[positions >= 0]
 
-    def __init__(self, run: Path, rows: np.ndarray, keys: np.ndarray) -> None:
-        self.run, self.rows, self.keys = run, pd.Index(rows), keys
 
-    def positions(self) -> np.ndarray:
-        if not (self.run / SKIPPED).exists():
-            return np.zeros(0, np.int64)
-        with undamaged(self.run, SKIPPED) as path:
-            lines = pd.read_csv(path, dtype={"key": str})
-            positions = self.rows.get_indexer(lines["row"])
-            return positions[(positions >= 0) & (self.keys[positions] == lines["key"].to_numpy())]
-
-    def write(self, positions: np.ndarray) -> None:
-        write_table(pd.DataFrame({"row": self.rows[positions], "key": self.keys[positions]}), self.run / SKIPPED)
+def write_skips(run: Path, identities: Identities, positions: np.ndarray) -> None:
+    write_table(identities.references(identities.rows[positions])[["row", "key"]], run / SKIPPED)

@@ -1,6 +1,10 @@
 """Claiming a RUN folder, and replacing its files all at once."""
 
+import hashlib
+import itertools
 import os
+import re
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,12 +12,19 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from steadfit.drafts import new_draft, remove_abandoned_drafts
-from steadfit.errors import InputError
+from steadfit.errors import InputError, warn
 from steadfit.files import is_same_file, move_onto
 
 RESULTS = ("model.safetensors", "labels.csv", "history.csv", "report.html", "run.json")
 CHECKED, CHECKPOINTS, ANNOTATORS = "checked.csv", "checkpoints", "annotators.csv"
 _READY = ".ready"  # a folder of new results gets this name when they are complete
+# It is there while the review page has taken answers that the model has not learned, and says how the data was read.
+UNLEARNED = ".unlearned"
+_LISTS = ("labels.csv", ANNOTATORS)  # the results that people work in
+
+
+class RunInUseError(InputError):
+    """Another process is writing the RUN's results."""
 
 
 def stored(run: Path, name: str) -> Path:
@@ -74,7 +85,7 @@ def claimed(run: Path) -> Iterator[None]:
         run.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except Timeout:
-        raise InputError(f"Another fit is writing to {run}; wait for it, or choose another folder.") from None
+        raise RunInUseError(f"Another fit is writing to {run}; wait for it, or choose another folder.") from None
     except OSError as error:
         raise InputError(f"{run} cannot be written ({error.strerror}); choose another folder.") from error
     try:
@@ -94,11 +105,32 @@ def new_results(run: Path) -> Iterator[Path]:
             for path in incoming.iterdir():
                 with path.open("r+b") as file:
                     os.fsync(file.fileno())
+            _keep_edited(run)
             incoming.rename(run / _READY)
         _settle(run)
     except (OSError, InputError) as error:  # the latter would name a draft, which the user never sees
         cause = getattr(error.__cause__ or error, "strerror", None) or error
         raise InputError(f"{run} cannot be written ({cause}); its earlier files are unharmed.") from error
+
+
+def write_report(report: str, folder: Path) -> None:
+    """It ends with a hash of each list beside it, by which a person's edits to them are recognised later."""
+    marks = [_mark(folder / name) for name in _LISTS if (folder / name).exists()]
+    text = re.sub(r"(<!-- \S+ sha256 \w+ -->\n)+\Z", "", report[-400:])
+    (folder / "report.html").write_text(report[:-400] + text + "".join(marks), "utf-8", "backslashreplace")
+
+
+def _mark(path: Path) -> str:
+    return f"<!-- {path.name} sha256 {hashlib.sha256(path.read_bytes()).hexdigest()} -->\n"
+
+
+def _keep_edited(run: Path) -> None:
+    report = (run / "report.html").read_text("utf-8", "replace") if (run / "report.html").exists() else ""
+    for path in (run / name for name in _LISTS if name != ANNOTATORS or holds_annotators(run)):
+        if path.exists() and _mark(path) not in report:
+            names = (path.with_stem(f"{path.stem}-kept-{number}") for number in itertools.count(1))
+            shutil.copy2(path, kept := next(name for name in names if not name.exists()))
+            warn(f"{path} may have been edited, so it is kept as {kept.name}. Answers only count in {CHECKED}.")
 
 
 def clear_checkpoints(run: Path) -> None:
