@@ -135,7 +135,7 @@ def test_no_shipped_file_holds_a_row_or_a_text(case, tmp_path, monkeypatch):
     members = [*manifest["architecture"]["members"], manifest["architecture"]["correction"]["architecture"]]
     assert learners <= {*(member["family"] for member in members), *manifest["model"].split(" + ")}
 
-    files = {"weights": in_weights(run)}
+    files = {"weights": in_weights(run), "pickle": in_pickle(model)}
     if case != "n-grams":
         steadfit("export", run, "--onnx", "model.onnx")
         files["onnx"] = in_onnx(Path("model.onnx"))
