@@ -74,28 +74,28 @@ def test_only_this_runs_rows_and_classes_are_served(client, run):
     answer = answer_for(client)
     for change in ({"row": 60}, {"row": -1}, {"key": "a0"}, {"label": "owl"}):
         assert client.post("/token/answer", json=answer | change).status_code == 409
-    for body in ([], answer | {"row": "0"}, answer | {"skipped": [[]]}):
+    for body in ([], answer | {"row": "0"}, answer | {"only": []}):
         assert client.post("/token/answer", json=body).status_code == 400
     assert client.post("/token/answer", data=answer).status_code == 415
     assert [client.get(path).status_code for path in ("/token/run.json", "/token/static/review.js")] == [404, 404]
     assert not (run / "checked.csv").exists()
 
 
-def test_the_running_rate_counts_drawn_rows_alone(client):
+def test_every_third_answer_is_of_a_drawn_row(client, run):
     state = client.post("/token/next", json={}).json
     for is_wrong in (True, True, True, True, False, False):  # three of the four picks, and one of the two draws
         item = state["item"]
         other = "cat" if item["given"] != "cat" else "=SUM(A1)"
         state = client.post("/token/answer", json=item | {"label": other if is_wrong else item["given"]}).json
-    assert (state["checked"], state["changed"], state["sampled"]) == (6, 4, 2)
-    assert state["rate"] == pytest.approx([0.5, 0.0945, 0.9055], abs=1e-4)
+    assert (state["checked"], state["changed"]) == (6, 4)
+    assert pd.read_csv(run / "checked.csv")["sampled"].tolist() == [False, False, True] * 2
 
 
 def test_rows_under_a_filter_are_no_sample(client, run):
     for _ in range(3):
-        state = client.post("/token/answer", json=answer_for(client, only=2)).json
+        client.post("/token/answer", json=answer_for(client, only=2))
     assert pd.read_csv(run / "checked.csv")["row"].tolist()[:2] == [0, 3]
-    assert (state["sampled"], state["rate"]) == (0, None)
+    assert not pd.read_csv(run / "checked.csv")["sampled"].any()
 
 
 def test_a_taken_port_and_stale_checks_get_a_message(run):

@@ -85,10 +85,7 @@ def create_app(review: Review, token: str) -> Flask:
 
 
 def _reply(review: Review, action: str, body: dict[str, Any]) -> dict[str, Any]:
-    skipped = _field(body, "skipped", list | None) or []
-    if not all(isinstance(row, int) for row in skipped):
-        abort(400)
-    view = View(_field(body, "tab", str | None), _field(body, "only", int | None), skipped)
+    view = View(_field(body, "tab", str | None), _field(body, "only", int | None))
     match action:
         case "answer":
             seen = [_field(body, "seen", str | None)] if "seen" in body else []

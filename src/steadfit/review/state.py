@@ -14,7 +14,6 @@ from steadfit.data.annotations import Checks
 from steadfit.data.cells import cell_text
 from steadfit.data.checks import located, refuse_new_classes
 from steadfit.errors import InputError
-from steadfit.label_model.verified import sampled_noise_rate
 from steadfit.report.row_views import Size, Viewer, clipped
 from steadfit.review.learned import save_learned
 from steadfit.review.learning_thread import LearningThread
@@ -45,7 +44,6 @@ class View:
 
     tab: str | None = None
     only: int | None = None  # the class that it is filtered by
-    skipped: Collection[int] = ()  # rows, beyond those in skipped.csv
 
 
 @dataclass
@@ -118,15 +116,12 @@ class Review:
         return {"item": item} | self.tally(checks)
 
     def tally(self, checks: Checks) -> dict[str, Any]:
-        given = self.loop.given[checks.positions]
         is_suspect = self.learning.snapshot.state.audit.table["flagged"].to_numpy().copy()
         skipped = self.skipped()
         is_suspect[checks.positions] = is_suspect[skipped] = False
         return {
             "checked": len(checks),
-            "changed": int((checks.labels != given).sum()),
-            "sampled": int((checks.sampled & (given >= 0)).sum()),
-            "rate": sampled_noise_rate(checks, self.loop.given),
+            "changed": int((checks.labels != self.loop.given[checks.positions]).sum()),
             "put_aside": len(np.setdiff1d(skipped, checks.positions)),
             "suspects": np.bincount(self.loop.given[is_suspect], minlength=len(self.names)).tolist(),
         }
@@ -246,7 +241,7 @@ class Review:
     def _next(self, view: View, checks: Checks, skipped: np.ndarray) -> tuple[int | None, bool]:
         """And whether it is drawn at random, which within one class none is."""
         snapshot, since = self.learning.snapshot, time.monotonic() - HOLD_SECONDS
-        is_open = ~np.isin(self.loop.examples.rows, list(view.skipped))
+        is_open = np.ones(len(self.loop.given), bool)
         is_open[checks.positions] = is_open[skipped] = False
         is_free = is_open.copy()
         is_free[[hold.position for tab, hold in self._held.items() if tab != view.tab and hold.heard > since]] = False
