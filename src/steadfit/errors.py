@@ -1,6 +1,9 @@
 """What the user is told when something is amiss."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 from steadfit.terminal import printable
 
@@ -14,6 +17,19 @@ class InputError(ValueError):
 
 class DataWarning(UserWarning):
     """Work goes on, but the user should know how the data was treated."""
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns what can go wrong with any file into a message."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{error.filename or path} cannot be read ({error.strerror or error}); check it.") from error
+    except MemoryError as error:
+        raise InputError(f"{path} does not fit in the memory that is free; use fewer rows, or more memory.") from error
+    except RecursionError as error:
+        raise InputError(f"{path} is nested too deeply to be read; flatten it.") from error
 
 
 def cause_of(error: BaseException) -> str:

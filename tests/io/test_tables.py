@@ -10,8 +10,9 @@ from openpyxl import Workbook
 from steadfit.data import limits
 from steadfit.data.examples import Columns, Schema
 from steadfit.errors import DataWarning, InputError
+from steadfit.io.description import describe
 from steadfit.io.objects import as_examples
-from steadfit.io.read import describe, read_data
+from steadfit.io.read import read_data
 from steadfit.io.table_files import read_table
 
 pytestmark = pytest.mark.filterwarnings("error::steadfit.errors.DataWarning")

@@ -2,8 +2,6 @@
 
 import itertools
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from steadfit.errors import InputError
@@ -24,17 +22,6 @@ FREE_CELLS = 1_000_000
 FREE_SHEET_CELLS = 20_000_000
 
 _ALL_BUT_BRACKETS = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[^\[\]{}"]++', re.DOTALL)
-
-
-@contextmanager
-def within_memory(path: Path) -> Iterator[None]:
-    """Turn what a file within the limits can still exhaust into a message."""
-    try:
-        yield
-    except MemoryError as error:
-        raise InputError(f"{path} does not fit in the memory that is free; use fewer rows, or more memory.") from error
-    except RecursionError as error:
-        raise InputError(f"{path} is nested too deeply to be read; flatten it.") from error
 
 
 def check_image_size(path: Path | str, pixels: int) -> None:

@@ -1,5 +1,6 @@
 """Turning an array into examples, and fitting it to what a model was trained on."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,10 @@ from scipy import sparse
 
 from steadfit.data.cells import object_array, row_names, to_texts
 from steadfit.data.examples import Column, Columns, Examples, Kind, Schema
+from steadfit.data.votes import Votes
 from steadfit.errors import InputError
 from steadfit.io.columns import examples_from_frame
+from steadfit.io.label_forms import resolve_labels
 from steadfit.io.unreadable import with_inspected_images
 from steadfit.wording import listed
 
@@ -50,7 +53,7 @@ def array_column(x: np.ndarray, place: str, *, as_tensor: bool = False) -> Colum
 
 
 def _as_pixels(x: np.ndarray, place: str) -> np.ndarray:
-    """The original bytes, where the values are bytes or bytes over 255, so that all three forms train alike."""
+    """Turn whole numbers up to 255, and those divided by 255, back into bytes, so that all three forms train alike."""
     lowest, highest = float(x.min()), float(x.max())
     if not np.isfinite([lowest, highest]).all():
         raise InputError(f"{place} has NaN or infinite pixels; replace them, for example with numpy.nan_to_num.")
@@ -77,21 +80,30 @@ def examples_from_column(
     labels: np.ndarray | None,
     schema: Schema | None,
     source: Path | None = None,
-    groups: np.ndarray | None = None,
+    columns: Columns = Columns(),  # noqa: B008 (it is frozen)
+    *,
+    ids: np.ndarray | None = None,
+    votes: Votes | None = None,
+    class_names: Sequence[str] = (),
 ) -> Examples:
-    count = column.values.shape[0]
+    """Make examples of one input without a name of its own: an array, texts or images."""
+    count, place = column.values.shape[0], str(source or "X")
     if schema and column.kind == "vectors" and all(kind in _TABLE_KINDS for kind in schema.inputs.values()):
-        frame = named_like(column.values, schema, str(source or "X"))
-        examples = examples_from_frame(frame, Columns(), schema, None, labelled=False, labels=labels, groups=groups)
+        frame, columns = named_like(column.values, schema, place), Columns(unlabelled=columns.unlabelled)
+        examples = examples_from_frame(
+            frame, columns, schema, labels=labels, votes=votes, class_names={None: class_names}
+        )
         return replace(examples, source=source)
-    rows = np.arange(count)
-    ids = column.values if column.kind == "image" else row_names(count)
-    examples = Examples((column,), labels, rows, ids, Schema({column.name: column.kind}), groups, source=source)
-    return with_inspected_images(conformed(examples, schema), schema)
+    if ids is None:
+        ids = column.values if column.kind == "image" else row_names(count)
+    column = _as_trained(column, schema, place) if schema else column
+    understood = Schema({column.name: column.kind}, strict=(schema or columns).strict)
+    examples = Examples((column,), labels, np.arange(count), ids, understood, source=source, votes=votes)
+    return with_inspected_images(resolve_labels(examples, schema, class_names, columns.unlabelled), schema)
 
 
 def named_like(values: Any, schema: Schema, place: str) -> pd.DataFrame:
-    """An array's columns under the names of the table that a model was trained on."""
+    """Return an array's columns under the names of the table that a model was trained on."""
     if values.shape[1] != len(schema.inputs):
         raise InputError(
             f"{place} has {values.shape[1]} features, but Classifier is expecting {len(schema.inputs)} features as "
@@ -100,18 +112,15 @@ def named_like(values: Any, schema: Schema, place: str) -> pd.DataFrame:
     return pd.DataFrame(values.toarray() if sparse.issparse(values) else values, columns=list(schema.inputs))
 
 
-def conformed(examples: Examples, schema: Schema | None) -> Examples:
-    """Give the one nameless input of `examples` the name that the model knows it by."""
-    if schema is None:
-        return examples
-    [column] = examples.inputs
+def _as_trained(column: Column, schema: Schema, place: str) -> Column:
+    """Give the input the name that the model knows it by."""
     (name, kind), *others = schema.inputs.items()
     if (kind, column.kind) == ("category", "text"):
         column = replace(column, kind=kind)
     if others or _DESCRIPTIONS.get(kind) != _DESCRIPTIONS.get(column.kind):
         trained_on = (not others and _DESCRIPTIONS.get(kind)) or f"a table with the columns {listed(schema.inputs)}"
         raise InputError(
-            f"{examples.source or 'X'} holds {_DESCRIPTIONS.get(column.kind, 'texts')}, "
-            f"but the model was trained on {trained_on}; pass data of that kind."
+            f"{place} holds {_DESCRIPTIONS.get(column.kind, 'texts')}, but the model was trained on {trained_on}; "
+            "pass data of that kind."
         )
-    return replace(examples, inputs=(replace(column, name=name),), schema=Schema({name: column.kind}))
+    return replace(column, name=name)

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from steadfit.data import limits
 from steadfit.errors import InputError
 
-ClassNames = dict[str, list[str]]  # column → the names that its numbers stand for
+ClassNames = dict[Any, list[str]]  # column → the names that its numbers stand for
 _VALUE_BYTES = 8
 
 

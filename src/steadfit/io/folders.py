@@ -5,16 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from steadfit.data import limits
 from steadfit.data.cells import object_array
 from steadfit.data.examples import Column, Columns, Examples, Kind, Schema
 from steadfit.errors import InputError, warn
-from steadfit.io.arrays import conformed
+from steadfit.io.arrays import examples_from_column
 from steadfit.io.kinds import UNREAD_PICTURES
 from steadfit.io.text_files import open_text
-from steadfit.io.unreadable import with_inspected_images
 from steadfit.wording import counted, listed
 
 _CLUTTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN"}
@@ -24,7 +21,7 @@ _KEEP_TOP_FOLDERS = "If the top folders are the classes, fit with --set top_fold
 
 
 def file_names(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[str]:
-    """Of all files below a folder, from there, without hidden ones."""
+    """Yield the relative path of each file below a folder, except hidden ones."""
     real = folder.resolve()
     if real in above:  # a link back to a parent
         return
@@ -40,11 +37,11 @@ def _visible(folder: Path) -> list[os.DirEntry[str]]:
         return [entry for entry in entries if not entry.name.startswith(".") and entry.name not in _CLUTTER]
 
 
-def refuse_unread_pictures(folder: Path, names: Sequence[str], images: Sequence[str]) -> None:
+def _refuse_unread_pictures(folder: Path, images: Sequence[str]) -> None:
     """A camera's raw file beside its JPEG is no loss, and neither is a logo above the class folders."""
     stems, places = {name.rpartition(".")[0] for name in images}, {"/" in name for name in images}
-    others = (name for name in names if name.rpartition(".")[2].lower() in UNREAD_PICTURES and ("/" in name) in places)
-    if unread := sorted(name for name in others if name.rpartition(".")[0] not in stems):
+    others = (name for name in file_names(folder) if name.rpartition(".")[2].lower() in UNREAD_PICTURES)
+    if unread := sorted(name for name in others if ("/" in name) in places and name.rpartition(".")[0] not in stems):
         raise InputError(
             f"{folder} holds {counted(len(unread), 'picture')} of a format that cannot be read "
             f"({listed(unread, 3)}); convert them to JPEG or PNG, or move them away."
@@ -56,6 +53,8 @@ def read_class_folders(
 ) -> Examples:
     """Read the images or texts called `names` in a folder or, where no labels are needed, a single image."""
     folder, names = path if path.is_dir() else path.parent, sorted(names)
+    if kind == "image" and columns.strict and path.is_dir():
+        _refuse_unread_pictures(path, names)
     if kind == "text" and labelled and 0 < len(loose := [name for name in names if "/" not in name]) < len(names):
         warn(f"Left out {counted(len(loose), 'file')} outside the class folders of {path}: {listed(loose, 3)}.")
         names = [name for name in names if "/" in name]
@@ -74,19 +73,12 @@ def read_class_folders(
     if labelled and len(classes) == 1 and inner:
         raise InputError(f"{path} has only one subfolder, with others inside it; pass {path / classes[0]} instead.")
     if labelled and inner and not columns.top_folders:
-        _tell_of_nesting(folder, classes, inner, split, may_refuse=columns.top_folders is not None)
+        _check_nested_folders(folder, classes, inner, split, may_refuse=columns.top_folders is not None)
 
     root = folder.absolute()
     values = (_text_of(root / name, columns.encoding) if kind == "text" else str(root / name) for name in names)
-    examples = Examples(
-        inputs=(Column(kind, kind, object_array(values)),),
-        labels=labels if classes else None,
-        rows=np.arange(len(names)),
-        ids=object_array(names),
-        schema=Schema({kind: kind}),
-        source=path,
-    )
-    examples = with_inspected_images(conformed(examples, schema), schema)
+    column = Column(kind, kind, object_array(values))
+    examples = examples_from_column(column, labels if classes else None, schema, path, columns, ids=object_array(names))
     if labelled:
         present = {name.partition("/")[0] for name in examples.ids}
         if empty := sorted(entry.name for entry in _visible(folder) if entry.is_dir() and entry.name not in present):
@@ -112,7 +104,7 @@ def _refuse_splits(folder: Path, classes: list[str], nested: set[str], split: st
         )
 
 
-def _tell_of_nesting(
+def _check_nested_folders(
     folder: Path, classes: list[str], inner: dict[str, set[str]], split: str, *, may_refuse: bool
 ) -> None:
     counts = Counter(name for names in inner.values() for name in names)

@@ -2,8 +2,8 @@
 
 import itertools
 import re
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,33 +14,29 @@ from steadfit.data.cells import is_missing, name_key, object_array, to_texts
 from steadfit.data.examples import Column, Kind
 from steadfit.data.images import has_image_suffix, is_image
 from steadfit.data.labels import spelling_key
-from steadfit.io.parsing import is_number, looks_like_date, sample_of, without_bound
+from steadfit.io.parsing import PLACEHOLDERS, is_number, looks_like_date, without_bound
 from steadfit.wording import listed
 
 _ID_NAME = re.compile(r"(.* )?(id|uuid|guid)|id .*")
 _ROW_NUMBER_NAME = re.compile(r"(row ?)?(index|idx|number|num|no\.?|nr\.?|#)|row|rowid|key|index level \d+")
 _SERIAL = re.compile(r"[^\W\d]{0,12}[-#:.]?\d[\d_-]*(\.\w{2,4})?|(?=.*\d)[\da-fA-F-]{8,}")
 _VERSION_WORDS = {"original", "true", "clean", "given", "noisy", "old", "new", "raw", "corrected", "copy", "2", "3"}
-_FRACTIONS = re.compile(r"(?:-?[0-9]{1,20}(?:[.,][0-9]{1,20})?(?:[eE][+-]?[0-9]{1,3})? )+")
 UNREAD_PICTURES = {"dng", "cr2", "cr3", "nef", "arw", "raf", "orf", "rw2", "jxl", "svg", "psd", "dcm", "exr"}
 _UNREAD_FILE = re.compile(
     rf"(?!https?:).*\.({'|'.join(UNREAD_PICTURES)}|wav|mp3|flac|ogg|opus|m4a|aac|aiff?|au|wma|midi?|mp4|avi|mov|mkv|webm"
     r"|mpe?g|pdf|docx?|txt|md|rtf|eml|xml|json|csv|tsv|parquet|np[yz]|pt|pkl|h5|mat|nii|edf|fits|ply|bin)(\.gz)?",
     re.IGNORECASE,
 )
-_MOSTLY = 0.9
+_MOSTLY, _SAMPLE = 0.9, 200
 # With fewer rows than this, a feature can count up, or match the labels, by chance.
 _ENOUGH_ROWS = 20
 
 
 def guess_kind(cells: pd.Series) -> Kind | None:
-    """The kind of input that a column makes, or None where its cells are nested records."""
+    """Return the kind of input that a column makes, or None where its cells are nested records."""
     if pd.api.types.is_numeric_dtype(cells.dtype) or pd.api.types.is_bool_dtype(cells.dtype) or cells.dtype.kind == "m":
         return "number"
-    if isinstance(cells.dtype, pd.StringDtype):
-        first: Any = ""
-    else:
-        first = next((cell for cell in cells if not is_missing(cell)), "")
+    first: Any = "" if isinstance(cells.dtype, pd.StringDtype) else next(itertools.filterfalse(is_missing, cells), "")
     image = stored_image(first)
     if is_image(image) if isinstance(image, bytes) else image is not first and has_image_suffix(image):
         return "image"
@@ -48,54 +44,51 @@ def guess_kind(cells: pd.Series) -> Kind | None:
         return "vectors" if all(isinstance(item, int | float | np.number) for item in first) and len(first) else None
     if not (pd.api.types.is_scalar(first) or isinstance(first, Path)) or isinstance(first, Mapping):
         return None
-    sample, is_categorical = sample_of(cells), isinstance(cells.dtype, pd.CategoricalDtype)
-    if not sample:
+    sample = _sample_of(cells)
+    if not sample or (not isinstance(cells.dtype, pd.CategoricalDtype) and _holds_numbers(sample)):
         return "number"
-    if _are_plain_numbers(sample):  # the quick way for wide tables
-        return "number" if _holds_no_codes(sample) and not is_categorical else _words_kind(cells)
     if _mostly(has_image_suffix, sample):
         return "image"
     if _mostly(looks_like_date, sample):
         return "date"
-    return "number" if not is_categorical and _holds_numbers(sample) else _words_kind(cells)
+    return "text" if _holds_prose(cells) else "category"
+
+
+def _sample_of(cells: pd.Series) -> list[str]:
+    """Return some filled cells from all over the column: enough to rule a kind out without reading the rest."""
+    blocks: Iterable[pd.Series] = [cells]
+    if len(cells) > _SAMPLE:
+        blocks = (cells.take(_shuffled(len(cells))[i : i + _SAMPLE]) for i in range(0, len(cells), _SAMPLE))
+    filled = (text for block in blocks for text in to_texts(block) if text.lower() not in PLACEHOLDERS)
+    return list(itertools.islice(filled, _SAMPLE))
+
+
+@lru_cache(maxsize=1)
+def _shuffled(count: int) -> np.ndarray:
+    return np.random.default_rng(0).permutation(count)
 
 
 def stored_image(cell: Any) -> Any:
-    """The bytes or else the path in the record that Hugging Face keeps for an image. Other cells stay as they are."""
+    """Return the bytes, or else the path, from Hugging Face's record of an image. Other cells stay as they are."""
     if isinstance(cell, Mapping) and "bytes" in cell:
         return cell["bytes"] or cell.get("path") or ""
     return cell
 
 
 def _mostly(holds: Callable[[str], bool], sample: list[str]) -> bool:
-    return sum(count for text, count in Counter(sample).items() if holds(text)) / len(sample) >= _MOSTLY
-
-
-def _words_kind(cells: pd.Series) -> Kind:
-    return "text" if _holds_prose(cells) else "category"
-
-
-def _are_plain_numbers(sample: list[str]) -> bool:
-    joined = " ".join(sample) + " "
-    return joined.count(" ") == len(sample) and _FRACTIONS.fullmatch(joined) is not None
-
-
-def _holds_no_codes(sample: list[str]) -> bool:
-    """Postcodes and the like have leading zeros."""
-    return not (all(map(str.isdigit, sample)) and any(len(text) > 2 and text[0] == "0" for text in sample))
+    return sum(map(holds, sample)) / len(sample) >= _MOSTLY
 
 
 def _holds_numbers(sample: list[str]) -> bool:
-    readable = {text for text in set(sample) if is_number(text)}
+    distinct = set(sample)
+    if all(map(str.isdigit, distinct)) and any(len(text) > 2 and text[0] == "0" for text in distinct):
+        return False  # postcodes and the like
+    numbers = set(filter(is_number, distinct))
     # Among measurements <0.5 is one more, but among a few whole numbers >3 is a category.
-    if len(readable) > 10 or not all(map(str.isdigit, readable)):
-        readable |= {text for text in set(sample) if is_number(without_bound(text))}
-    numbers = [text for text in sample if text in readable]
-    if not _holds_no_codes(sample):
-        return False
+    if len(numbers) > 10 or not all(map(str.isdigit, numbers)):
+        numbers |= {text for text in distinct - numbers if is_number(without_bound(text))}
     # A few distinct numbers and a word, as in 1, 2, 3, "more", are categories.
-    distinct = len(set(numbers))
-    return len(numbers) == len(sample) or (distinct > 10 and distinct >= _MOSTLY * len(set(sample)))
+    return numbers == distinct or (len(numbers) > 10 and len(numbers) >= _MOSTLY * len(distinct))
 
 
 def _holds_prose(cells: pd.Series) -> bool:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from steadfit.data.cells import cell_text, to_texts
 from steadfit.io.notation import table_decimal_mark
-from steadfit.io.parsing import PLACEHOLDERS, Clues, is_number, to_numbers, without_bound
+from steadfit.io.parsing import PLACEHOLDERS, is_number, to_numbers, without_bound
 
 _SUMMARY = re.compile(
     r"(\S+ )?((grand|sub)[ -]?)?totals?\b.{0,20}"
@@ -75,12 +75,12 @@ def _is_summary(text: str, examples: pd.Series) -> bool:
 
 def _ends_in_sums(numbers: pd.DataFrame, fewest: int) -> bool:
     """Whether at least half of the last row's numbers, and at least `fewest`, are the sums of those above."""
-    clues, filled, sums = Clues(table_decimal_mark(numbers) or "."), 0, 0
+    mark, filled, sums = table_decimal_mark(numbers), 0, 0
     for _, cells in numbers.items():
         # The first rows rule most columns out, without the rest being parsed.
-        sample = to_numbers(pd.concat([cells.iloc[:-1][:_HEAD_ROWS], cells.iloc[-1:]]), clues).values
+        sample = to_numbers(pd.concat([cells.iloc[:-1][:_HEAD_ROWS], cells.iloc[-1:]]), mark).values
         filled += bool(np.isfinite(sample[-1]))
-        sums += _ends_in_sum(sample, is_whole=False) and _ends_in_sum(to_numbers(cells, clues).values, is_whole=True)
+        sums += _ends_in_sum(sample, is_whole=False) and _ends_in_sum(to_numbers(cells, mark).values, is_whole=True)
     return sums >= fewest and 2 * sums >= filled
 
 

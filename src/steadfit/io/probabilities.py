@@ -13,7 +13,7 @@ from steadfit.data.examples import Examples
 from steadfit.data.labels import label_array, match_labels
 from steadfit.errors import InputError
 from steadfit.io.notation import table_decimal_mark
-from steadfit.io.parsing import Clues, to_numbers
+from steadfit.io.parsing import to_numbers
 from steadfit.io.table_files import read_table
 from steadfit.io.text_files import encoding_flag
 from steadfit.io.write import unescape
@@ -135,7 +135,7 @@ def _class_columns(path: Path | str, frame: pd.DataFrame, classes: np.ndarray) -
             f"{path} needs a column named after each class ({listed(classes)}), but has {listed(frame.columns, 20)}."
         )
     columns, mark = object_array(names)[positions.argsort()], table_decimal_mark(frame)
-    values = np.column_stack([to_numbers(frame[column], Clues(mark)).values for column in columns])
+    values = np.column_stack([to_numbers(frame[column], mark).values for column in columns])
     # The model may know classes that no row was given. Their columns are those that bring the sums to 1.
     is_own = np.arange(len(columns)) < len(classes)
     is_other = ~is_own & ((values >= 0) & (values <= 1)).all(0)

@@ -5,18 +5,16 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from steadfit.data import limits
 from steadfit.data.examples import Columns, Examples, Kind, Schema
 from steadfit.data.images import has_image_suffix
 from steadfit.data.labels import label_array
-from steadfit.errors import InputError
+from steadfit.errors import InputError, reading
 from steadfit.io.array_files import idx_files, read_idx, read_npz
 from steadfit.io.arrays import array_column, examples_from_column, wants_tensor
 from steadfit.io.columns import examples_from_frame
-from steadfit.io.description import describe
-from steadfit.io.folders import file_names, read_class_folders, refuse_unread_pictures
+from steadfit.io.folders import file_names, read_class_folders
 from steadfit.io.headers import expected_names, refuse_missing_header
-from steadfit.io.label_forms import NO_MARKERS, resolve_labels, with_numeric_labels
+from steadfit.io.label_forms import NO_MARKERS, with_numeric_labels
 from steadfit.io.shards import is_hub_shard, is_saved_dataset, read_shards, shards_of, table_names
 from steadfit.io.soft_labels import soft_labels
 from steadfit.io.table_files import DELIMITED, TABLE_KINDS, Table, is_table, read_table
@@ -24,8 +22,6 @@ from steadfit.io.text_files import format_of
 from steadfit.io.vote_tables import with_own_votes
 from steadfit.io.votes import with_votes
 from steadfit.wording import listed
-
-__all__ = ["describe", "is_part_of", "read_data", "source_table"]
 
 Content = tuple[Kind | Literal["table"], list[str]]  # what a folder holds, and in which files
 
@@ -56,53 +52,38 @@ def read_data(
         examples = with_votes(examples, columns.votes, columns, schema)
         is_from_text = format_of(Path(examples.schema.votes or "")) in DELIMITED
         return with_numeric_labels(examples) if is_from_text and columns.strict else examples
-    try:
-        with limits.within_memory(path):
-            if not path.exists():
-                raise InputError(f"{path} does not exist; check the path.")
-            content = _content_of(path, schema)
-            if table := _table_at(path, content, columns, schema, split):
-                if table.dialect or format_of(path) == ".xlsx":
-                    refuse_missing_header(path, table.header, table.frame, expected_names(columns, schema), schema)
-                read = partial(
-                    examples_from_frame,
-                    schema=schema,
-                    source=path,
-                    labelled=labelled,
-                    needs_inputs=needs_inputs,
-                    separator=table.dialect.delimiter if table.dialect else None,
-                    class_names=table.class_names,
-                    is_training_data=is_training_data,
-                    # Every row gets a prediction, since a stray one does no harm there.
-                    skips_odd_rows=columns.strict and (labelled or split == "train"),
-                )
-                examples = with_own_votes(table.frame, columns, schema, labelled, str(path), read)
-                examples = with_numeric_labels(examples) if table.dialect and columns.strict else examples
-            else:
-                columns = replace(columns, top_folders=True) if is_training_data else columns
-                examples = _read_without_table(path, content, columns, schema, split, labelled)
-    except OSError as error:
-        raise InputError(f"{error.filename or path} cannot be read ({error.strerror or error}); check it.") from error
-    return replace(examples, schema=replace(examples.schema, strict=columns.strict))
-
-
-def _read_without_table(
-    path: Path, content: Content | None, columns: Columns, schema: Schema | None, split: str, labelled: bool
-) -> Examples:
-    if schema is None:
-        _refuse_column_options(path, columns)
-    if content is None:
-        examples = _read_arrays(path, schema, split, labelled)
-    else:
+    with reading(path):
+        if not path.exists():
+            raise InputError(f"{path} does not exist; check the path.")
+        content = _content_of(path, schema)
+        if table := _table_at(path, content, columns, schema, split):
+            if table.dialect or format_of(path) == ".xlsx":
+                refuse_missing_header(path, table.header, table.frame, expected_names(columns, schema), schema)
+            read = partial(
+                examples_from_frame,
+                schema=schema,
+                source=path,
+                labelled=labelled,
+                needs_inputs=needs_inputs,
+                separator=table.dialect.delimiter if table.dialect else None,
+                class_names=table.class_names,
+                is_training_data=is_training_data,
+                # Every row gets a prediction, since a stray one does no harm there.
+                skips_odd_rows=columns.strict and (labelled or split == "train"),
+            )
+            examples = with_own_votes(table.frame, columns, schema, labelled, str(path), read)
+            return with_numeric_labels(examples) if table.dialect and columns.strict else examples
+        if schema is None:
+            _refuse_column_options(path, columns)
+        if content is None:
+            return _read_arrays(path, columns, schema, split, labelled)
+        columns = replace(columns, top_folders=True) if is_training_data else columns
         kind: Kind = "text" if content[0] == "text" else "image"
-        if kind == "image" and columns.strict and path.is_dir():
-            refuse_unread_pictures(path, list(file_names(path)), content[1])
-        examples = read_class_folders(path, content[1], kind, columns, schema, labelled=labelled, split=split)
-    return resolve_labels(examples, schema, unlabelled=columns.unlabelled)
+        return read_class_folders(path, content[1], kind, columns, schema, labelled=labelled, split=split)
 
 
 def source_table(examples: Examples, columns: Columns) -> Table | None:
-    """The table that the training data was read from, if it was one."""
+    """Return the table that the training data was read from, if it was one."""
     if (path := examples.source) is None or (path.is_dir() and examples.schema.label is None and not examples.votes):
         return None
     return _table_at(path, _content_of(path, examples.schema), columns, examples.schema, "train")
@@ -130,7 +111,7 @@ def _table_at(path: Path, content: Content | None, columns: Columns, schema: Sch
 
 
 def _content_of(path: Path, schema: Schema | None) -> Content | None:
-    """None for a table in one file, and for arrays."""
+    """Return what a folder mainly holds, or a single image. None stands for any other file, and for IDX files."""
     if not path.is_dir():
         return ("image", [path.name]) if has_image_suffix(path.name) else None
     if idx_files(path):
@@ -157,7 +138,7 @@ def _content_of(path: Path, schema: Schema | None) -> Content | None:
     raise InputError(f"{path} holds no images, .txt files or tables; {remedy}.")
 
 
-def _read_arrays(path: Path, schema: Schema | None, split: str, labelled: bool) -> Examples:
+def _read_arrays(path: Path, columns: Columns, schema: Schema | None, split: str, labelled: bool) -> Examples:
     if path.is_dir():
         x, y = read_idx(path, split, labelled=labelled)
     elif path.suffix.lower() == ".npz":
@@ -174,7 +155,7 @@ def _read_arrays(path: Path, schema: Schema | None, split: str, labelled: bool) 
     labels = None if y is None or votes is not None else label_array(y, f"y in {path}")
     if y is not None and len(y) != len(x):
         raise InputError(f"{path} has {len(x):,} rows in x but {len(y):,} labels in y; give each row one label.")
-    return replace(examples_from_column(column, labels, schema, path), votes=votes)
+    return examples_from_column(column, labels, schema, path, columns, votes=votes)
 
 
 def _refuse_column_options(path: Path, columns: Columns) -> None:

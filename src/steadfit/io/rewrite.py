@@ -18,10 +18,10 @@ from steadfit.data.labels import label_array, match_labels
 from steadfit.errors import InputError
 from steadfit.files import replacing
 from steadfit.io.array_files import read_idx, read_npz
-from steadfit.io.columns import column_named
+from steadfit.io.frame_reader import column_named
 from steadfit.io.label_forms import named
 from steadfit.io.notation import table_decimal_mark
-from steadfit.io.parsing import Clues, to_numbers
+from steadfit.io.parsing import to_numbers
 from steadfit.io.read import is_part_of, source_table
 from steadfit.io.table_files import DELIMITED, PARQUET, Table, is_table, unused_name
 from steadfit.io.text_files import format_of
@@ -220,7 +220,7 @@ def _with_numbers(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
         if filled and all(map(_WHOLE_NUMBER.fullmatch, filled)):
             typed[name] = pd.Series([int(text) if text else None for text in texts], dtype=object)
         elif (own := inputs.get(name_key(name))) and not any(text.isdigit() and len(text) > 15 for text in filled):
-            values = to_numbers(cells, Clues(schema.notation.get(own, "."))).values
+            values = to_numbers(cells, schema.notation.get(own)).values
             # Words such as true or n/a stay as they are.
             is_number = np.isfinite(values) & np.array([any(map(str.isdigit, text)) for text in texts])
             typed[name] = pd.Series(

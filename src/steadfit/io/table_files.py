@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from steadfit.data import limits
 from steadfit.data.cells import cell_text, is_missing, name_key
-from steadfit.errors import InputError
+from steadfit.errors import InputError, reading
 from steadfit.io.arrow_tables import ClassNames, read_arrow, read_parquet
 from steadfit.io.delimited import Dialect, FaultyLine, likely_dialects, split_rows
 from steadfit.io.headers import HEAD_ROWS, Row, filled_rows, header_position
@@ -79,7 +79,7 @@ def read_table(
     if suffix not in TABLE_SUFFIXES:
         raise InputError(f"{path} is not a kind of table that can be read; use {TABLE_KINDS}.")
     try:
-        with limits.within_memory(path):
+        with reading(path):
             check_compression(path)
             if suffix in DELIMITED:
                 return _read_delimited(path, encoding, keys, strict, trusts_quotes)
@@ -91,8 +91,6 @@ def read_table(
                 frame = (read_json_lines if suffix in JSON_LINES else read_json)(path, encoding)
     except UnicodeError as error:
         raise InputError(f"{path} has half a character in a column's name; correct it.") from error
-    except OSError as error:
-        raise InputError(f"{path} cannot be read ({error.strerror or error}); check the file.") from error
     header = frame.columns.tolist()
     tidy = dict(zip(header, names := tidy_names(header), strict=True))
     return Table(frame.set_axis(names, axis=1), header, None, {tidy[name]: each for name, each in class_names.items()})

@@ -13,7 +13,7 @@ from steadfit.data.examples import Columns, Examples, Schema
 from steadfit.data.keys import column_keys, row_keys
 from steadfit.errors import InputError, warn
 from steadfit.io import label_studio
-from steadfit.io.columns import column_named
+from steadfit.io.frame_reader import column_named
 from steadfit.io.votes import from_columns, from_lines
 from steadfit.wording import listed
 
