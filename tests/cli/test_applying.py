@@ -116,6 +116,11 @@ def test_faulty_probabilities_get_a_message(scores, corrupt, message):
     assert not Path("out").exists()
 
 
+def test_probabilities_for_other_ids_are_not_taken_by_position(scores, pets):
+    scores.assign(id=["gone", *pets["id"][1:]])[::-1].to_csv("scores.csv", index=False)
+    assert "has no line for the id" in refusal("audit", "pets.csv", "--probabilities", "scores.csv", "--out", "out")
+
+
 def test_audit_replaces_only_an_earlier_audit():
     assert "either --run or --probabilities" in refusal("audit", "pets.csv", "--out", "out")
     assert "is a RUN" in refusal("audit", "pets.csv", "--run", "run", "--out", "run")

@@ -204,6 +204,8 @@ def test_later_labels_take_the_form_that_training_had(tmp_path):
     examples = as_examples(data)
     assert contents(examples) == TABLE.to_dict("list")
     assert as_examples(data, data["label"], schema=examples.schema).labels.tolist() == list("aabb")
+    renumbered = data.align_labels_with_mapping({"b": 0, "a": 1}, "label")
+    assert as_examples(renumbered, schema=examples.schema).labels.tolist() == list("aabb")
 
 
 @pytest.mark.parametrize("convert", [lambda x: x, lambda x: x.lazy(), lambda x: x.to_arrow()])

@@ -105,6 +105,12 @@ def test_paths_in_a_table_start_from_its_folder(pets, write):
     assert examples.skipped == (Skipped(0, "pets/gone.png", "the file is missing"),)
 
 
+def test_image_addresses_do_not_displace_the_files_beside_them(pets, write):
+    lines = "".join(f"https://example.org/{name},pets/{name},{name[:3]}\n" for name in NAMES)
+    with pytest.warns(DataWarning, match="'url' was left out"):
+        assert read_data(write(f"url,file,label\n{lines}")).schema.inputs == {"file": "image"}
+
+
 def test_a_table_whose_images_are_all_missing_gets_a_message(write):
     with pytest.raises(InputError, match="table's folder"):
         read_data(write("photo,label\na.png,cat\nb.png,dog\n"))

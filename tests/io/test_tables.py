@@ -404,6 +404,14 @@ def test_an_unusual_last_row_is_an_example(write, last):
     assert len(read_data(write(f"shop,weight,height,label\n{SHOPS}{last}\n"))) == 9
 
 
+def test_a_long_text_without_a_label_is_no_note(write):
+    lines = "".join(f"film number {row} was quite fine,{'ab'[row % 2]}\n" for row in range(8))
+    longest = "this one has more words than any of those above"
+    assert read_data(write(f"text,label\n{lines}{longest},\n")).labels.tolist() == [*"abababab", None]
+    with pytest.raises(InputError, match="cut off"):
+        read_data(write(f"text,label\n{lines}{longest}"))
+
+
 def test_a_table_may_not_go_on_in_another_sheet(tmp_path):
     book = Workbook()
     for sheet in (book.active, book.create_sheet("More")):

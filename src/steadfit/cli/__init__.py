@@ -19,7 +19,7 @@ from steadfit.terminal import printable, printable_output
 
 
 def _tune_process() -> None:
-    """Before torch and NumPy are loaded, and only where steadfit is the whole program."""
+    """Changes process-wide settings, so it runs only where steadfit is the whole program, and before torch loads."""
     # An idle thread spins for milliseconds by default, on the core that its displaced partner is waiting for.
     if "OMP_WAIT_POLICY" not in os.environ:
         for name, brief in {"GOMP_SPINCOUNT": "10000", "KMP_BLOCKTIME": "1", "OPENBLAS_THREAD_TIMEOUT": "20"}.items():

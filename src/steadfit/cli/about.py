@@ -1,4 +1,4 @@
-"""methods and demo."""
+"""The commands methods and demo."""
 
 import json
 from typing import Any
@@ -10,7 +10,7 @@ def methods(as_json: flags.Json = False) -> None:
     """List the methods, and the settings that --set reaches."""
     from steadfit.methods.posterior import OnlinePosterior
     from steadfit.methods.registry import METHODS
-    from steadfit.pipeline.options import General
+    from steadfit.pipeline.general import General
     from steadfit.settings import describe_settings
     from steadfit.training.recipe import Recipe
 

@@ -53,7 +53,7 @@ def columns_of(
 
 
 def settings_of(assignments: list[str] | None) -> dict[str, str]:
-    """From --set KEY=VALUE."""
+    """Return the settings that were given as --set KEY=VALUE."""
     settings = {}
     for assignment in assignments or ():
         name, equals, value = assignment.partition("=")

@@ -38,7 +38,7 @@ class Inputs:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of one row, as a network sees it."""
+        """The shape of one row, as a network sees it."""
         return tuple(self.store.shape[1:])
 
     @property

@@ -19,7 +19,7 @@ def is_missing(value: Any) -> bool:
 
 
 def cell_text(value: Any) -> str:
-    """A cell as a person would type it: 3 for 3.0, and nothing for a missing value."""
+    """Return a cell as a person would type it: 3 for 3.0, and nothing for a missing value."""
     if isinstance(value, str):
         return str(value)
     if is_missing(value):
@@ -36,7 +36,7 @@ def cell_text(value: Any) -> str:
 
 
 def object_array(items: Iterable[Any]) -> np.ndarray:
-    """A one-dimensional array, even where the items are sequences themselves."""
+    """Return a one-dimensional array, even where the items are sequences themselves."""
     return np.fromiter(items, dtype=object)
 
 
@@ -56,10 +56,10 @@ def _stripped(values: list[Any]) -> np.ndarray:
 
 
 def row_names(count: int) -> np.ndarray:
-    """The ids of rows that have no others."""
+    """Return the ids of rows that have no others."""
     return np.fromiter(map(str, range(count)), dtype=object, count=count)
 
 
 def name_key(name: object) -> str:
-    """A column's name without the differences of case and spacing that people do not mean."""
+    """Return a column's name without the differences of case and spacing that people do not mean."""
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", str(name)).casefold()).strip()

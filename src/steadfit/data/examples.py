@@ -51,7 +51,7 @@ class Columns:
     voters: tuple[str, ...] = ()  # a column for each annotator
     annotator: str | None = None  # a line for each vote
     votes: Path | Votes | None = None  # apart from the data
-    strict: bool = True  # see Schema
+    strict: bool = True  # the rules for reading, as in Schema
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ def is_image(contents: bytes) -> bool:
 
 
 def open_image(path: Source, at_least: tuple[int, int] | None = None, levels: Levels | None = None) -> Image.Image:
-    """The picture in RGB as a person sees it. With `at_least`, a JPEG may be decoded at a fraction of its size."""
+    """Return the picture in RGB as a person sees it. With `at_least`, a JPEG may be decoded at a smaller size."""
     if isinstance(path, Image.Image):
         return _as_seen(path, levels)
     with _opened(path) as image:
@@ -62,7 +62,7 @@ def open_image(path: Source, at_least: tuple[int, int] | None = None, levels: Le
 
 
 def load_pixels(images: Sources, size: tuple[int, int], channels: int, levels: Levels | None = None) -> np.ndarray:
-    """Images as one N×H×W×C uint8 array. `size` is (height, width), and `channels` is 1 or 3."""
+    """Return images as one N×H×W×C uint8 array. `size` is (height, width), and `channels` is 1 or 3."""
     height, width = size
 
     def load(source: Source) -> np.ndarray:
@@ -77,7 +77,7 @@ def load_pixels(images: Sources, size: tuple[int, int], channels: int, levels: L
 
 
 def survey_images(paths: Sources) -> tuple[int, int, int]:
-    """The median height and width of a fixed sample, and 1 channel if all of it is grey, else 3."""
+    """Return the median height and width of a fixed sample, and 1 channel if all of it is grey, else 3."""
 
     def measure(source: Source) -> tuple[int, int, bool]:
         image = open_image(source)
@@ -90,7 +90,7 @@ def survey_images(paths: Sources) -> tuple[int, int, int]:
 
 
 def inspect_images(paths: Sources) -> tuple[dict[int, str], Levels | None]:
-    """Why each unreadable image is so, by its position, and the levels that the deep images among the others share."""
+    """Return the fault of each unreadable image by its position, and the black and white of the deep ones."""
     found = list(_in_threads(_inspected, paths))
     faults = {position: each for position, each in enumerate(found) if isinstance(each, str)}
     return faults, _widest(each for each in found if not isinstance(each, str))
@@ -110,7 +110,7 @@ def _widest(levels: Iterable[Levels | None]) -> Levels | None:
 
 
 def _own_levels(image: Image.Image) -> Levels | None:
-    """None for an image of 8 bits. Whole numbers get the white of the fewest bits that hold them, such as 4095."""
+    """Return black and white, or None for 8 bits. For whole numbers, white is the top of their bits, such as 4095."""
     if not _is_deep(image):
         return None
     values = np.asarray(image)
@@ -128,7 +128,7 @@ def _is_deep(image: Image.Image) -> bool:
 
 
 def _inspected(path: str | bytes) -> str | Levels | None:
-    """The image's fault, or else its levels."""
+    """Return the image's fault, or else its levels."""
     if not path:
         return "no path is given"
     try:
@@ -166,12 +166,14 @@ def _opened(path: str | Path | bytes) -> Iterator[Image.Image]:
         with Image.open(io.BytesIO(path) if isinstance(path, bytes) else path) as image:
             if image.format == "EPS":  # Pillow would run it through Ghostscript
                 raise UnidentifiedImageError
-            limits.check_image_size(image_name(path), image.width * image.height)
+            if image.width * image.height > limits.MAX_IMAGE_PIXELS:
+                raise Image.DecompressionBombError
             yield image
     except InputError:
         raise
-    except Image.DecompressionBombError:
-        limits.check_image_size(image_name(path), limits.MAX_IMAGE_PIXELS + 1)
+    except Image.DecompressionBombError as error:
+        fault = f"has more than {limits.MAX_IMAGE_PIXELS:,} pixels, the limit"
+        raise InputError(f"The image {image_name(path)} {fault}; shrink or remove it.") from error
     except FileNotFoundError as error:
         raise UnreadableImage(path, "the file is missing") from error
     except PermissionError as error:
@@ -197,7 +199,7 @@ def _as_seen(image: Image.Image, levels: Levels | None) -> Image.Image:
 
 
 def _in_threads(work: Callable[[Any], Result], items: Sources) -> Iterator[Result]:
-    """Results in order, a block at a time, so that pending work takes little memory."""
+    """Yield results in order, a block at a time, so that pending work takes little memory."""
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
         for start in range(0, len(items), _BLOCK):
             yield from pool.map(work, items[start : start + _BLOCK])

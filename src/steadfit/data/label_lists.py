@@ -18,7 +18,7 @@ _LONGEST_TEXT = 10_000
 
 
 def sole_label(cell: Any) -> Any:
-    """The one label in a cell, or None for an empty list. Text that spells a list counts as one."""
+    """Return the one label in a cell, or None for an empty list. Text that spells a list counts as one."""
     container = parsed_container(cell) if isinstance(cell, str) else cell
     if not isinstance(container, CONTAINERS):
         return cell

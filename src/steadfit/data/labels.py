@@ -20,7 +20,7 @@ _WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:[.,]0+)?")
 
 
 def label_array(labels: Any, place: str = "y") -> np.ndarray:
-    """Labels as a one-dimensional array of the type they came in, with None or NaN for a missing one."""
+    """Return labels as a one-dimensional array of the type they came in, with None or NaN for a missing one."""
     if isinstance(labels, pd.Series):
         is_plain = isinstance(labels.dtype, np.dtype) and labels.dtype.kind in "biuf"
         labels = labels.to_numpy() if is_plain else object_array(labels.tolist())
@@ -58,7 +58,7 @@ def _plain_values(labels: np.ndarray) -> list[Any]:
 
 
 def spelling_key(label: Any) -> str:
-    """What the spellings of one class have in common. Single letters keep their case, as in handwriting data."""
+    """Return what the spellings of one class have in common. Single letters keep their case, as in handwriting."""
     text = " ".join(unicodedata.normalize("NFC", cell_text(label)).split())
     if len(text) == 1:
         return text
@@ -67,7 +67,7 @@ def spelling_key(label: Any) -> str:
 
 
 def _factorized(labels: np.ndarray) -> tuple[np.ndarray, list[Any]]:
-    """The distinct labels, out of any lists that their text spells, and each row's position among them or -1."""
+    """Return each row's position among the distinct labels, or -1, and those labels. "['a']" counts as a."""
     codes, distinct = pd.factorize(labels)
     if distinct.dtype.kind in "biuf":
         return codes, distinct.tolist()
@@ -77,7 +77,7 @@ def _factorized(labels: np.ndarray) -> tuple[np.ndarray, list[Any]]:
 
 
 def without_labels(labels: np.ndarray, markers: Iterable[str]) -> np.ndarray:
-    """With None for the labels that stand for "no label"."""
+    """Return the labels with None in place of the `markers`."""
     keys = set(map(spelling_key, markers))
     codes, distinct = _factorized(labels)
     is_marked = np.array([*(spelling_key(label) in keys for label in distinct), False])[codes]
@@ -90,7 +90,7 @@ def without_labels(labels: np.ndarray, markers: Iterable[str]) -> np.ndarray:
 def encode_labels(
     labels: np.ndarray, *, merge_spellings: bool = True, case_may_matter: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted classes, and each row's position among them, or -1 where it has no label.
+    """Return the sorted classes, and each row's position among them, or -1 where it has no label.
 
     With `case_may_matter`, spellings such as CO and Co are not merged where they are about equally common.
     """
@@ -110,8 +110,9 @@ def encode_labels(
     members = sorted(groups, key=lambda ids: (numbers[ids[0]] if all_numbers else 0, spellings[ids[0]]))
     names = [spellings[ids[0]] for ids in members]
     sizes = np.array([counts[ids].sum() for ids in members])
+    values = np.array([numbers[ids[0]] for ids in members])
     if all_numbers:
-        _refuse_measurements(np.array([numbers[ids[0]] for ids in members]), names, sizes)
+        _refuse_measurements(values, names, sizes)
     _refuse_non_classes(names, sizes)
 
     class_of = np.full(len(spellings) + 1, -1, dtype=np.int64)
@@ -125,7 +126,7 @@ def encode_labels(
         )
     if missing := int((codes < 0).sum()):
         warn(f"No label in {counted(missing, 'row')}: such rows get a suggestion and are never flagged.")
-    if all_numbers and _look_measured(np.array([numbers[ids[0]] for ids in members]), sizes):
+    if all_numbers and _look_measured(values, sizes):
         warn(
             f"The labels look like measurements, not classes: {len(names):,} whole numbers from {names[0]} to "
             f"{names[-1]} in {sizes.sum():,} rows. Each is read as a class of its own; if they are amounts, "
@@ -139,16 +140,15 @@ def encode_labels(
 
 
 def _split_by_case(variants: dict[Any, list[int]], spellings: list[Any], counts: np.ndarray) -> list[list[int]]:
-    """Part the spellings of one key where several ways of casing it are each too common to be slips."""
+    """Group the spellings into classes. Those that differ in case stay apart if each is too common to be a slip."""
     parted = {}
     for key, ids in variants.items():
         cases: dict[str, list[int]] = defaultdict(list)
         for i in ids:
             text = " ".join(unicodedata.normalize("NFKC", str(spellings[i])).split())
             # A word may start a sentence, so Cat is cat. A symbol such as Co may not.
-            cases[
-                key if text.lower() == text.upper() else text[0].lower() + text[1:] if len(text) > 2 else text
-            ].append(i)
+            cased = text[0].lower() + text[1:] if len(text) > 2 else text
+            cases[key if text.lower() == text.upper() else cased].append(i)
         sizes = {case: counts[each].sum() for case, each in cases.items()}
         first, *rest = sorted(sizes, key=lambda case: -sizes[case])
         if rivals := [cases[case] for case in rest if sizes[case] >= max(3, 2 / 3 * sizes[first])]:
@@ -202,11 +202,12 @@ def _refuse_non_classes(names: list[Any], sizes: np.ndarray) -> None:
             f"Unknown label type: {len(names):,} different labels in {rows:,} rows ({listed(names, 3)}) look like ids "
             "or continuous measurements, not classes; choose another column with --label."
         )
-    limits.check_class_count(len(names))
+    if len(names) > (most := limits.MAX_CLASSES):
+        raise InputError(f"The labels hold {len(names):,} classes and the limit is {most:,}; merge or drop some.")
 
 
 def _combined_labels(names: list[str]) -> list[str]:
-    """Cells that list other labels. A comma alone proves nothing: "tench, Tinca tinca" is one class."""
+    """Return the labels that list others. A comma alone proves nothing: "tench, Tinca tinca" is one class."""
     keys = {spelling_key(name) for name in names}
     combined = []
     for name in names:
@@ -218,7 +219,7 @@ def _combined_labels(names: list[str]) -> list[str]:
 
 
 def match_labels(labels: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, list[Any]]:
-    """Each label's position among known `classes`, or -1 where it is missing, and the labels that are new.
+    """Return each label's position among known `classes`, or -1 where it is missing, and the labels that are new.
 
     New label i has position len(classes) + i.
     """
@@ -264,7 +265,7 @@ def _typed_like(label: Any, example: Any) -> Any:
 
 
 def class_names(classes: np.ndarray, index: np.ndarray) -> pd.Series:
-    """None where the index is -1."""
+    """Return the class at each index, and None for -1."""
     if (index >= 0).all():
         return pd.Series(classes[index])
     return pd.Series(np.where(index >= 0, classes.astype(object)[index], None), dtype=object)

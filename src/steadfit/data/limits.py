@@ -24,11 +24,6 @@ FREE_SHEET_CELLS = 20_000_000
 _ALL_BUT_BRACKETS = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[^\[\]{}"]++', re.DOTALL)
 
 
-def check_image_size(path: Path | str, pixels: int) -> None:
-    if pixels > MAX_IMAGE_PIXELS:
-        raise InputError(f"{path} has more than {MAX_IMAGE_PIXELS:,} pixels, the limit; shrink or remove the image.")
-
-
 def check_cell_length(place: str, characters: int) -> None:
     if characters > MAX_CELL_CHARACTERS:
         raise InputError(f"{place} has a cell of more than {MAX_CELL_CHARACTERS:,} characters, the limit; shorten it.")
@@ -40,11 +35,6 @@ def check_width(place: Path | str, columns: int) -> None:
             f"{place} has {columns:,} columns and the limit is {MAX_COLUMNS:,}; "
             "drop some, or pass the numbers as an array (x and y in an .npz file)."
         )
-
-
-def check_class_count(count: int) -> None:
-    if count > MAX_CLASSES:
-        raise InputError(f"The labels hold {count:,} classes and the limit is {MAX_CLASSES:,}; merge or drop some.")
 
 
 def check_nesting(place: Path | str, text: str) -> None:

@@ -19,7 +19,7 @@ GREY = (0.299, 0.587, 0.114)
 
 
 def native_shape(column: Column) -> tuple[int, int, int]:
-    """Height, width and channels; for files, the typical ones."""
+    """Return height, width and channels. For files, they are the typical ones."""
     return survey_images(column.values) if column.kind == "image" else column.values.shape[1:]
 
 
@@ -48,7 +48,7 @@ class PixelFormat:
         mean: list[float] | None = None,
         std: list[float] | None = None,
     ) -> Self:
-        """Without `mean` and `std`, they are measured."""
+        """Choose the format for a column, and measure `mean` and `std` unless they are given."""
         white = _white(column.values) if column.kind == "pixels" and column.values.dtype != np.uint8 else None
         fitted = cls(*shape, mean or [0.0] * shape[2], std or [1.0] * shape[2], white, column.levels)
         if mean is not None:

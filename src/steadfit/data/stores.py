@@ -45,7 +45,7 @@ class Spooled(Computed):
 
 
 def decoded_images(shape: tuple[int, ...], decode: Callable[[np.ndarray], np.ndarray]) -> np.ndarray | Computed:
-    """In memory if they are few, on disk if there is room, and otherwise decoded anew at each visit."""
+    """Keep images in memory if they are few, on disk if there is room, and otherwise decode them at each visit."""
     size = math.prod(shape)
     if size <= IN_MEMORY_BYTES:
         return decode(np.arange(shape[0]))

@@ -21,7 +21,7 @@ _IDX_TYPES = {0x08: ">u1", 0x09: ">i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0
 
 
 def read_npz(path: Path, split: str, *, labelled: bool) -> tuple[np.ndarray, np.ndarray | None]:
-    """The arrays x and y, or x_train and y_train as Keras names them."""
+    """Return the arrays x and y, or x_train and y_train as Keras names them."""
     try:
         with zipfile.ZipFile(path) as archive:
             members = {member.filename.removesuffix(".npy").lower(): member for member in archive.infolist()}
@@ -66,7 +66,7 @@ def _check_size(path: Path, size: int) -> None:
 
 
 def _data_offset(path: Path, member: zipfile.ZipInfo) -> int:
-    """Where a member's bytes start: after its local header, whose last fields are the lengths of what follows."""
+    """Return where a member's bytes start: after its local header, and the two fields whose lengths that gives."""
     header = struct.Struct("<26xHH")
     with path.open("rb") as file:
         file.seek(member.header_offset)
@@ -74,7 +74,7 @@ def _data_offset(path: Path, member: zipfile.ZipInfo) -> int:
 
 
 def idx_files(folder: Path) -> dict[tuple[str, str], Path]:
-    """A folder's IDX files by split and content, such as ("train", "images")."""
+    """Return a folder's IDX files by split and content, such as ("train", "images")."""
     matches = ((_IDX_NAME.fullmatch(file.name), file) for file in sorted(folder.iterdir(), reverse=True))
     return {(match[1].replace("t10k", "test"), match[2]): file for match, file in matches if match and file.is_file()}
 

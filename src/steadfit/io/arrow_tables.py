@@ -15,6 +15,7 @@ from steadfit.errors import InputError
 
 ClassNames = dict[Any, list[str]]  # column → the names that its numbers stand for
 _VALUE_BYTES = 8
+_PLAIN_TYPES = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
 
 
 def read_parquet(path: Path) -> tuple[pd.DataFrame, ClassNames]:
@@ -30,7 +31,7 @@ def read_parquet(path: Path) -> tuple[pd.DataFrame, ClassNames]:
         texts = [each for each in chunks if each.physical_type == "BYTE_ARRAY" and each.has_dictionary_page]
         if names := list({each.path_in_schema for each in texts}):
             _check_size(path, sum(map(_size_of, pq.ParquetFile(file, read_dictionary=names).read(names).columns)))
-        return _unpacked(pq.ParquetFile(file).read())
+        return _as_frame(pq.ParquetFile(file).read())
 
 
 def read_arrow(path: Path) -> tuple[pd.DataFrame, ClassNames]:
@@ -43,7 +44,7 @@ def read_arrow(path: Path) -> tuple[pd.DataFrame, ClassNames]:
             batch.validate()
             _check_size(path, size := size + sum(map(_size_of, batch.columns)))
             batches.append(batch)
-        return _unpacked(pa.Table.from_batches(batches, reader.schema))
+        return _as_frame(pa.Table.from_batches(batches, reader.schema))
 
 
 @contextmanager
@@ -62,7 +63,7 @@ def _check_size(path: Path, size: int) -> None:
 
 
 def _size_of(values: pa.Array | pa.ChunkedArray) -> int:
-    """The bytes that a column takes once every row has its own copy of its value."""
+    """Return the bytes that a column takes once every row has its own copy of its value."""
     if isinstance(values, pa.ChunkedArray):
         return sum(map(_size_of, values.chunks))
     if isinstance(values, pa.DictionaryArray) and str(values.dictionary.type).endswith(("string", "binary")):
@@ -74,13 +75,13 @@ def _size_of(values: pa.Array | pa.ChunkedArray) -> int:
     return max(values.nbytes, _VALUE_BYTES * len(values))
 
 
-def _unpacked(table: pa.Table) -> tuple[pd.DataFrame, ClassNames]:
+def _as_frame(table: pa.Table) -> tuple[pd.DataFrame, ClassNames]:
     table.validate(full=True)
     return _without_views(table).to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True), class_names_of(table)
 
 
 def class_names_of(table: pa.Table) -> ClassNames:
-    """Those of the ClassLabel features that Hugging Face records in a table's metadata."""
+    """Return the names of the ClassLabel features that Hugging Face records in a table's metadata."""
     try:
         features = json.loads((table.schema.metadata or {})[b"huggingface"])["info"]["features"]
         return {
@@ -100,7 +101,7 @@ def is_foreign_frame(X: Any) -> bool:
 
 
 def to_pandas(X: Any) -> Any:
-    """Another library's table or column as that of pandas. Anything else stays as it is."""
+    """Return another library's table or column as that of pandas, and anything else as it is."""
     if is_foreign_frame(X):
         table = pa.table(X if hasattr(X, "__arrow_c_stream__") else X.collect())
         return _without_views(table).to_pandas(date_as_object=False)
@@ -113,13 +114,7 @@ def to_pandas(X: Any) -> Any:
 def _without_views(table: pa.Table) -> pa.Table:
     """pandas cannot work on the string views and unsigned dictionaries that polars hands over."""
     for position, field in enumerate(table.schema):
-        column = table.column(position)
-        if pa.types.is_dictionary(field.type) and str(field.type.value_type) == "string_view":
-            chunks = [
-                pa.DictionaryArray.from_arrays(chunk.indices.cast(pa.int32()), chunk.dictionary.cast(pa.string()))
-                for chunk in column.chunks
-            ]
-            table = table.set_column(position, field.name, pa.chunked_array(chunks, pa.dictionary("int32", "string")))
-        elif plain := {"string_view": pa.large_string(), "binary_view": pa.large_binary()}.get(str(field.type)):
-            table = table.set_column(position, field.name, column.cast(plain))
+        is_dictionary = pa.types.is_dictionary(field.type) and field.type.value_type == pa.string_view()
+        if plain := pa.dictionary("int32", "string") if is_dictionary else _PLAIN_TYPES.get(str(field.type)):
+            table = table.set_column(position, field.name, table.column(position).cast(plain))
     return table

@@ -124,6 +124,6 @@ def _label_by_name(table: FrameReader, columns: Columns) -> str | None:
 
 
 def warn_of_unread(examples: Examples) -> None:
-    """For later data that is trained on. Data that is classified gets one warning for all that does not match."""
+    """Warn of later data's cells that did not parse. Where it is classified, `warn_of_mismatch` does so instead."""
     for name, unread in examples.unread.items():
         warn_of_cells(name, examples.schema.inputs.get(name, "number"), unread)

@@ -35,7 +35,7 @@ class FaultyLine(InputError):
 
 
 def likely_dialects(path: Path, encoding: str | None, expected: set[str]) -> list[Dialect]:
-    """The file's separator with each way of quoting that goes with it, the usual way first."""
+    """Return the file's separator with each way of quoting that goes with it, the usual way first."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_LINE_CHARACTERS))
     lines: list[str] = []
     for line in itertools.islice(filter(str.strip, lines_of(path, encoding)), HEAD_ROWS):
@@ -55,7 +55,7 @@ def likely_dialects(path: Path, encoding: str | None, expected: set[str]) -> lis
 
 
 def _fit(lines: list[str], delimiter: str, expected: set[str]) -> tuple[tuple[int, ...], str]:
-    """How well a separator makes a table of these lines, and the line that is then its header."""
+    """Return how well a separator makes a table of these lines, and the line that is then its header."""
     reader = csv.reader((line[: limits.MAX_CELL_CHARACTERS // 10] for line in lines), delimiter=delimiter)
     rows = list(filled_rows((reader.line_num, [cell.strip(' "') for cell in cells]) for cells in reader))
     if not rows:
@@ -67,7 +67,7 @@ def _fit(lines: list[str], delimiter: str, expected: set[str]) -> tuple[tuple[in
 
 
 def split_rows(path: Path, encoding: str | None, dialect: Dialect, trusts_quotes: bool) -> Iterator[Row]:
-    """Each row, with the line on which it starts. A quoted cell may swallow whole rows only with `trusts_quotes`."""
+    """Yield each row with its first line's number. A quoted cell may swallow whole rows only with `trusts_quotes`."""
     lines = lines_of(path, encoding)
     if dialect.quoting == "backslash":  # before any other character, a backslash stands for itself
         lines = (_BACKSLASH.sub(lambda match: match[0] if match[1] else r"\\", line) for line in lines)

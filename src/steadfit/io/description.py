@@ -14,7 +14,7 @@ _NUMBERS_LISTED, _CLASSES_LISTED = 8, 30
 
 
 def describe(examples: Examples) -> list[str]:
-    """A short line for each column. Many numeric columns share one."""
+    """Return a short line for each column. Many numeric columns share one."""
     numbers = examples.of_kind("number")
     lines = []
     for column in examples.inputs:
@@ -51,7 +51,7 @@ def _of_votes(examples: Examples, votes: Votes) -> list[str]:
 
 
 def describe_classes(classes: np.ndarray, labels: np.ndarray) -> str:
-    """The classes with their counts or, of many, the commonest and the rarest. `labels` are positions among them."""
+    """List the classes with their counts: of many, the commonest and the rarest. `labels` are positions among them."""
     counts = np.bincount(labels[labels >= 0], minlength=len(classes))
     order = np.arange(len(classes))
     if len(classes) > _CLASSES_LISTED:

@@ -19,7 +19,7 @@ Row = tuple[int, Sequence[Any]]  # its line in the file, and its cells
 
 
 def expected_names(columns: Columns, schema: Schema | None) -> list[str]:
-    """Names that a table's header is likely to hold."""
+    """Return the names that a table's header is likely to hold."""
     names = [columns.label or "label", columns.image, columns.id, columns.group, *columns.text]
     if not (schema or columns.label):
         names += ["labels", "class", "target"]
@@ -39,7 +39,7 @@ def names_a_column(cells: Sequence[Any], expected: set[str]) -> bool:
 
 
 def header_position(head: Sequence[Row], expected: set[str]) -> int:
-    """Among a table's first filled rows, the first that holds an expected name or, failing that, is no title."""
+    """Return the position of the first row that holds an expected name or, failing that, is no title."""
     rows = [cells for _, cells in head]
     filled = [[i for i, cell in enumerate(row) if not is_missing(cell)] for row in rows]
     ends = Counter(positions[-1] for positions in filled)
@@ -80,5 +80,5 @@ def refuse_missing_header(
 
 
 def _form(text: str) -> str:
-    """What the cells of one column have in common: all sentences are alike, and so are all numbers."""
+    """Reduce a cell to what those of one column have in common: all sentences are alike, and so are all numbers."""
     return "a sentence" if text.count(" ") > 1 else re.sub(r"-?\d[\d.,]*", "0", text)

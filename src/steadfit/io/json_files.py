@@ -30,7 +30,7 @@ def read_json_lines(path: Path, encoding: str | None) -> pd.DataFrame:
 
 
 def read_json(path: Path, encoding: str | None) -> pd.DataFrame:
-    """An array of records, on its own or as an object's entry; pandas' other layouts; JSON Lines; Label Studio's."""
+    """Read an array of records, which an object may wrap, pandas' other layouts, JSON Lines or Label Studio's."""
     with open_text(path, encoding) as file:
         text = file.read().removeprefix("\ufeff")
     limits.check_nesting(path, text)

@@ -132,7 +132,7 @@ def is_exported_weight(name: str) -> bool:
 
 
 def exported_findings(names: list[str]) -> set[str]:
-    """An export writes them side by side, or after its weights. Elsewhere, a column `outlier` is the user's own."""
+    """Return the columns that an export added, known by their order. Elsewhere, `outlier` is the user's own."""
     stems, found = [re.sub(r" \d+$", "", name_key(name)) for name in names], set()
     for place, pair in enumerate(itertools.pairwise(stems)):
         if pair == ("duplicate of", "outlier"):

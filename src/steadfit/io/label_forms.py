@@ -23,7 +23,7 @@ _FRACTION = re.compile(r"-?(0|[1-9][0-9]{0,8})\.(0|[0-9]{0,3}[1-9])")
 def resolve_labels(
     examples: Examples, trained: Schema | None, names: Sequence[str] = (), unlabelled: Sequence[str] = ()
 ) -> Examples:
-    """`names` are those that the data itself gives to the labels 0, 1, 2, and so on."""
+    """Replace class numbers by their `names` and markers by None, as in training, and record both in the schema."""
     markers = list(dict.fromkeys([*(trained.unlabelled if trained else ()), *unlabelled]))
     labels = examples.labels if examples.votes is None else examples.votes.labels
     if labels is not None:
@@ -48,7 +48,7 @@ def resolve_labels(
 
 
 def _with_labels(examples: Examples, labels: np.ndarray | None) -> Examples:
-    """`labels` are those of the votes, if there are votes."""
+    """Replace the labels or, if there are votes, the votes' labels."""
     if examples.votes is None or labels is None:
         return replace(examples, labels=labels)
     votes = replace(examples.votes, labels=labels).ordered()
@@ -56,7 +56,7 @@ def _with_labels(examples: Examples, labels: np.ndarray | None) -> Examples:
 
 
 def _customary_markers(said: set[str]) -> list[str]:
-    """What can only mean "no label" beside these labels. Those that they lack are for later data."""
+    """Return what can only mean "no label" beside these labels, including markers that only later data may have."""
     classes, markers = said - {"?", "-1", *_MARKER_WORDS}, list(_MARKER_WORDS)
     if all(any(map(str.isalnum, name)) for name in classes):  # among other punctuation, ? is a class
         markers.append("?")
@@ -86,7 +86,7 @@ def _count_up(numbers: list[int]) -> bool:
 
 
 def with_numeric_labels(examples: Examples) -> Examples:
-    """A CSV file's labels as the numbers that they spell, if all would be written back as they are. 007 would not."""
+    """Turn a CSV file's labels into numbers, if all would be written back as they are. 007 would not."""
     labels = examples.labels if examples.votes is None else examples.votes.labels
     if labels is not None:
         codes, distinct = pd.factorize(labels)
@@ -97,7 +97,7 @@ def with_numeric_labels(examples: Examples) -> Examples:
 
 
 def named(labels: np.ndarray, names: Sequence[str]) -> np.ndarray:
-    """Labels that are all positions among the `names`, or -1 for none, as those names."""
+    """Replace labels by `names` if they are all positions among those, or -1 for no label."""
     if not names:
         return labels
     codes, distinct = pd.factorize(labels)

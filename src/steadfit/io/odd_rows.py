@@ -16,10 +16,11 @@ _SUMMARY = re.compile(
     re.IGNORECASE,
 )
 _HEAD_ROWS, _COLUMNS, _LAST_ROWS = 30, 50, 3
+_SENTENCE_WORDS = 5
 
 
 def find_odd_rows(frame: pd.DataFrame, labels: np.ndarray | None) -> dict[int, str]:
-    """What each such row is, by its position. Only its sums give away a row whose label other rows have too."""
+    """Return what each such row is, by its position. A row whose label others share is one only if it holds sums."""
     if len(frame) < 5:
         return {}
     frame = frame.iloc[:, :_COLUMNS]
@@ -53,8 +54,12 @@ def find_odd_rows(frame: pd.DataFrame, labels: np.ndarray | None) -> dict[int, s
 
 
 def is_note(text: str, first_column: Iterable[str]) -> bool:
-    """Whether a row's only cell is a remark such as "Source: a survey", which is wordier than the cells above it."""
-    return len(text.split()) > max((len(cell.split()) for cell in first_column if cell != text), default=1)
+    """Whether a row's only cell is a remark such as "Source: a survey", which is wordier than the cells above it.
+
+    In a column of sentences it never is: there it is a long text without a label.
+    """
+    longest = max((len(cell.split()) for cell in first_column if cell != text), default=1)
+    return longest < min(len(text.split()), _SENTENCE_WORDS)
 
 
 def _is_number_or_empty(text: str) -> bool:
@@ -69,7 +74,7 @@ def _is_summary(text: str, examples: pd.Series) -> bool:
     """Whether a cell says "Total" or the like, in a column in which that is neither a category nor a short review."""
     if not _SUMMARY.fullmatch(text):
         return False
-    is_prose = any(cell.count(" ") > 3 for cell in to_texts(examples.iloc[:_HEAD_ROWS]))
+    is_prose = any(len(cell.split()) >= _SENTENCE_WORDS for cell in to_texts(examples.iloc[:_HEAD_ROWS]))
     return not (is_prose and " " in text) and text not in to_texts(examples)
 
 

@@ -27,17 +27,15 @@ _PREFIX = re.compile(r"^(p|prob|proba|probability)[_ ]", re.IGNORECASE)
 def read_probabilities(
     path: Path, examples: Examples, classes: np.ndarray, encoding: str | None = None
 ) -> tuple[np.ndarray, Iterator[np.ndarray]]:
-    """The classes, followed by any that only the file has, and the examples' probabilities, some rows at a time."""
-    order: np.ndarray | slice = slice(None)
+    """Return the classes, followed by any that only the file has, and the examples' probabilities in chunks."""
     if path.suffix.lower() == ".npy":
-        probabilities, frame = _mapped_array(path), pd.DataFrame()
-        if probabilities.shape[1:] != (len(classes),):
-            classes, order = _numbered_columns(path, probabilities.shape, classes)
+        probabilities, lines = _mapped_array(path), None
+        classes, order = _numbered_columns(path, probabilities.shape, classes)
     else:
         with encoding_flag("--probabilities-encoding"):
             frame = read_table(path, encoding).frame
         classes, probabilities = _class_columns(path, frame, classes)
-    lines = _lines_of(examples, frame)
+        lines, order = _lines_of(examples, frame, path), np.arange(len(classes))
     if lines is None and len(probabilities) != len(examples) + len(examples.skipped):
         raise InputError(f"{path} has {len(probabilities):,} rows and the data {len(examples):,}; give one for each.")
     wanted, step = examples.rows if lines is None else lines, max(1, _CHUNK_VALUES // len(classes))
@@ -52,7 +50,7 @@ def read_probabilities(
 
 
 def as_probabilities(given: Any, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The same from an array or a DataFrame, all at once. Columns that are merely numbered count as an array's."""
+    """Return the same from an array or a DataFrame, at once. Columns that are merely numbered count as an array's."""
     name = "probabilities"
     if isinstance(given, pd.DataFrame) and not given.columns.equals(pd.RangeIndex(given.shape[1])):
         classes, values = _class_columns(name, given.set_axis(list(map(cell_text, given.columns)), axis=1), classes)
@@ -61,9 +59,8 @@ def as_probabilities(given: Any, classes: np.ndarray) -> tuple[np.ndarray, np.nd
             values = np.asarray(given, np.float32)
         except (TypeError, ValueError, RuntimeError) as error:
             raise InputError(f"{name} cannot be read as an array of numbers ({error}).") from error
-        if values.shape[1:] != (len(classes),):
-            classes, order = _numbered_columns(name, values.shape, classes)
-            values = values[:, order]
+        classes, order = _numbered_columns(name, values.shape, classes)
+        values = values[:, order]
     return classes, _valid(values, np.arange(len(values)), name)
 
 
@@ -89,7 +86,9 @@ def _mapped_array(path: Path) -> np.ndarray:
 
 
 def _numbered_columns(path: Path | str, shape: tuple[int, ...], classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where labels are class numbers, a model may have columns for some that no row has. Returns the columns' order."""
+    """Return the classes and each one's column. Where labels are class numbers, some may occur in no row."""
+    if shape[1:] == (len(classes),):
+        return classes, np.arange(len(classes))
     texts, width = [cell_text(name) for name in classes.tolist()], shape[1] if len(shape) == 2 else 0
     numbers = [int(text) for text in texts if text.isdecimal()]
     first = int(bool(numbers) and max(numbers) == width and min(numbers) > 0)
@@ -108,18 +107,17 @@ def _numbered_columns(path: Path | str, shape: tuple[int, ...], classes: np.ndar
     return label_array(object_array([*classes.tolist(), *added])), np.array([*numbers, *absent]) - first
 
 
-def _lines_of(examples: Examples, frame: pd.DataFrame) -> np.ndarray | None:
-    """Where each example is, if the table names its rows."""
-    columns = {name_key(name): name for name in frame.columns}
-    for key, wanted in (
-        (name_key(examples.schema.id or "id"), examples.ids),
-        ("id", examples.ids),
-        ("row", examples.rows),
-    ):
+def _lines_of(examples: Examples, frame: pd.DataFrame, path: Path) -> np.ndarray | None:
+    """Return each example's line, if the table names its rows."""
+    columns, own = {name_key(name): name for name in frame.columns}, examples.schema.id
+    for key, wanted in ((name_key(own or "id"), examples.ids), ("id", examples.ids), ("row", examples.rows)):
         if key in columns and (names := pd.Index(map(unescape, to_texts(frame[columns[key]])))).is_unique:
             lines = names.get_indexer(list(map(str, wanted)))
             if (lines >= 0).all() and len(set(lines)) == len(lines):
                 return lines
+            # The lines are then for another version of the data, whose order need not be this one's.
+            if own and key != "row" and 0 < (lines < 0).sum() < len(lines):
+                raise InputError(f"{path} has no line for the id {listed(wanted[lines < 0], 3)}; give one for each.")
     return None
 
 

@@ -39,14 +39,14 @@ def _is_table_name(name: str) -> bool:
 
 
 def table_names(names: Iterable[str]) -> list[str]:
-    """Among a folder's files, the Parquet or Arrow ones or, failing those, other tables."""
+    """Return a folder's Parquet or Arrow files or, failing those, its other tables."""
     tables = list(filter(_is_table_name, names))
     typed = [name for name in tables if format_of(Path(name)) in (*PARQUET, *ARROW)]
     return typed or [name for name in tables if format_of(Path(name)) != ".txt"]
 
 
 def shards_of(folder: Path, names: Sequence[str], split: str) -> list[str]:
-    """The files of one split, in order. `names` are the folder's tables."""
+    """Return the files of one split, in order. `names` are the folder's tables."""
     if is_saved_dataset(folder):
         return _saved_shards(folder, split)
     by_split: dict[str | None, list[str]] = {}
@@ -81,7 +81,7 @@ def _chosen_split(folder: Path, splits: list[str], wanted: str) -> str:
 
 
 def _saved_shards(folder: Path, split: str) -> list[str]:
-    """By the list that was saved with them, since the folder may also hold cached results."""
+    """Return the files that Hugging Face lists for a split. The folder may also hold cached results."""
     try:
         inner = ""
         if (folder / "dataset_dict.json").is_file():

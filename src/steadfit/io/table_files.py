@@ -97,7 +97,7 @@ def read_table(
 
 
 def _read_delimited(path: Path, encoding: str | None, expected: set[str], strict: bool, trusts_quotes: bool) -> Table:
-    """In the first dialect that fits every line. If none does, the one that got furthest names the fault."""
+    """Use the first dialect that fits every line. If none does, report the fault of the one that got furthest."""
     faults = []
     for dialect in likely_dialects(path, encoding, expected):
         try:

@@ -48,7 +48,7 @@ class WrongEncoding(InputError):
 
 @contextmanager
 def encoding_flag(flag: str | None) -> Iterator[None]:
-    """For files whose encoding is named by another flag than --encoding, or by none."""
+    """Make the message for a wrong encoding name another flag than --encoding, or none."""
     try:
         yield
     except WrongEncoding as error:
@@ -56,7 +56,7 @@ def encoding_flag(flag: str | None) -> Iterator[None]:
 
 
 def format_of(path: Path) -> str:
-    """The suffix in lower case, beneath that of any compression."""
+    """Return the suffix in lower case: .csv for both a.CSV and a.csv.gz."""
     return (Path(path.stem) if path.suffix.lower() in _OPENERS else path).suffix.lower()
 
 
@@ -95,7 +95,7 @@ def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
 
 
 def lines_of(path: Path, encoding: str | None) -> Iterator[str]:
-    """The lines of a file, with their line breaks and without a byte-order mark."""
+    """Yield the lines of a file, with their line breaks and without a byte-order mark."""
     most = limits.MAX_LINE_CHARACTERS
     with open_text(path, encoding) as file:
         for number, line in enumerate(iter(partial(file.readline, most + 1), ""), 1):

@@ -22,7 +22,7 @@ _DELETE_STRAY_CELL = "delete any stray cell far from a sheet's table (Ctrl+End f
 
 
 def sheet_rows(path: Path, expected: set[str], strict: bool) -> Iterator[Row]:
-    """The rows of the first visible sheet with an expected name. With `strict`, no other may continue its table."""
+    """Yield the rows of the first visible sheet with an expected name. `strict` refuses one that another continues."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:

@@ -14,7 +14,7 @@ FEW_ROWS = 20  # can all be empty by chance
 
 
 def warn_of_mismatch(examples: Examples, representation: Representation) -> None:
-    """One warning for unseen categories, empty cells and cells that did not parse."""
+    """Give one warning for unseen categories, empty cells and cells that did not parse."""
     unseen: dict[str, np.ndarray] = {}
     had_gaps: set[str] = set()
     columns = examples.of_kind("number", "date", "category", "text")
