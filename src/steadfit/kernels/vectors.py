@@ -1,7 +1,7 @@
 """What the CPU kernels share: threads, and vector instructions for loops too short for the compiler."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
@@ -25,13 +25,17 @@ def kernel(function: Callable[..., Any], signature: str | None = None) -> Any:
         return compiler()(function)
 
 
+def on_threads(work: Callable[[Any], T], parts: Sequence[Any]) -> list[T]:
+    """Returns each part's result. The calling thread takes the first part, so a single one starts no thread."""
+    with ThreadPoolExecutor(len(parts)) as pool:
+        others = pool.map(work, parts[1:])
+        return [work(parts[0]), *others]
+
+
 def in_shares(count: int, work: Callable[[slice], T]) -> list[T]:
-    """Each thread takes some of the images."""
+    """Gives each thread a slice of the `count` images."""
     size = max(FEWEST_IMAGES, math.ceil(count / torch.get_num_threads()))
-    first, *others = (slice(start, start + size) for start in range(0, count, size))
-    with ThreadPoolExecutor(len(others) + 1) as pool:
-        results = pool.map(work, others)
-        return [work(first), *results]
+    return on_threads(work, [slice(start, start + size) for start in range(0, count, size)])
 
 
 class Vectors:

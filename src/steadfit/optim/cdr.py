@@ -60,11 +60,11 @@ class CDR(Optimizer):
         for group in self.param_groups:
             for weight in group["params"]:
                 if weight.grad is not None:
-                    ranked = group["rule"] == "paper" or weight.ndim >= 2
-                    slots_by_rate[group["noise_rate"] if ranked else 0.0].append(self._slot(weight, weight.grad, group))
+                    noise_rate = group["noise_rate"] if group["rule"] == "paper" or weight.ndim >= 2 else 0.0
+                    slots_by_rate[noise_rate].append(self._slot(weight, weight.grad, group))
 
         for noise_rate, slots in slots_by_rate.items():
-            step, threshold = _ranked(slots, noise_rate)
+            step, threshold = ranked(slots, noise_rate)
             step.update(threshold, scale=1 - noise_rate)
         return loss
 
@@ -78,9 +78,7 @@ class CDR(Optimizer):
             elif velocity.stride() != weight.stride():  # loaded from a checkpoint with another memory layout
                 velocity = state["momentum_buffer"] = torch.empty_like(weight).copy_(velocity)
         l1, l2 = (group["weight_decay"], 0.0) if group["rule"] == "paper" else (0.0, group["weight_decay"])
-        return Slot(
-            weight, grad.to_dense() if grad.is_sparse else grad, velocity, float(group["lr"]), group["momentum"], l1, l2
-        )
+        return Slot(weight, grad.to_dense(), velocity, float(group["lr"]), group["momentum"], l1, l2)
 
 
 @torch.no_grad()
@@ -92,13 +90,15 @@ def mask_gradients(parameters: Iterable[Tensor], noise_rate: float, rule: Litera
         if weight.grad is not None and (rule == "paper" or weight.ndim >= 2)
     ]
     if slots and noise_rate:
-        _, threshold = _ranked(slots, noise_rate)
+        _, threshold = ranked(slots, noise_rate)
         for slot in slots:
             slot.weight.grad = critical_gradient(slot, threshold, 1 - noise_rate)
 
 
-def _ranked(slots: list[Slot], noise_rate: float) -> tuple[FusedStep | PortableStep, Tensor | float]:
-    """The step for these weights, and the least score of a critical one."""
+def ranked(slots: list[Slot], noise_rate: float) -> tuple[FusedStep | PortableStep, Tensor | float]:
+    """Returns the step for these weights, and the least score of a critical one."""
     step = FusedStep(slots) if all(map(FusedStep.supports, slots)) else PortableStep(slots)
     critical = math.floor((1 - noise_rate) * step.size + 1e-6)  # (1 - 0.8)·10 is 1.99… in floating point
+    if not 0 < critical < step.size:
+        return step, 0.0 if critical else math.inf
     return step, step.kth_largest(critical)

@@ -1,19 +1,23 @@
-"""CDR's step for float32 weights on the CPU: one pass over memory to find the threshold, one to update."""
+"""CDR's step for float32 weights on the CPU: one pass over memory to find the threshold, one to update.
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+The threshold is exact, although the scores are neither sorted nor copied into one array. A sample brackets it. One pass
+counts the scores around the bracket and collects the few inside it, and only those are partitioned. A bracket that
+misses is replaced by the side on which the threshold lies.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
 
 from steadfit.kernels import cdr
+from steadfit.kernels.vectors import on_threads
 from steadfit.optim.portable import Slot
-from steadfit.optim.threshold import Tally, kth_largest
-
-T = TypeVar("T")
 
 WEIGHTS_PER_THREAD = 1 << 20  # below this, starting a thread costs more than it saves
+MARGIN = 3.5  # standard errors of the sample quantile on each side of the bracket, which misses once in 2,000 steps
 
 
 class FusedStep:
@@ -38,31 +42,42 @@ class FusedStep:
             and (velocity is None or (velocity.dtype == torch.float32 and velocity.stride() == weight.stride()))
         )
 
-    def _on_threads(self, work: Callable[[int], T]) -> list[T]:
-        if self.threads == 1:
-            return [work(0)]
-        with ThreadPoolExecutor(self.threads - 1) as pool:
-            others = pool.map(work, range(1, self.threads))
-            return [work(0), *others]
-
     def kth_largest(self, k: int) -> float:
-        return kth_largest(self, k)
+        """NaN ranks above all. Ties with the bracket's ends are counted, not collected, so many zeros cost nothing."""
+        low, high = self._bracket(k)
+        while True:
+            tally = partial(cdr.tally, self.table, parts=self.threads, low=np.float32(low), high=np.float32(high))
+            counts, collected = zip(*on_threads(tally, range(self.threads)), strict=True)
+            (above_high, from_high, from_low), inside = np.sum(counts, axis=0).tolist(), np.concatenate(collected)
+            if k <= above_high and high < math.inf:
+                low, high = high, math.inf
+            elif k <= from_high:
+                return high
+            elif (position := from_high + len(inside) - k) >= 0:
+                return float(np.partition(inside, position)[position])
+            elif k <= from_low:
+                return low
+            else:
+                low, high = 0.0, low
+
+    def _bracket(self, k: int) -> tuple[float, float]:
+        # A sample of n^(2/3) balances the cost of drawing it against the width of the bracket.
+        sample = np.sort(self.sample(stride=int(2 * self.size ** (1 / 3)) | 1))
+        sample = np.nan_to_num(sample, nan=np.inf, posinf=np.inf)
+        share_below = 1 - k / self.size
+        centre = share_below * len(sample)
+        reach = MARGIN * math.sqrt(centre * (1 - share_below)) + 1
+        first, last = math.floor(centre - reach), math.ceil(centre + reach)
+        return float(sample[first]) if first >= 0 else 0.0, float(sample[last]) if last < len(sample) else math.inf
 
     def sample(self, stride: int) -> np.ndarray:
         return cdr.sample(self.table, stride, self.size // stride)
 
-    def tally(self, low: float, high: float) -> Tally:
-        def work(part: int) -> tuple[np.ndarray, np.ndarray]:
-            return cdr.tally(self.table, part, self.threads, np.float32(low), np.float32(high))
-
-        counts, inside = zip(*self._on_threads(work), strict=True)
-        above_high, from_high, from_low = np.sum(counts, axis=0).tolist()
-        return Tally(above_high, from_high, np.concatenate(inside), from_low)
-
     def update(self, threshold: torch.Tensor | float, scale: float) -> None:
         rates = np.array([(slot.lr, slot.momentum, slot.l1, slot.l2) for slot in self.slots], np.float32)
-        self._on_threads(
-            lambda part: cdr.update(self.table, part, self.threads, rates, np.float32(threshold), np.float32(scale))
+        on_threads(
+            lambda part: cdr.update(self.table, part, self.threads, rates, np.float32(threshold), np.float32(scale)),
+            range(self.threads),
         )
         torch.autograd.graph.increment_version([slot.weight for slot in self.slots])
 

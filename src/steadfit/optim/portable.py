@@ -1,6 +1,5 @@
 """CDR's step in tensor operations, for any device and dtype. The host never waits for a result."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -27,7 +26,7 @@ def scores_of(slot: Slot) -> Tensor:
 
 
 def critical_gradient(slot: Slot, threshold: Tensor | float, scale: float) -> Tensor:
-    """scale·m·g."""
+    """Returns the gradient times `scale` where the score reaches the threshold, and zero elsewhere."""
     if isinstance(threshold, Tensor):
         threshold = threshold.to(slot.weight.device)
     elif not threshold:
@@ -40,9 +39,7 @@ class PortableStep:
         self.slots = slots
         self.size = sum(slot.weight.numel() for slot in slots)
 
-    def kth_largest(self, k: int) -> Tensor | float:
-        if not 0 < k < self.size:
-            return 0.0 if k else math.inf
+    def kth_largest(self, k: int) -> Tensor:
         scores = torch.cat([scores_of(slot).flatten().to(self.slots[0].weight.device) for slot in self.slots])
         # On a GPU, kthvalue would leave all of one vector to a single block of threads.
         return scores.topk(self.size - k + 1, largest=False, sorted=False).values.max()

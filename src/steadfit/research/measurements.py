@@ -2,7 +2,6 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +12,8 @@ from torch import Tensor
 
 from steadfit.models.network import Ensemble
 from steadfit.nn.losses import at
+from steadfit.optim.cdr import ranked
+from steadfit.optim.portable import Slot, scores_of
 from steadfit.pipeline.job import Job
 from steadfit.research.directions import Bias, Drift
 from steadfit.training.batch import Batch
@@ -26,17 +27,6 @@ RANKED_STEPS = 4  # of each epoch
 LONGEST_WINDOW = 10
 
 Line = dict[str, Any]
-
-
-def critical_shares(
-    weights: Mapping[str, Tensor], gradients: Mapping[str, Tensor], noise_rate: float
-) -> dict[str, float]:
-    """Each tensor's share of the weights that CDR lets follow the gradient: the top 1-τ of all |w·g|, with ties."""
-    scores = {name: (weight.detach() * gradients[name]).abs().flatten() for name, weight in weights.items()}
-    every = torch.cat(list(scores.values()))
-    critical = math.floor((1 - noise_rate) * len(every) + 1e-6)
-    threshold = every.kthvalue(len(every) - critical + 1).values if critical else math.inf
-    return {name: (score >= threshold).sum().item() / len(score) for name, score in scores.items()}
 
 
 class Watch:
@@ -104,14 +94,18 @@ class Watch:
             self.pulls.index_add_(0, place.cpu(), (sums * is_known[:, None]).cpu().double())
 
     def _rank_weights(self, run: Context, batch: Batch) -> None:
+        """Notes each layer's share of the weights that CDR lets follow the gradient."""
         network = run.networks[0]
         weights = {name: w for name, w in network.named_parameters() if w.ndim >= 2 and w.requires_grad}
         # A pass of its own, with batch norm's statistics set aside, so that training goes on undisturbed.
         buffers = {name: buffer.clone() for name, buffer in network.named_buffers()}
         loss = self.method.loss(torch.func.functional_call(network, buffers, (batch.inputs,)), batch)
-        gradients = dict(zip(weights, torch.autograd.grad(loss, list(weights.values())), strict=True))  # type: ignore[arg-type]
-        for name, share in critical_shares(weights, gradients, run.noise_rate).items():
-            layer = {"layer": name.removesuffix(".weight"), "weights": weights[name].numel()}
+        gradients = torch.autograd.grad(loss, list(weights.values()))  # type: ignore[arg-type]
+        slots = [Slot(weight.detach(), gradient) for weight, gradient in zip(weights.values(), gradients, strict=True)]
+        _, threshold = ranked(slots, run.noise_rate)
+        for name, slot in zip(weights, slots, strict=True):
+            layer = {"layer": name.removesuffix(".weight"), "weights": slot.weight.numel()}
+            share = (scores_of(slot) >= threshold).sum().item() / slot.weight.numel()
             self._note("critical-weights", {"epoch": len(run.history) + 1} | layer | {"share": share})
 
     def _after_epoch(self, run: Context) -> dict[str, float]:
