@@ -1,5 +1,6 @@
 """Each step's graph gives the numbers of the step itself."""
 
+import json
 import zlib
 from dataclasses import replace
 
@@ -130,6 +131,24 @@ def test_pictures_are_resized_as_pillow_does(shape, tmp_path):
     expected = form.inputs(Column("x", "image", object_array([tmp_path / "a.png"]))).take(torch.arange(1)).numpy()
     found = output(standardised_pixels(Graph(), "x", "image", form, is_encoded=False), pixels[None].astype(np.float32))
     assert np.abs(found - expected).max() <= 1 and (found != expected).mean() < 0.01
+
+
+def test_each_column_of_deep_pictures_has_its_levels_in_the_metadata(tmp_path):
+    values = np.random.default_rng(0).integers(0, 4096, (6, 8)).astype(np.uint16)
+    Image.fromarray(values).save(tmp_path / "a.png")
+    graph, form = Graph(), PixelFormat(6, 8, 1, [0], [1 / 255], levels=[0.0, 4095.0])
+    standardised_pixels(graph, "photo", "image", replace(form, levels=None), is_encoded=False)
+    scan = standardised_pixels(graph, "scan", "image", form, is_encoded=False)
+    black, white = 0, 4095
+    picture = np.rint(255.0 * (values.clip(black, white) - black) / (white - black))[None, :, :, None].astype(
+        np.float32
+    )
+    found = output(scan, picture, picture)
+    notes = [(each.key, json.loads(each.value)) for each in graph.model.metadata_props]
+    assert notes == [("white", 255), ("scan.levels", [black, white])]
+    assert np.array_equal(
+        found, form.inputs(Column("x", "image", object_array([tmp_path / "a.png"]))).take(torch.arange(1))
+    )
 
 
 @pytest.mark.filterwarnings("ignore:Truncated")

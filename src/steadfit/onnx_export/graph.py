@@ -60,6 +60,7 @@ class Graph:
             producer_name="steadfit",
         )
         self._graph, self._numbers, self._bytes = self.model.graph, count(), 0
+        self._notes: dict[str, str] = {}
 
     def input(self, name: str, dtype: type, *shape: int | str) -> Value:
         """`shape` is that of one row."""
@@ -69,7 +70,7 @@ class Graph:
         return Value(self, name)
 
     def note(self, key: str, text: str) -> None:
-        self.model.metadata_props.add(key=key, value=text)
+        self._notes[key] = text
 
     def op(self, kind: str, *inputs: Any, **attributes: Any) -> Value:
         """An input of None is an optional one that is left out."""
@@ -81,13 +82,13 @@ class Graph:
         return blocks[0] if len(blocks) == 1 else self.op("Concat", *blocks, axis=1)
 
     def reserve(self, size: int) -> None:
-        """Before that many bytes of weights are added."""
+        """Counts that many bytes of weights, and refuses if the file could not hold them."""
         self._bytes += size
         if self._bytes > MOST_BYTES:
             raise InputError("The model has more than the 2 GB that an ONNX file holds; fit a smaller --model.")
 
     def include(self, part: onnx.GraphProto, *inputs: Value) -> Value:
-        """The one output of another graph, given its inputs."""
+        """Adds another graph, fed with these inputs, and returns its one output."""
         part = compose.add_prefix_graph(part, self._new_name("module") + "/", inplace=True)
         self._graph.node.extend(
             helper.make_node("Identity", [given.name], [taken.name])
@@ -100,6 +101,7 @@ class Graph:
     def finished(self, probabilities: Value, classes: int) -> onnx.ModelProto:
         self._graph.node.append(helper.make_node("Identity", [probabilities.name], [OUTPUT]))
         self._graph.output.append(_described(OUTPUT, np.float32, (classes,)))
+        helper.set_model_props(self.model, self._notes)
         return self.model
 
     def _new_name(self, kind: str) -> str:

@@ -1,5 +1,7 @@
 """`PixelFormat` as a graph: images of any size in, and a network's inputs out."""
 
+import json
+
 import numpy as np
 import PIL
 
@@ -12,6 +14,8 @@ def standardised_pixels(graph: Graph, name: str, kind: Kind, form: PixelFormat, 
     """From N×H×W×C to N×C×H×W. For an encoder, arrays may be grey or have an alpha channel, as in training."""
     converts = is_encoded and kind == "pixels"
     pixels = graph.input(name, np.float32, "height", "width", "channels" if converts else form.channels)
+    if form.levels:  # only the caller can tell which files have more than 8 bits, so the graph cannot apply these
+        graph.note(f"{pixels.name}.levels", json.dumps(list(form.levels)))
     pixels = pixels.op("Transpose", perm=[0, 3, 1, 2])
     if converts:
         is_grey = pixels.op("Shape", start=1, end=2) < 3
