@@ -77,7 +77,7 @@ def test_constant_columns_of_any_kind_have_no_features(cells):
 def test_a_column_that_varies_in_one_late_row_or_only_by_its_gaps_is_kept(monkeypatch):
     monkeypatch.setattr(tabular, "_CHUNK_VALUES", 6)
     values = np.array([[0, 1, np.nan], [0, np.nan, np.inf], [0, 1, np.nan], [2, 1, np.nan]])
-    assert TableFeatures.fit([Column("a", "vectors", values)]).kept(0).tolist() == [0, 1]
+    assert TableFeatures.fit([Column("a", "vectors", values)]).parts[0].kept.tolist() == [0, 1]
 
 
 def test_data_in_which_nothing_varies_has_one_feature():

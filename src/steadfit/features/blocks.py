@@ -14,7 +14,7 @@ from steadfit.data.pixels import PixelFormat, fitted_within, native_shape
 from steadfit.data.stores import Computed
 from steadfit.features.encoding import Encoding
 from steadfit.features.ngrams import NgramFeatures
-from steadfit.features.tabular import TableFeatures
+from steadfit.features.tabular import Arrays, TableFeatures, arrays_at, side_by_side
 from steadfit.models.pretrained import Backbone
 from steadfit.ranks import Ranks
 
@@ -22,8 +22,6 @@ TABULAR: tuple[Kind, ...] = ("number", "category", "date", "vectors")
 THUMBNAIL_SIDE = 16
 BLOCK_VARIANCE = 256.0  # of a whole row, shared equally among its blocks
 MOST_COPIED_BYTES = 2**29
-
-Arrays = dict[str, np.ndarray]
 
 
 @dataclass
@@ -44,9 +42,8 @@ class Block:
         if column.kind == "text":
             return cls([column.name], backbone)
         if backbone is None:
-            return cls(
-                [column.name], None, PixelFormat.fit(column, fitted_within(native_shape(column), THUMBNAIL_SIDE))
-            )
+            thumbnail = fitted_within(native_shape(column), THUMBNAIL_SIDE)
+            return cls([column.name], None, PixelFormat.fit(column, thumbnail))
         return cls([column.name], backbone, backbone_format(column, backbone))
 
     def encoding(self, examples: Examples, device: torch.device, exact: bool = False) -> Encoding | None:
@@ -59,7 +56,7 @@ class Block:
         return [by_name[name] for name in self.columns]
 
     def raw(self, examples: Examples, ranks: Ranks, *, keep: bool = True, exact: bool = False) -> list[Column]:
-        """What the scaler sees. With `keep`, an encoder's features are cached. `exact` ones are made in float32."""
+        """Returns the scaler's input. With `keep`, an encoder's features are cached; with `exact`, made in float32."""
         columns = self._own(examples)
         if encoding := self.encoding(examples, ranks.device, exact):
             return [Column("x", "vectors", encoding.features(ranks, keep=keep))]
@@ -124,7 +121,7 @@ class Features:
         return self._joined([block.transform(columns) for block, columns in zip(self.blocks, raw, strict=True)])
 
     def _with_features(self, matrices: list[Any]) -> list[tuple[Block, Any]]:
-        """Each block and its matrix, unless all of its columns were constant."""
+        """Returns each block with its matrix, unless all of its columns were constant."""
         return [(block, matrix) for block, matrix in zip(self.blocks, matrices, strict=True) if matrix.shape[1]]
 
     def _joined(self, matrices: list[Any]) -> Inputs:
@@ -132,11 +129,7 @@ class Features:
             return Inputs(np.zeros((matrices[0].shape[0], 1), np.float32))
         if _stands_alone(used):
             return Inputs(used[0][1])
-        matrices = [_whole(matrix) * np.float32(block.weight) for block, matrix in used]
-        any_sparse = any(map(sparse.issparse, matrices))
-        return Inputs(
-            sparse.hstack(list(map(sparse.csr_matrix, matrices)), format="csr") if any_sparse else np.hstack(matrices)
-        )
+        return Inputs(side_by_side([_whole(matrix) * np.float32(block.weight) for block, matrix in used]))
 
     def state(self) -> tuple[dict[str, Any], Arrays]:
         blocks, arrays = [], Arrays()
@@ -159,12 +152,8 @@ class Features:
     def from_state(cls, config: dict[str, Any], arrays: Arrays) -> Self:
         blocks = []
         for position, block in enumerate(config["blocks"]):
-            own = {name.split(".", 1)[1]: array for name, array in arrays.items() if name.startswith(f"{position}.")}
-            scaler = (
-                NgramFeatures.from_state(block["ngrams"], own)
-                if "ngrams" in block
-                else TableFeatures.from_state(block["table"], own)
-            )
+            kind, own = "ngrams" if "ngrams" in block else "table", arrays_at(position, arrays)
+            scaler = (NgramFeatures if kind == "ngrams" else TableFeatures).from_state(block[kind], own)
             backbone = block["backbone"] and Backbone(**block["backbone"])
             pixel_format = block["pixel_format"] and PixelFormat(**block["pixel_format"])
             blocks.append(Block(block["columns"], backbone, pixel_format, scaler, block["weight"]))

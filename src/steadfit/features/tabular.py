@@ -2,13 +2,13 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from steadfit.data.examples import Column
+from steadfit.data.examples import Column, Kind
 from steadfit.errors import InputError
 from steadfit.features.categories import Categories
 
@@ -21,139 +21,157 @@ Arrays = dict[str, np.ndarray]
 
 
 @dataclass
-class TableFeatures:
-    """Standardised numbers with a flag for each empty cell, one-hot categories, and dates as a trend and cycles.
+class Numbers:
+    """All columns of numbers, or one of dates or vectors. A RUN stores the fields under these names.
 
-    `parts` describes each block of features, and `arrays` holds what was measured for its `kept` columns.
+    The features are the standardised values, a flag for the empty cells of each column that had some, and a wave for
+    each cycle of a date.
     """
 
-    parts: list[dict[str, Any]]
-    arrays: Arrays
+    kind: Kind
+    columns: list[str]
+    width: int  # of the values
+    kept: np.ndarray  # the positions of the values that have features; the other arrays have an entry for each
+    scale: np.ndarray
+    centre: np.ndarray | None = None  # None for sparse vectors, which are only scaled
+    has_gaps: np.ndarray | None = None
+    cycles: Sequence[float] = ()
+    rounded: bool = False
+
+    @classmethod
+    def fit(cls, kind: Kind, columns: list[str], values: Any, prunes: bool) -> Self:
+        width = values.shape[1]
+        kept = np.flatnonzero(_varies(values)) if prunes else np.arange(width)
+        if sparse.issparse(values):
+            largest = abs(_finite_sparse(values)).max(axis=0).toarray().ravel()[kept]
+            return cls(kind, columns, width, kept, np.where(largest > 0, largest, 1).astype(np.float32))
+        centre, scale, has_gaps = _measure(values, kept)
+        if kind == "date":
+            return cls(kind, columns, width, kept, scale, centre, has_gaps, _cycles_covered(values))
+        centre = _rounded(centre, _fits_float32(centre, scale))  # so that the median itself still becomes 0
+        return cls(kind, columns, width, kept, scale, centre, has_gaps, rounded=True)
+
+    @property
+    def flagged(self) -> np.ndarray:
+        """The positions, among the kept values, of those that have a flag for empty cells."""
+        return np.flatnonzero([] if self.has_gaps is None else self.has_gaps)
+
+    @property
+    def fits_float32(self) -> np.ndarray:
+        """Which kept values fit a float32. If `rounded`, they become one first, as they do in an ONNX file.
+
+        Otherwise the same value could fall on different branches of a tree here and there.
+        """
+        return np.ones(len(self.kept), bool) if self.centre is None else _fits_float32(self.centre, self.scale)
+
+    @property
+    def feature_count(self) -> int:
+        return len(self.kept) + len(self.flagged) + 2 * len(self.cycles)
+
+    def features(self, values: Any) -> Any:
+        if values.shape[1] != self.width:
+            raise InputError(
+                f"X has {values.shape[1]} features, but Classifier is expecting {self.width} features as input; "
+                "pass the same features as in training."
+            )
+        if self.centre is None:
+            return _finite_sparse(values)[:, self.kept] @ sparse.diags((1 / self.scale).astype(np.float32))
+        kept, flagged, rounded = len(self.kept), self.flagged, self.fits_float32 & self.rounded
+        features = np.empty((values.shape[0], kept + len(flagged)), dtype=np.float32)
+        for rows, chunk in _chunks(values, self.kept):
+            with np.errstate(over="ignore"):
+                scores = (_rounded(chunk, rounded) - self.centre) / self.scale
+            gaps = ~np.isfinite(scores)
+            scores[gaps] = 0
+            far = np.abs(scores) > LINEAR_UP_TO
+            outliers = scores[far]
+            scores[far] = np.sign(outliers) * (LINEAR_UP_TO + np.log1p(np.abs(outliers) - LINEAR_UP_TO))
+            features[rows, :kept], features[rows, kept:] = scores, gaps[:, flagged]
+        waves = [np.nan_to_num(wave(2 * np.pi * values / days)) for days in self.cycles for wave in (np.sin, np.cos)]
+        return np.hstack([features, *waves], dtype=np.float32) if waves else features
+
+
+@dataclass
+class TableFeatures:
+    """The features of each part, side by side. The columns of numbers come first, as one part."""
+
+    parts: list[Numbers | Categories]
 
     @classmethod
     def fit(cls, columns: list[Column], prunes: bool = True) -> Self:
         """With `prunes`, constant columns and rare categories get no feature."""
-        parts: list[dict[str, Any]] = []
-        if numbers := [column.name for column in columns if column.kind == "number"]:
-            parts.append({"kind": "number", "columns": numbers})
-        parts += [{"kind": column.kind, "columns": [column.name]} for column in columns if column.kind != "number"]
-        by_name = {column.name: column.values for column in columns}
-        arrays: Arrays = {}
-        for position, part in enumerate(parts):
-            values = _gather(part, by_name)
-            if part["kind"] == "category":
-                categories = Categories.fit(values, prunes)
-                part["categories"], part["spellings"] = categories.common, categories.spellings
-                arrays |= {f"{position}.rare": categories.rare} if len(categories.rare) else {}
-                if prunes and len(categories.common) + bool(len(categories.rare)) < 2:
-                    arrays[f"{position}.kept"] = np.zeros(0, np.int64)
-                continue
-            part["width"], part["rounded"] = values.shape[1], part["kind"] != "date"
-            if part["kind"] == "date":
-                part["cycles"] = _cycles_covered(values[np.isfinite(values)])
-            kept = np.flatnonzero(_varies(values)) if prunes else np.arange(part["width"])
-            measured = _fit_sparse(values, kept) if sparse.issparse(values) else _fit_dense(values, kept)
-            measured |= {"kept": kept} if len(kept) < part["width"] else {}
-            if part["rounded"] and "centre" in measured:  # so that the median itself still becomes 0
-                measured["centre"] = _rounded(measured["centre"], fits_float32(measured["centre"], measured["scale"]))
-            arrays |= {f"{position}.{name}": array for name, array in measured.items()}
-        return cls(parts, arrays)
+        numbers = [column for column in columns if column.kind == "number"]
+        parts: list[Numbers | Categories] = []
+        for group in filter(None, [numbers, *([column] for column in columns if column.kind != "number")]):
+            kind, names, values = group[0].kind, [column.name for column in group], _joined(group)
+            parts.append((Categories if kind == "category" else Numbers).fit(kind, names, values, prunes))
+        return cls(parts)
 
     def transform(self, columns: list[Column]) -> np.ndarray | sparse.csr_matrix:
-        """A float32 matrix, which is sparse if the vectors were at `fit`."""
-        by_name = {column.name: column.values for column in columns}
-        blocks = [
-            block
-            for position, part in enumerate(self.parts)
-            for block in self._blocks(position, _gather(part, by_name))
-        ]
-        if any(map(sparse.issparse, blocks)):
-            return sparse.hstack([sparse.csr_matrix(block) for block in blocks], format="csr", dtype=np.float32)
-        return blocks[0] if len(blocks) == 1 else np.hstack(blocks)
-
-    def categories(self, position: int) -> Categories:
-        part, rare = self.parts[position], self.arrays.get(f"{position}.rare", np.zeros(0, int))
-        return Categories(part["categories"], rare, part.get("spellings", []))
-
-    def kept(self, position: int) -> np.ndarray:
-        """The positions of a part's columns that have features."""
-        return self.arrays.get(f"{position}.kept", np.arange(self.parts[position].get("width", 1)))
-
-    def rounded(self, position: int) -> np.ndarray:
-        """Which numbers become float32 first, as in an ONNX file. Else one could fall on a tree's other branch."""
-        fits = fits_float32(self.arrays[f"{position}.centre"], self.arrays[f"{position}.scale"])
-        return fits & self.parts[position].get("rounded", False)
+        """Returns a float32 matrix, which is sparse if the vectors were at `fit`."""
+        by_name = {column.name: column for column in columns}
+        return side_by_side([part.features(_joined([by_name[name] for name in part.columns])) for part in self.parts])
 
     @property
     def width(self) -> int:
-        return sum(map(self.width_of, range(len(self.parts))))
+        return sum(part.feature_count for part in self.parts)
 
-    def width_of(self, position: int) -> int:
-        part, columns = self.parts[position], len(self.kept(position))
-        if part["kind"] == "category":
-            return columns * (len(part["categories"]) + 1)
-        return columns + int(np.sum(self.arrays.get(f"{position}.has_gaps", 0))) + 2 * len(part.get("cycles", ()))
+    def _categories_of(self, columns: Sequence[Column]) -> list[tuple[Column, Categories]]:
+        by_name = {column.name: column for column in columns}
+        return [(by_name[part.columns[0]], part) for part in self.parts if isinstance(part, Categories)]
 
     def unseen(self, columns: list[Column]) -> dict[str, np.ndarray]:
-        """For each column of categories, its filled cells that match nothing in training."""
-        by_name = {column.name: column.values for column in columns}
-        return {
-            part["columns"][0]: self.categories(position).unseen(_gather(part, by_name))
-            for position, part in enumerate(self.parts)
-            if part["kind"] == "category" and self.width_of(position)
-        }
+        """Returns, for each column of categories, its filled cells that match nothing in training."""
+        pairs = self._categories_of(columns)
+        return {column.name: part.unseen(column.values) for column, part in pairs if part.feature_count}
 
     def with_rare_categories(self, training: Sequence[Column]) -> list[str]:
-        """The columns of which it names a category that a fit with `prunes` would not."""
-        by_name = {column.name: column.values for column in training}
+        """Returns the columns of which it names a category that a fit with `prunes` would not."""
         return [
-            part["columns"][0]
-            for part in self.parts
-            if part["kind"] == "category"
-            and set(part["categories"]) - set(Categories.fit(_gather(part, by_name)).common)
+            column.name
+            for column, part in self._categories_of(training)
+            if set(part.categories) - set(Categories.fit(part.kind, part.columns, column.values, True).categories)
         ]
 
     def had_gaps(self) -> set[str]:
-        """The columns that had empty cells in training, and the constant ones, whose cells do not matter."""
-        names = {name for part in self.parts for name in part["columns"]}
-        for position, part in enumerate(self.parts):
-            if part["kind"] != "vectors":
-                is_category = part["kind"] == "category"
-                gaps = [self.categories(position).has_seen("")] if is_category else self.arrays[f"{position}.has_gaps"]
-                names -= {part["columns"][i] for i, had in zip(self.kept(position), gaps, strict=False) if not had}
+        """Returns the columns that had empty cells in training, and the constant ones, whose cells do not matter."""
+        names = {name for part in self.parts for name in part.columns}
+        for part in self.parts:
+            if part.kind != "vectors":
+                flagged = part.flagged if isinstance(part, Numbers) else [0] * part.has_seen("")
+                names -= {part.columns[i] for place, i in enumerate(part.kept) if place not in flagged}
         return names
 
     def state(self) -> tuple[dict[str, Any], Arrays]:
-        return {"parts": self.parts}, self.arrays
+        parts, arrays = [], Arrays()
+        for position, fields in enumerate(map(asdict, self.parts)):
+            parts.append({name: value for name, value in fields.items() if not isinstance(value, np.ndarray)})
+            arrays |= {f"{position}.{name}": value for name, value in fields.items() if name not in parts[-1]}
+        return {"parts": parts}, arrays
 
     @classmethod
     def from_state(cls, config: dict[str, Any], arrays: Arrays) -> Self:
-        return cls(config["parts"], dict(arrays))
-
-    def _blocks(self, position: int, values: Any) -> Iterator[Any]:
-        part = self.parts[position]
-        if part["kind"] == "category":
-            yield self.categories(position).one_hot(values)[:, : self.width_of(position)]
-            return
-        if values.shape[1] != part["width"]:
-            raise InputError(
-                f"X has {values.shape[1]} features, but Classifier is expecting {part['width']} features as input; "
-                "pass the same features as in training."
-            )
-        kept, scale = self.kept(position), self.arrays[f"{position}.scale"]
-        if (centre := self.arrays.get(f"{position}.centre")) is None:
-            yield _finite_sparse(values)[:, kept] @ sparse.diags((1 / scale).astype(np.float32))
-            return
-        flagged = np.flatnonzero(self.arrays[f"{position}.has_gaps"])
-        yield _standardise(values, kept, centre, scale, flagged, self.rounded(position))
-        for days in part.get("cycles", ()):
-            angle = 2 * np.pi * values / days
-            yield np.nan_to_num(np.hstack([np.sin(angle), np.cos(angle)])).astype(np.float32)
+        parts = []
+        for position, fields in enumerate(config["parts"]):
+            fields = {"kept": np.arange(fields.get("width", 1))} | fields | arrays_at(position, arrays)
+            parts.append((Categories if fields["kind"] == "category" else Numbers)(**fields))
+        return cls(parts)
 
 
-def _gather(part: dict[str, Any], by_name: dict[str, Any]) -> Any:
-    values = [by_name[name] for name in part["columns"]]
-    return np.column_stack(values) if part["kind"] in ("number", "date") else values[0]
+def arrays_at(position: int, arrays: Arrays) -> Arrays:
+    """Returns the arrays whose names begin with this position, under the rest of their names."""
+    return {name.split(".", 1)[1]: array for name, array in arrays.items() if name.startswith(f"{position}.")}
+
+
+def side_by_side(matrices: list[Any]) -> Any:
+    if any(map(sparse.issparse, matrices)):
+        return sparse.hstack(list(map(sparse.csr_matrix, matrices)), format="csr", dtype=np.float32)
+    return matrices[0] if len(matrices) == 1 else np.hstack(matrices)
+
+
+def _joined(columns: list[Column]) -> Any:
+    values = [column.values for column in columns]
+    return np.column_stack(values) if columns[0].kind in ("number", "date") else values[0]
 
 
 def _chunks(values: Any, columns: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
@@ -177,8 +195,11 @@ def _varies(values: Any) -> np.ndarray:
     return varies
 
 
-def _fit_dense(values: np.ndarray, kept: np.ndarray) -> Arrays:
-    """Mean and standard deviation, or the median and a range of quantiles where outliers dominate those."""
+def _measure(values: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns each column's centre, its scale, and whether it has gaps.
+
+    The first two are the mean and standard deviation, or the median and a range of quantiles if outliers dominate.
+    """
     chosen = np.random.default_rng(0).permutation(len(values))[: max(256, _SAMPLE_VALUES // max(len(kept), 1))]
     sample = np.array(values[np.ix_(np.sort(chosen), kept)], dtype=np.float64)
     sample[np.isinf(sample)] = np.nan
@@ -194,7 +215,7 @@ def _fit_dense(values: np.ndarray, kept: np.ndarray) -> Arrays:
     has_gaps = np.zeros(len(kept), dtype=bool)
     for _, chunk in _chunks(values, kept):
         has_gaps |= ~np.isfinite(chunk).all(axis=0)
-    return {"centre": np.nan_to_num(centre), "scale": np.where(varies, scale, 1), "has_gaps": has_gaps.astype(np.uint8)}
+    return np.nan_to_num(centre), np.where(varies, scale, 1), has_gaps.astype(np.uint8)
 
 
 def _quantiles(sample: np.ndarray, shares: list[float]) -> np.ndarray:
@@ -206,7 +227,7 @@ def _quantiles(sample: np.ndarray, shares: list[float]) -> np.ndarray:
     return quantiles
 
 
-def fits_float32(centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
+def _fits_float32(centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
     """For each column, whether rounding moves a usual value by under a thousandth of the spread."""
     return (np.abs(centre) < 2**14 * scale) & (np.abs(np.log10(scale)) < 25)
 
@@ -219,36 +240,14 @@ def _rounded(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return np.where(columns & np.isfinite(single), single, values)
 
 
-def _standardise(
-    values: Any, kept: np.ndarray, centre: np.ndarray, scale: np.ndarray, flagged: np.ndarray, rounded: np.ndarray
-) -> np.ndarray:
-    width = len(kept)
-    features = np.empty((values.shape[0], width + len(flagged)), dtype=np.float32)
-    for rows, chunk in _chunks(values, kept):
-        with np.errstate(over="ignore"):
-            scores = (_rounded(chunk, rounded) - centre) / scale
-        gaps = ~np.isfinite(scores)
-        scores[gaps] = 0
-        far = np.abs(scores) > LINEAR_UP_TO
-        outliers = scores[far]
-        scores[far] = np.sign(outliers) * (LINEAR_UP_TO + np.log1p(np.abs(outliers) - LINEAR_UP_TO))
-        features[rows, :width] = scores
-        features[rows, width:] = gaps[:, flagged]
-    return features
-
-
 def _finite_sparse(values: Any) -> sparse.csr_matrix:
     matrix = sparse.csr_matrix(values, dtype=np.float32, copy=True)
     matrix.data[~np.isfinite(matrix.data)] = 0
     return matrix
 
 
-def _fit_sparse(values: Any, kept: np.ndarray) -> Arrays:
-    largest = abs(_finite_sparse(values)).max(axis=0).toarray().ravel()[kept]
-    return {"scale": np.where(largest > 0, largest, 1).astype(np.float32)}
-
-
 def _cycles_covered(days: np.ndarray) -> list[float]:
-    """The year, the week and the day, as far as the dates go round them."""
+    """Returns the lengths of the year, the week and the day, as far as the dates go round them."""
+    days = days[np.isfinite(days)]
     span = np.ptp(days) if len(days) else 0
     return [length for length in _DAYS_IN_CYCLE if span >= length / 2 and np.ptp(days % length) > 0]

@@ -12,11 +12,11 @@ import torch
 from steadfit.data.cells import object_array, row_names
 from steadfit.data.examples import Column, Examples
 from steadfit.data.pixels import PixelFormat
-from steadfit.errors import DataWarning, InputError
+from steadfit.errors import DataWarning, InputError, cause_of
 from steadfit.features.blocks import Features
+from steadfit.features.categories import Categories
 from steadfit.features.representations import Images, Tokens
 from steadfit.features.tabular import TableFeatures
-from steadfit.models.hub import cause_of
 from steadfit.models.pretrained import Backbone
 from steadfit.pipeline.predictor import Predictor
 from steadfit.ranks import Ranks
@@ -49,7 +49,7 @@ def refuse_if_different(model: onnx.ModelProto, predictor: Predictor, training: 
 
 
 def _sources(predictor: Predictor) -> list[tuple[list[str], object]]:
-    """In the order of the file's inputs: some columns, and the pixel format, text encoder or table that takes them."""
+    """Returns groups of columns in the inputs' order, each with the pixel format, encoder or table that takes it."""
     inputs, names = predictor.representation, list(predictor.schema.inputs)
     if isinstance(inputs, Images):
         return [(names, inputs.format)]
@@ -60,7 +60,7 @@ def _sources(predictor: Predictor) -> list[tuple[list[str], object]]:
 
 
 def _some_rows(predictor: Predictor, training: Examples | None) -> Examples:
-    """They have no labels, so that their features stay out of the cache."""
+    """Returns rows without labels, so that their features stay out of the cache."""
     random, sources = np.random.default_rng(0), _sources(predictor)
     if training is None:
         columns = tuple(column for names, source in sources for column in _made_up(names, source, FEW_ROWS, random))
@@ -74,16 +74,14 @@ def _made_up(names: list[str], source: object, count: int, random: np.random.Gen
         shape = count, source.height, source.width, source.channels
         yield Column(names[0], "pixels", random.integers(0, 256, shape, np.uint8))
     elif isinstance(source, TableFeatures):
-        for position, part in enumerate(source.parts):
-            if part["kind"] == "category":
-                categories = source.categories(position)
-                values = random.choice(object_array(["", *categories.common, *categories.spellings]), (count, 1))
+        for part in source.parts:
+            if isinstance(part, Categories):
+                values = random.choice(object_array(["", *part.categories, *part.spellings]), (count, 1))
             else:
-                scale, centre = source.arrays[f"{position}.scale"], source.arrays.get(f"{position}.centre", 0)
-                values = np.zeros((count, part["width"]))
-                values[:, source.kept(position)] = centre + scale * random.normal(size=(count, len(scale)))
-            for name, cells in zip(part["columns"], [values] if part["kind"] == "vectors" else values.T, strict=True):
-                yield Column(name, part["kind"], cells)
+                values, centre = np.zeros((count, part.width)), 0 if part.centre is None else part.centre
+                values[:, part.kept] = centre + part.scale * random.normal(size=(count, len(part.kept)))
+            for name, cells in zip(part.columns, [values] if part.kind == "vectors" else values.T, strict=True):
+                yield Column(name, part.kind, cells)
     else:
         for name in names:
             yield Column(name, "text", object_array(" ".join(random.choice(_WORDS, size)) for size in range(count)))
@@ -92,7 +90,7 @@ def _made_up(names: list[str], source: object, count: int, random: np.random.Gen
 def file_inputs(
     session: onnxruntime.InferenceSession, predictor: Predictor, examples: Examples
 ) -> dict[str, np.ndarray]:
-    """The examples as docs/serving.md says to pass them. Images are at the model's size already."""
+    """Returns the examples as docs/serving.md says to pass them. Images are at the model's size already."""
     by_name, arrays = {column.name: column for column in examples.inputs}, []
     for names, source in _sources(predictor):
         columns = [by_name[name] for name in names]

@@ -32,9 +32,6 @@ class Value:
     def where(self, chosen: Any, otherwise: Any) -> "Value":
         return self.op("Where", chosen, otherwise)
 
-    def columns(self, start: Any, stop: Any) -> "Value":
-        return self.op("Slice", start, stop, [1])
-
     def __add__(self, other: Any) -> "Value":
         return self.op("Add", other)
 

@@ -1,24 +1,22 @@
 """A whole predictor as one graph."""
 
 import json
-from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 import onnx
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from steadfit.data.examples import Schema
 from steadfit.data.pixels import PixelFormat
 from steadfit.features.blocks import Block, Features
 from steadfit.features.representations import Images, Tokens
-from steadfit.features.tabular import TableFeatures
+from steadfit.features.tabular import Numbers, TableFeatures
 from steadfit.models.boosted import BoostedTrees
 from steadfit.models.forest import Forest
 from steadfit.onnx_export.graph import Graph, Value
 from steadfit.onnx_export.images import standardised_pixels
-from steadfit.onnx_export.modules import TRACED_ROWS, applied
+from steadfit.onnx_export.modules import TRACED_ROWS, Call, traced
 from steadfit.onnx_export.tables import scaled, table_features
 from steadfit.onnx_export.text import tokens
 from steadfit.onnx_export.trees import tree_logits
@@ -30,45 +28,26 @@ def onnx_model(predictor: Predictor) -> onnx.ModelProto:
     graph.note("classes", json.dumps(predictor.classes.tolist(), ensure_ascii=False))
     inputs, example = _inputs(graph, predictor)
 
-    members, classifier = predictor.model.members, _Classifier(predictor.model)
+    # Trees cannot be traced. Their logits come from ONNX's own operator, and stand-ins hand them to the traced rest.
+    members, given = predictor.model.members, dict[int, Tensor]()
     trees = {position: member for position, member in enumerate(members) if isinstance(member, BoostedTrees | Forest)}
     logits = [tree_logits(member, inputs) for member in trees.values()]
-    for number, position in enumerate(trees):  # only while the rest is traced
-        members[position] = classifier.stand_in(number)
+
+    def classify(tensors: list[Tensor]) -> Tensor:
+        given.update(zip(trees, tensors[1:], strict=True))
+        return predictor.model(tensors[0]).softmax(1)
+
+    for position in trees:
+        members[position] = Call(lambda _, position=position: given[position])  # type: ignore[misc]
     examples = [example, *(_noise(classes) for _ in logits)]
-    probabilities = applied(classifier, [inputs, *logits], examples, "The classifier")
+    probabilities = traced(Call(classify, predictor.model), [inputs, *logits], examples, "The classifier")
     for position, member in trees.items():
         members[position] = member
     return graph.finished(probabilities, classes)
 
 
-class _Classifier(nn.Module):
-    """A model's probabilities, given the logits of the members that were computed elsewhere."""
-
-    def __init__(self, model: nn.Module) -> None:
-        super().__init__()
-        given: dict[int, Tensor] = {}  # in closures, since the exporter refuses tensors that are set on a module
-        self.model, self._give, self._given = model, given.update, given.__getitem__
-
-    def stand_in(self, number: int) -> nn.Module:
-        return _StandIn(partial(self._given, number))
-
-    def forward(self, inputs: Tensor, *logits: Tensor) -> Tensor:
-        self._give(enumerate(logits))
-        return self.model(inputs).softmax(1)
-
-
-class _StandIn(nn.Module):
-    def __init__(self, logits: Callable[[], Tensor]) -> None:
-        super().__init__()
-        self.logits = logits
-
-    def forward(self, _: Tensor) -> Tensor:
-        return self.logits()
-
-
 def _inputs(graph: Graph, predictor: Predictor) -> tuple[Value, Tensor]:
-    """What the model takes, and an example of it."""
+    """Adds the file's inputs and their preprocessing. Returns what the model takes, and an example of that."""
     representation, schema = predictor.representation, predictor.schema
     if isinstance(representation, Tokens):
         return tokens(graph, representation.backbone), _some_tokens()
@@ -96,9 +75,12 @@ def _block_features(graph: Graph, block: Block, scaler: TableFeatures, schema: S
         inputs, example = tokens(graph, backbone, "" if is_alone else f"{name}."), _some_tokens()
     else:
         return table_features(graph, scaler, block.columns)
-    if backbone is None:
-        return scaled(inputs.op("Flatten"), scaler)
-    return scaled(applied(backbone.load(), [inputs], [example], f"The encoder {backbone}"), scaler)
+    if backbone:
+        body = backbone.load()
+        inputs = traced(Call(lambda tensors: body(*tensors), body), [inputs], [example], f"The encoder {backbone}")
+    [part] = scaler.parts
+    assert isinstance(part, Numbers)
+    return scaled(inputs.op("Flatten"), part)
 
 
 def _noise(*shape: int) -> Tensor:
@@ -110,5 +92,5 @@ def _some_pixels(form: PixelFormat) -> Tensor:
 
 
 def _some_tokens() -> Tensor:
-    """With padding in one row, so that the traced graph keeps the mask."""
+    """One row has padding, so that the traced graph keeps the mask."""
     return torch.tensor([[2, 5, 6, 3, -1, -1, -1], *[[2, 7, 6, 5, 4, 5, 3]] * (TRACED_ROWS - 1)])

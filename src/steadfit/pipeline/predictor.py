@@ -37,15 +37,15 @@ class Predictor:
 
     @property
     def width(self) -> int | None:
-        """Of the matrix that it was trained on, if it was trained on one."""
+        """The number of columns of the matrix that it was trained on, or None if that was no matrix."""
         kinds = list(self.schema.inputs.values())
         if kinds != ["vectors"] or not isinstance(self.representation, Features):
             return None
-        return self.representation.blocks[0].scaler.parts[0]["width"]  # type: ignore[union-attr]
+        return self.representation.blocks[0].scaler.parts[0].width  # type: ignore[union-attr]
 
     @contextmanager
     def _model_on(self, device: torch.device) -> Iterator[Model | Corrected]:
-        """In one precision and layout, so that it predicts the same whether it was just trained or loaded."""
+        """Yields the model in float32 and the device's layout, so that a loaded one predicts as a trained one does."""
         with computing_on(device), evaluating(self.model):
             for member in self.model.members:
                 if isinstance(member, Network):
@@ -65,14 +65,14 @@ class Predictor:
         return self._scan(examples, ranks, lambda logits: logits.cpu().double().softmax(1)).numpy()
 
     def best_classes(self, examples: Examples, ranks: Ranks) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's likeliest class, by number, and its probability."""
+        """Returns each row's likeliest class, by number, and its probability."""
         best = self._scan(
             examples, ranks, lambda logits: torch.stack(tuple(logits.cpu().double().softmax(1).max(1)), 1)
         )
         return best[:, 1].long().numpy(), best[:, 0].numpy()
 
     def log_probabilities(self, examples: Examples, labels: np.ndarray, ranks: Ranks) -> Scores:
-        """Of each row's label, if it has one, and of its likeliest classes."""
+        """Returns the log-probability of each row's label, if it has one, and those of its likeliest classes."""
         inputs = self.representation.transform(examples, ranks)
         with self._model_on(ranks.device) as model:
             return top_scores(
