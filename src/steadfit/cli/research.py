@@ -99,8 +99,8 @@ def diagnose(
     from steadfit.io.read import read_data
     from steadfit.pipeline.options import Options
     from steadfit.ranks import Ranks
+    from steadfit.research.datasets import read_truth
     from steadfit.research.diagnose import diagnose
-    from steadfit.research.truth import read_truth
     from steadfit.training.engine import Runtime
 
     # Plain training has no settings of its own, so only those that all methods share pass.

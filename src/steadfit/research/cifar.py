@@ -41,7 +41,7 @@ class _ArraysOnly(pickle.Unpickler):
 
 
 def read_batches(paths: list[Path]) -> tuple[np.ndarray, np.ndarray]:
-    """N×32×32×3 pixels, and labels."""
+    """Returns the N×32×32×3 pixels and the labels."""
     images, labels = [], []
     for path in paths:
         try:

@@ -9,6 +9,7 @@ from steadfit.data.cells import object_array
 from steadfit.data.examples import Columns
 from steadfit.data.labels import encode_labels
 from steadfit.errors import InputError, warn
+from steadfit.files import is_same_file
 from steadfit.io.read import read_data
 from steadfit.io.rewrite import write_relabelled
 from steadfit.io.write import check_table_path, write_table
@@ -22,7 +23,7 @@ def corrupt(data: Path, columns: Columns, noise: Noise, seed: int, out: Path, tr
         check_table_path(out)
     if truth:
         check_table_path(truth)
-        if _is_same(truth, data) or _is_same(truth, out):
+        if is_same_file(truth, data) or is_same_file(truth, out):
             raise InputError(f"--truth {truth} would replace the data or its copy; name another file.")
     examples = read_data(data, columns)
     assert examples.labels is not None
@@ -40,8 +41,3 @@ def corrupt(data: Path, columns: Columns, noise: Noise, seed: int, out: Path, tr
         rows = examples.rows if is_table else np.arange(len(examples))
         write_table(pd.DataFrame({"row": rows, "label": pd.Series(names[labels], dtype=object)}), truth)
     return len(changes), int((labels >= 0).sum())
-
-
-def _is_same(a: Path, b: Path) -> bool:
-    a, b = a.expanduser(), b.expanduser()
-    return a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve()

@@ -51,7 +51,7 @@ class Noise:
                 raise InputError(f"There is no map called {entry!r}; {remedy}.")
 
     def applied(self, examples: Examples, classes: np.ndarray, labels: np.ndarray, seed: int) -> np.ndarray:
-        """A corrupted copy of `labels`, which are class numbers. A missing label, -1, stays missing."""
+        """Returns a corrupted copy of `labels`, which are class numbers. A missing label, -1, stays missing."""
         known, count, corrupted = labels >= 0, len(classes), labels.copy()
         y = labels[known]
         if self.kind == "symmetric":
@@ -98,7 +98,7 @@ def _pair(entry: str, classes: np.ndarray) -> tuple[int, int]:
 
 
 def _numbers(examples: Examples) -> np.ndarray:
-    """What instance noise depends on: the stored pixels or numbers, or else features that need no download."""
+    """Returns what instance noise depends on: the stored pixels or numbers, or else features made offline."""
     column, *others = examples.inputs
     if not others and column.kind == "image":
         return load_pixels(column.values, THUMBNAIL, 3, column.levels)

@@ -1,4 +1,4 @@
-"""Finding and reading the data sets that recipes name."""
+"""Finding and reading the data sets that recipes name, and their true labels."""
 
 import hashlib
 from dataclasses import dataclass
@@ -9,12 +9,12 @@ import numpy as np
 
 from steadfit.data.examples import Columns, Examples
 from steadfit.errors import InputError
+from steadfit.io.answers import read_answers
 from steadfit.io.array_files import idx_files
 from steadfit.io.arrays import array_column, examples_from_column
 from steadfit.io.read import read_data
 from steadfit.io.table_files import TABLE_SUFFIXES
 from steadfit.research import cifar
-from steadfit.research.truth import read_truth
 
 TORCHVISION_FOLDERS = {"mnist": "MNIST/raw", "fashion-mnist": "FashionMNIST/raw"}
 
@@ -38,7 +38,7 @@ class Source:
     columns: Columns = Columns()  # noqa: RUF009 (it is frozen)
 
     def digest(self) -> str:
-        """Of the files' content; of a folder of images, of their names and sizes."""
+        """Returns a hash of the files' content. A folder of images counts by their names and sizes."""
         digest = hashlib.sha256()
         for path in filter(None, [*self.train, *dict(self.tests).values(), self.labels]):
             if path.is_file():
@@ -61,7 +61,7 @@ class Source:
 
 
 def locate(root: Path, name: str, tests: tuple[str, ...], columns: Columns) -> Source:
-    """A prepared set in root/name, or else the set's official files."""
+    """Finds a prepared set in root/name, or else the set's official files."""
     folder = root if root.resolve().name == name and not (root / name).is_dir() else root / name
     base = cifar.HUMAN_LABELS.get(name, (name,))[0]
     if base in cifar.FOLDERS and tests == ("test",) and not any(folder.glob("train.*")):
@@ -102,10 +102,25 @@ def _official_cifar(root: Path, name: str, base: str) -> Source:
     return Source(name, "cifar", tuple(files[:-1]), (("test", files[-1]),), None if name == base else human)
 
 
+def read_truth(path: Path, examples: Examples, encoding: str | None = None) -> np.ndarray:
+    """Returns each example's true label, or None where the file gives none."""
+    if not path.is_file():
+        raise InputError(f"{path} does not exist; true labels are a table with the columns row and label.")
+    answers, rows = read_answers(path, encoding), len(examples) + len(examples.skipped)
+    if (answers["row"] >= rows).any():
+        raise InputError(
+            f"{path} names row {answers['row'].max():,}, but the data has {rows:,} rows, counted from 0; "
+            "give the true labels of this data."
+        )
+    truth = np.full(rows, None)
+    truth[answers["row"].to_numpy()] = answers["label"].to_numpy()
+    return truth[examples.rows]
+
+
 def _examples(x: np.ndarray, y: np.ndarray) -> Examples:
     return examples_from_column(array_column(x, "CIFAR"), y, None)
 
 
 def sample_rows(count: int, most: int | None) -> np.ndarray | slice:
-    """The same rows for every run."""
+    """Returns at most that many rows, which are the same for every run."""
     return slice(None) if most is None else np.sort(np.random.default_rng(0).permutation(count)[:most])

@@ -23,7 +23,7 @@ def probed_layer(network: Network) -> nn.Conv2d | nn.Linear:
 
 
 def features_and_directions(network: Network, x: Tensor, *class_weights: Tensor) -> tuple[Tensor, list[Tensor]]:
-    """a, and Σ_k w_k·d_k for each rows×classes table w. The network must be in eval mode."""
+    """Returns a, and Σ_k w_k·d_k for each rows×classes table w. The network must be in eval mode."""
     seen: list[Tensor] = []
 
     def tap(_: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
@@ -36,7 +36,7 @@ def features_and_directions(network: Network, x: Tensor, *class_weights: Tensor)
 
 
 def summed_product(layer: nn.Conv2d | nn.Linear, a: Tensor, d: Tensor) -> Tensor:
-    """The sum of all entries of |a| ⊗ |d| for each row, without forming a gradient for each."""
+    """Returns the sum of all entries of |a| ⊗ |d| for each row, without forming that product."""
     if isinstance(layer, nn.Linear):
         reach = a.abs().sum(-1, keepdim=True)
     else:
@@ -76,7 +76,7 @@ class Drift:
         self.epochs: dict[str, list[Tensor]] = {"features": [], "directions": []}
 
     def after_epoch(self, network: Network) -> dict[str, float]:
-        """Table S2's difference: Σ|d - d of `window` epochs ago|, averaged over the rows."""
+        """Returns Table S2's difference: Σ|d - d of `window` epochs ago|, averaged over the rows."""
         a, (d,) = features_and_directions(network, self.x, self.truth)
         for past, values in zip(self.epochs.values(), (a.flatten(1), d.flatten(1)), strict=True):
             kept = torch.randperm(values.shape[1], generator=torch.Generator().manual_seed(0))[:KEPT_COORDINATES]
@@ -87,6 +87,6 @@ class Drift:
         return {"direction_difference": (d - self.recent[0]).abs().sum().item() / len(d)}
 
     def distances(self) -> dict[str, Tensor]:
-        """Cosine distances, as rows×epochs×epochs."""
+        """Returns the cosine distances between any two epochs, as rows×epochs×epochs."""
         stacked = {name: torch.stack(past, 1) for name, past in self.epochs.items()}
         return {name: torch.cdist(values, values).square() / 2 for name, values in stacked.items()}

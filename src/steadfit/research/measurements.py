@@ -42,7 +42,7 @@ class Watch:
         self.is_wrong, self.is_clean = (self.truth >= 0) & (self.truth != self.given), self.truth == self.given
         self.trained_on = self.given.clone()
         # For clean and wrong rows, in each bin of confidence: visits, and the sums of confidence and of weight.
-        self.pulls = torch.zeros(2 * BINS, 3, dtype=torch.float64)
+        self.bins = torch.zeros(2 * BINS, 3, dtype=torch.float64)
         self.tables: dict[str, list[Line]] = defaultdict(list)
 
         shuffled = torch.randperm(len(rows), generator=torch.Generator().manual_seed(0)).to(device)
@@ -50,8 +50,10 @@ class Watch:
         self.wrong = shuffled[self.is_wrong[shuffled]][:PROBED_ROWS]
         place_in_class = pd.Series(0, self.truth[shuffled].tolist()).groupby(level=0).cumcount()
         self.followed = shuffled[torch.tensor(place_in_class.to_numpy() < ROWS_OF_A_CLASS)][:PROBED_ROWS]
-        ways = {"ce": [False], "gss-sb": [False, True]}.get(self.name, [])
-        self.biases = {way: Bias(*self._probe(self.wrong), self.recipe.lr, self.window) for way in ways}
+        switchings = {"ce": [False], "gss-sb": [False, True]}.get(self.name, [])
+        self.biases = {
+            switching: Bias(*self._probe(self.wrong), self.recipe.lr, self.window) for switching in switchings
+        }
         self.drift = Drift(*self._probe(self.followed), self.window) if self.name == "gss-sb" else None
 
     def _probe(self, index: Tensor) -> tuple[Tensor, Tensor, int]:
@@ -66,7 +68,7 @@ class Watch:
         )
         # One name for all, so that every method starts from the same weights and sees the same batches.
         train(self.task, self.method, self.recipe, new_network, self.job.runtime, "training", *observers)
-        for place, (visits, confidence, weight) in enumerate(self.pulls.tolist()):
+        for place, (visits, confidence, weight) in enumerate(self.bins.tolist()):
             if visits:
                 line = {"label": "wrong" if place >= BINS else "clean", "visits": int(visits)}
                 self._note("gradient-weight", line | {"confidence": confidence / visits, "weight": weight / visits})
@@ -91,7 +93,7 @@ class Watch:
             confidence, is_known = at(p, labels), self.truth[index] >= 0
             place = (confidence * BINS).long().clamp(0, BINS - 1) + BINS * self.is_wrong[index]
             sums = torch.stack([torch.ones_like(confidence), confidence, -at(gradient, labels)], 1)
-            self.pulls.index_add_(0, place.cpu(), (sums * is_known[:, None]).cpu().double())
+            self.bins.index_add_(0, place.cpu(), (sums * is_known[:, None]).cpu().double())
 
     def _rank_weights(self, run: Context, batch: Batch) -> None:
         """Notes each layer's share of the weights that CDR lets follow the gradient."""

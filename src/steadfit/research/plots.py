@@ -1,15 +1,51 @@
-"""The plots of `diagnose`, each drawn from its table alone."""
+"""The plots of `bench` and `diagnose`, each drawn from tables alone. None touches pyplot's global state."""
 
+import math
 from collections.abc import Callable
 
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from steadfit.research.figures import by_epoch, panels
-
 COLOURS = {"clean": "tab:blue", "wrong": "tab:red"}
+CURVES_IN_A_PANEL = 6
 FEWEST_VISITS = 10  # a mean of fewer is mostly chance
 QUANTITIES = {"features": "features a", "directions": "gradient directions d"}
+
+
+def panels(count: int, title: str, *, across: int = 3, same_y: bool = False) -> tuple[Figure, list[Axes]]:
+    across = min(count, across)
+    down = math.ceil(count / across)
+    figure = Figure(figsize=(max(4.8 * across, 7), 3.7 * down + 0.4), dpi=110, layout="constrained")
+    figure.suptitle(title, parse_math=False)
+    axes: list[Axes] = []
+    for i in range(count):
+        axes.append(figure.add_subplot(down, across, i + 1, sharey=axes[0] if same_y and axes else None))
+        axes[-1].grid(alpha=0.25)
+        axes[-1].spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def by_epoch(axes: Axes, ylabel: str) -> None:
+    axes.set(xlabel="epoch", ylabel=ylabel)
+    axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend(fontsize=8)
+
+
+def learning_curves(curves: dict[str, pd.DataFrame], baseline: str, title: str) -> Figure:
+    """Each method's table has a line for each seed and a column for each epoch. Every panel shows the baseline."""
+    others = [name for name in curves if name != baseline]
+    count = max(1, math.ceil(len(others) / CURVES_IN_A_PANEL))
+    size = math.ceil(len(others) / count)
+    figure, axes = panels(count, f"{title}: mean and range over seeds", same_y=True)
+    for i, panel in enumerate(axes):
+        for name in filter(curves.__contains__, [baseline, *others[i * size : (i + 1) * size]]):
+            values, colour = 100 * curves[name], "black" if name == baseline else None
+            [line] = panel.plot(values.columns + 1, values.mean(), ".-", markersize=3, label=name, color=colour)
+            panel.fill_between(values.columns + 1, values.min(), values.max(), color=line.get_color(), alpha=0.15, lw=0)
+        by_epoch(panel, "test accuracy (%)")
+    return figure
 
 
 def memorisation(table: pd.DataFrame) -> Figure:

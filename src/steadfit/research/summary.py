@@ -7,15 +7,14 @@ from typing import Any
 import pandas as pd
 
 from steadfit.io.write import write_table
-from steadfit.research import figures
 from steadfit.research.outputs import Outputs
+from steadfit.research.plots import learning_curves
 from steadfit.research.recipe import Experiment, Trial, file_name
 
 Result = dict[str, Any]
 Setting = dict[str, list[tuple[Trial, Result]]]  # the seeds of each arm, under one data set and noise
 
 BASELINE = "ce"
-CURVES_IN_A_PANEL = 6
 LEGEND = (
     "Test accuracy in percent, as the mean ± standard deviation over seeds: at the epoch chosen on held-out rows with "
     "their noisy labels, and at the last. Held out is the accuracy on those labels, by which to choose among settings. "
@@ -51,12 +50,14 @@ def write_summary(recipe: Experiment, results: list[tuple[Trial, Result]], outpu
     with outputs.writing("results.md") as draft:
         draft.write_text(text, encoding="utf-8")
     for (data, noise), setting in settings.items():
-        _draw_curves(setting, f"{data}, {noise}", outputs, _curves_file(data, noise))
+        if curves := _curves(setting):
+            with outputs.writing(_curves_file(data, noise)) as draft:
+                learning_curves(curves, BASELINE, f"{data}, {noise}").savefig(draft)
     return text
 
 
 def _cost(result: Result) -> float:
-    """On a CPU, processor time, which other programs disturb less than the clock."""
+    """Returns the training's seconds. On a CPU that is processor time, which other programs disturb less."""
     key = "cpu_seconds" if result["device"] == "cpu" else "seconds"
     epochs = result["history"].get(key, []) if "cpu_seconds" in result["history"] else []
     # The first epoch also pays for imports and for compiling kernels.
@@ -64,7 +65,7 @@ def _cost(result: Result) -> float:
 
 
 def _held_out_accuracy(history: dict[str, list[Any]]) -> float:
-    """At the chosen epoch. NaN if no rows were held out, or the model was cross-validated."""
+    """Returns that of the chosen epoch, or NaN if no rows were held out or the model was cross-validated."""
     epochs = zip(history.get("chosen", []), history.get("validation_accuracy", []), strict=False)
     return next((accuracy for is_chosen, accuracy in epochs if is_chosen and accuracy is not None), math.nan)
 
@@ -119,23 +120,9 @@ def _markdown(lines: pd.DataFrame) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in zip(*padded, strict=True))
 
 
-def _draw_curves(setting: Setting, title: str, outputs: Outputs, name: str) -> None:
-    curves = {}
-    for arm, seeds in setting.items():
-        key = f"{seeds[0][0].tests[0]}_accuracy"
-        if all(key in result["history"] for _, result in seeds):  # cross-validated heads have no such curve
-            curves[arm] = 100 * pd.DataFrame([result["history"][key] for _, result in seeds], dtype=float)
-    if not curves:
-        return
-    others = [arm for arm in curves if arm != BASELINE]
-    count = max(1, math.ceil(len(others) / CURVES_IN_A_PANEL))
-    size = math.ceil(len(others) / count)
-    figure, panels = figures.panels(count, f"{title}: mean and range over seeds", same_y=True)
-    for i, axes in enumerate(panels):
-        for arm in filter(curves.__contains__, [BASELINE, *others[i * size : (i + 1) * size]]):
-            values, colour = curves[arm], "black" if arm == BASELINE else None
-            [line] = axes.plot(values.columns + 1, values.mean(), ".-", markersize=3, label=arm, color=colour)
-            axes.fill_between(values.columns + 1, values.min(), values.max(), color=line.get_color(), alpha=0.15, lw=0)
-        figures.by_epoch(axes, "test accuracy (%)")
-    with outputs.writing(name) as draft:
-        figure.savefig(draft)
+def _curves(setting: Setting) -> dict[str, pd.DataFrame]:
+    """Returns each arm's test accuracy by seed and epoch. A cross-validated model has none."""
+    curves = {
+        arm: [result["history"].get(f"{run.tests[0]}_accuracy") for run, result in setting[arm]] for arm in setting
+    }
+    return {arm: pd.DataFrame(seeds, dtype=float) for arm, seeds in curves.items() if all(seeds)}

@@ -21,7 +21,7 @@ R = TypeVar("R")
 
 
 def completed(work: Callable[[T], R], items: Sequence[T], jobs: int) -> Iterator[tuple[T, R]]:
-    """Each item with its result, as they finish."""
+    """Yields each item with its result, as they finish."""
     jobs = min(jobs, len(items))
     if jobs <= 1:
         yield from ((item, work(item)) for item in items)
@@ -48,10 +48,7 @@ def _start(threads: int, started: Any) -> None:
     with started.get_lock():
         os.environ["LOCAL_RANK"] = str(started.value)
         started.value += 1
-    import numba
-
     torch.set_num_threads(threads)
-    numba.set_num_threads(min(threads, numba.get_num_threads()))
     threadpool_limits(threads)
     warnings.simplefilter("ignore", DataWarning)  # the parent has read the same data
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # or Ctrl-C would merely start the next run
