@@ -11,7 +11,7 @@ MOST_SHOWN = 40
 
 
 def annotators_shown(table: pd.DataFrame | None) -> list[dict[str, Any]]:
-    """The least reliable first. Of many, those who cast the most wrong votes, and those who cast the most votes."""
+    """Lists the least reliable first. If there are many, it keeps those with the most wrong votes or the most votes."""
     if table is None or table["annotator"].tolist() == [PROBABILITIES]:
         return []
     harmful = (table["votes"] * (1 - table["accuracy"])).nlargest(MOST_SHOWN // 2).index

@@ -53,12 +53,12 @@ class Cells:
         self.names = [*((clipped(column.name), "category") for column in self.categories), *self.entries]
 
     def numbers(self, positions: Sequence[int] | np.ndarray) -> np.ndarray:
-        """A column for each of `entries`."""
+        """Returns these rows' numbers, with a column for each of `entries`."""
         blocks = [column.values[positions].reshape(len(positions), -1)[:, :MOST_ENTRIES] for column in self.numeric]
         return np.hstack(blocks, dtype=np.float64) if blocks else np.zeros((len(positions), 0))
 
     def row(self, position: int) -> list[Any]:
-        """A value for each of `names`."""
+        """Returns one row's value for each of `names`."""
         values = [column.values[position] for column in self.categories]
         for column in self.numeric:
             own = column.values[position]
@@ -66,7 +66,7 @@ class Cells:
         return values
 
     def largest(self, position: int, most: int) -> list[Cell]:
-        """Of the sparse columns."""
+        """Returns the row's largest entries in each sparse column."""
         rows = [(clipped(column.name), column.values[position]) for column in self.sparse]
         return [
             Cell(f"{name}[{row.indices[i]}]", number_text(float(row.data[i])))
@@ -76,7 +76,7 @@ class Cells:
 
 
 def side_by_side(rows: Sequence[tuple[Cells, int]], most: int) -> list[list[Cell]]:
-    """The same columns of each row, first those in which they differ."""
+    """Returns the same columns of each row, starting with those in which the rows differ."""
     first = rows[0][0]
     if first.sparse:
         return [cells.largest(position, most) for cells, position in rows]
@@ -96,8 +96,8 @@ class ClassCells:
         self.cells, self.codes, self.code_of, self.is_trusted = cells, codes, code_of, is_trusted
         self.peers, self.typical, self.shares = cache(self._peers), cache(self._typical), cache(self._shares)
 
-    def telling(self, position: int, values: np.ndarray, given: str, suggested: str, most: int) -> list[Cell]:
-        """First those that speak most for the suggested class: against the given one or, if they agree, against all."""
+    def for_suggestion(self, position: int, values: np.ndarray, given: str, suggested: str, most: int) -> list[Cell]:
+        """Returns the cells that most favour the suggested class over the given one or, if they agree, over all."""
         rival = None if given in ("", suggested) else given
         with np.errstate(all="ignore"):
             scores = abs(values - self.typical(rival)[0]) - abs(values - self.typical(suggested)[0])
@@ -106,7 +106,7 @@ class ClassCells:
         return self._best(position, values, leads, scores, (given, suggested), most)
 
     def unusual(self, position: int, values: np.ndarray, most: int) -> list[Cell]:
-        """Beside what is typical of all rows."""
+        """Returns the cells that are furthest from what is typical of all rows."""
         with np.errstate(all="ignore"):
             scores = abs(values - self.typical(None)[0])
         rarities = np.sqrt(-2 * np.log(self._shares_at(position, None).clip(1 / PEERS)))  # as a normal deviate
@@ -143,7 +143,7 @@ class ClassCells:
         return np.array([shares.get(column.values[position], 0) for column, shares in both], float)
 
     def _peers(self, name: str | None) -> np.ndarray:
-        """Rows from all over a class whose labels are probably right."""
+        """Returns an even sample of the class's rows whose labels are probably right."""
         if name is None:
             members = np.arange(len(self.codes))
         else:
@@ -151,12 +151,12 @@ class ClassCells:
         return members[np.linspace(0, len(members) - 1, min(PEERS, len(members)), dtype=int)]
 
     def _shares(self, name: str | None) -> list[dict[str, float]]:
-        """Of each category column's values, the commonest first."""
+        """Returns, for each column of categories, the share of each value in the class, the commonest first."""
         counts = (Counter(column.values[self.peers(name)]) for column in self.cells.categories)
         return [{value: count / len(self.peers(name)) for value, count in each.most_common()} for each in counts]
 
     def _typical(self, name: str | None) -> np.ndarray:
-        """The median and the deviation of each entry."""
+        """Returns the class's median and standard deviation of each entry."""
         if not self.cells.entries or not len(peers := self.peers(name)):
             return np.full((2, len(self.cells.entries)), np.nan)
         numbers = self.cells.numbers(peers)

@@ -29,7 +29,7 @@ class Confusion:
 
 
 def confusion_of(table: pd.DataFrame, confirmed: Collection[int] = ()) -> Confusion:
-    """Of the flagged rows, and the rows whose label a check has `confirmed` to be wrong."""
+    """Counts the flagged rows, and the rows whose label a check has `confirmed` to be wrong."""
     wrong = table[table["flagged"] | table["row"].isin(confirmed)]
     counts = Counter(zip(wrong["given"].tolist(), wrong["suggested"].tolist(), strict=True))
     rows, totals = table["given"].value_counts().to_dict(), Counter(wrong["given"].tolist())

@@ -26,7 +26,7 @@ class Chart:
 
 
 def charts_of(history: pd.DataFrame) -> list[Chart]:
-    """Single points are no curves."""
+    """Returns a chart for each measure that has at least two points in one stage."""
     known = {name: np.isfinite(_numbers(history[name])).sum() for name in TITLES if name in history}
     charts = [_chart(history, name) for name, points in known.items() if points > 1]
     return [chart for chart in charts if max(map(len, chart.lines)) > 1]
@@ -64,7 +64,7 @@ def _chart(history: pd.DataFrame, name: str) -> Chart:
 
 
 def _round_numbers(low: float, high: float, least_step: float) -> list[float]:
-    """Two or more evenly spaced numbers that reach from `low` to `high`."""
+    """Returns two or more evenly spaced numbers that reach from `low` to `high`."""
     rough = max((high - low) / 5, least_step)
     power = 10.0 ** math.floor(math.log10(rough))
     step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= rough)

@@ -11,7 +11,7 @@ import pandas as pd
 from steadfit.audit.summary import Audit
 from steadfit.data.examples import Examples, Skipped
 from steadfit.report.cell_views import Cells, clipped, side_by_side
-from steadfit.report.listing import Card, Listing, Member, in_turns, listing_of
+from steadfit.report.listing import Card, Listing, Member, listing_of, round_robin
 from steadfit.report.row_views import Content, RowView, Size, Viewer, content_of, id_text
 from steadfit.wording import counted
 
@@ -27,7 +27,7 @@ NOTHING = Listing()
 
 @dataclass(frozen=True)
 class Leaks:
-    """Of the examples in a test set, the `row` of the training row that each repeats, or -1."""
+    """`rows` has, for each test example, the number of the training row that it repeats, or -1."""
 
     test: Examples
     training: Examples
@@ -70,14 +70,14 @@ def excerpts_of(
 
 
 def chance_text(probability: float) -> str:
-    """No model has earned "100%"."""
+    """Never says "100%", since no model is that sure."""
     return "over 99%" if probability > 0.99 else f"{probability:.0%}"
 
 
 def _wrong_labels(viewer: Viewer, flagged: np.ndarray, confirmed: np.ndarray, room: int) -> Listing:
     positions = np.r_[flagged, confirmed]
     lines = viewer.table.iloc[positions].reset_index(drop=True)
-    turns, first = in_turns(lines["given"], lines["suggested"], lines["flagged"]), min(len(lines), room // PER_FIRST)
+    turns, first = round_robin(lines["given"], lines["suggested"], lines["flagged"]), min(len(lines), room // PER_FIRST)
     order, name = np.r_[np.arange(first), turns[turns >= first]], cache(clipped)
 
     def cards() -> Iterator[tuple[int, Card]]:
@@ -124,7 +124,7 @@ def _duplicates(viewer: Viewer, keys: np.ndarray, room: int) -> tuple[Listing, i
 
 
 def _with_each_label(members: np.ndarray, given: np.ndarray) -> np.ndarray:
-    """The first of each label, and then the others."""
+    """Puts the first member with each label before the others."""
     firsts: dict[object, int] = {}
     is_repeat = [firsts.setdefault(label, place) != place for place, label in enumerate(given[members])]
     return members[np.argsort(is_repeat, kind="stable")]
@@ -135,7 +135,7 @@ def _outliers(viewer: Viewer, remotest: tuple[int, ...], room: int) -> Listing:
     positions = np.flatnonzero(table["outlier"])
     positions = positions[np.argsort([rank.get(row, len(rank)) for row in examples.rows[positions]], kind="stable")]
     given = table["given"].to_numpy(object)[positions]
-    order = in_turns(given)
+    order = round_robin(given)
 
     def content(position: int) -> Content:
         cells = viewer.by_class.unusual(position, viewer.cells.numbers([position])[0], CARD.cells)

@@ -39,9 +39,10 @@ def listing_of(
     contents: Iterable[Sequence[Content]],
     size: int,
 ) -> Listing:
-    """Cards come in the order of their claim to the room, each with its place on the page. So do their contents.
+    """Packs as many cards, and then as many of their contents, as fit into `size` bytes.
 
-    A third of the room may go to the bare cards. No content is asked for until they are all known.
+    Both come in the order in which they should be kept, and each card comes with its place on the page. The cards may
+    take a third of the bytes. No content is asked for until they are all known.
     """
     words: dict[str, int] = {}  # names of classes and columns, and the like, which cards give by number
     used = 0
@@ -74,8 +75,8 @@ def listing_of(
     )
 
 
-def in_turns(*kinds: Any) -> np.ndarray:
-    """An order that takes the first of every kind, then the second of every kind, so that a cut spares the rare."""
+def round_robin(*kinds: Any) -> np.ndarray:
+    """Returns an order that takes the first of every kind, then the second, so that a cut spares the rare kinds."""
     return np.argsort(pd.Series(kinds[0]).groupby(list(kinds), dropna=False).cumcount().to_numpy(), kind="stable")
 
 
@@ -92,5 +93,5 @@ _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
 
 def _packed(value: Any) -> bytes:
-    """JSON that cannot end the script element which holds it."""
+    """Returns JSON that cannot end the script element which holds it."""
     return _ENCODER.encode(value).replace("<", "\\u003c").encode(errors="replace")

@@ -21,7 +21,7 @@ def is_picture(column: Column) -> bool:
 
 
 def picture_of(column: Column, position: int, side: int) -> Image.Image | None:
-    """At most `side` pixels long; None where the file can no longer be read."""
+    """Returns the picture, at most `side` pixels long, or None if its file can no longer be read."""
     try:
         if column.kind == "image":
             image = open_image(column.values[position], (side, side), column.levels)

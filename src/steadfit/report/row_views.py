@@ -55,12 +55,12 @@ def content_of(examples: Examples, position: int, size: Size, cells: list[Cell])
 
 
 def id_text(id_: object, row: int) -> str:
-    """Empty where it only repeats the row."""
+    """Returns the id to show, which is empty if it only repeats the row number."""
     return "" if cell_text(id_) == str(row) else clipped(id_, 2 * NAME_LENGTH)
 
 
 class Viewer:
-    """Looks at rows by their position among the examples. `table` is the audit's."""
+    """Makes the views of rows, which are named by their position among the examples. `table` is the audit's."""
 
     def __init__(self, examples: Examples, table: pd.DataFrame) -> None:
         self.examples, self.table, self.cells = examples, table, Cells(examples)
@@ -78,7 +78,7 @@ class Viewer:
             lines = self.table.iloc[chunk][["row", "id", "given", "suggested", "p_wrong"]].itertuples(index=False)
             for position, values, line in zip(chunk.tolist(), self.cells.numbers(chunk), lines, strict=True):
                 row, classes = int(line.row), (cell_text(line.given), cell_text(line.suggested))
-                cells = self.by_class.telling(position, values, *classes, size.cells)
+                cells = self.by_class.for_suggestion(position, values, *classes, size.cells)
                 yield RowView(
                     **vars(content_of(self.examples, position, size, cells)),
                     row=row,
