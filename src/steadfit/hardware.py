@@ -90,7 +90,7 @@ def is_fast_at_bfloat16(device: torch.device) -> bool:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """For small work. Threads gain little on it, and wait at every step for one that another program has displaced."""
+    """Limits small work to one thread. Several gain little, and all wait whenever another program displaces one."""
     from threadpoolctl import threadpool_limits
 
     threads = torch.get_num_threads()

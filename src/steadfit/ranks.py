@@ -32,7 +32,7 @@ class Ranks:
         return self.rank == 0
 
     def share(self, rows: Tensor) -> Tensor:
-        """This rank's stretch of `rows`; `gathered` puts the stretches together again in order."""
+        """Returns this rank's part of `rows`; `gathered` puts the parts together again in order."""
         return rows if self.size == 1 else rows.tensor_split(self.size)[self.rank]
 
     def gathered(self, part: Tensor) -> Tensor:
@@ -46,14 +46,14 @@ class Ranks:
         return torch.cat([part[:length] for part, length in zip(parts, lengths, strict=True)])
 
     def each(self, value: T) -> list[T]:
-        """Every rank's `value`."""
+        """Returns every rank's `value`."""
         values = [value] * self.size
         if self.size > 1:
             dist.all_gather_object(values, value)
         return values
 
     def once(self, work: Callable[[], T]) -> T:
-        """The leader does the work. All ranks get its result, or its complaint."""
+        """The leader does the work. All ranks get its result, or its InputError."""
         if self.size == 1:
             return work()
         outcome: list[Any] = [None, None]
@@ -68,13 +68,12 @@ class Ranks:
         return outcome[0]
 
     def sum_in_place(self, tensors: Iterable[Tensor], scale: float = 1.0) -> None:
-        """One message for all the tensors."""
+        """Replaces each tensor with `scale` times its sum over the ranks, in one message for them all."""
         if self.size > 1 and (tensors := list(tensors)):
             flat = torch.cat([tensor.reshape(-1) for tensor in tensors])
             dist.all_reduce(flat)
-            for tensor, total in zip(
-                tensors, flat.mul_(scale).split([tensor.numel() for tensor in tensors]), strict=True
-            ):
+            totals = flat.mul_(scale).split([tensor.numel() for tensor in tensors])
+            for tensor, total in zip(tensors, totals, strict=True):
                 tensor.copy_(total.view(tensor.shape))
 
 

@@ -7,7 +7,6 @@ from functools import lru_cache
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from steadfit.data.batches import Inputs
 from steadfit.data.examples import Column
@@ -54,7 +53,7 @@ class Encoding:
             self.inputs, self.costs = Inputs(tokens), (tokens >= 0).sum(1)
 
     def features(self, ranks: Ranks, *, keep: bool = True) -> np.ndarray:
-        """With `keep`, new ones are added to the cache."""
+        """Returns each row's features. With `keep`, those that had to be made are added to the cache."""
         _, first_rows, place = np.unique(self.keys, return_index=True, return_inverse=True)
         rows = ranks.share(torch.tensor(first_rows)).numpy() if len(first_rows) >= ranks.size else first_rows
         with closing(FeatureCache(self.identity, read_only=not keep)) as cache:
@@ -74,7 +73,7 @@ class Encoding:
             return np.array([row for row, key in enumerate(self.keys) if cache.get(key) is None], np.int64)
 
     def encoded(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Batches of rows and their features. The next batch is decoded while this one is encoded."""
+        """Yields batches of rows and their features. The next batch is decoded while this one is encoded."""
         if not len(rows):
             return
         body, batches = frozen_body(self.backbone, self.device), list(self.batches(rows))
@@ -85,11 +84,11 @@ class Encoding:
                 if following is not None:
                     upcoming = decoder.submit(self.inputs.take, torch.tensor(following))
                 with torch.inference_mode(), torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
-                    features: Tensor = body(laid_out(inputs.to(self.device)))
+                    features = body(laid_out(inputs.to(self.device)))
                 yield batch, features.float().cpu().numpy()
 
     def batches(self, rows: np.ndarray) -> Iterator[np.ndarray]:
-        """Longest first, so that little is spent on padding."""
+        """Yields the longest rows first, so that little is spent on padding."""
         rows = rows[np.argsort(-self.costs[rows], kind="stable")]
         budget = TOKENS_PER_BATCH * (1 if self.device.type == "cpu" else GPU_FACTOR)
         while len(rows):

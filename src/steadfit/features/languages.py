@@ -11,7 +11,7 @@ NO_LANGUAGE = "zxx"
 
 
 def language_shares(texts: Iterable[str]) -> dict[str, float]:
-    """Of their characters, by ISO 639 code, the largest first. What is in no clear language is left out."""
+    """Returns each language's share of the characters, by ISO 639 code, the largest first. Unclear texts add none."""
     characters = Counter[str]()
     for text in texts:
         if opening := text.strip()[:MOST_CHARACTERS]:

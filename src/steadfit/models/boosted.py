@@ -29,7 +29,7 @@ class Nodes(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Of LightGBM's text, for features without gaps or categories. It numbers leaves from -1 downwards."""
+        """Reads LightGBM's text, which numbers leaves from -1 downwards. The features have no gaps or categories."""
 
         def field(name: str, dtype: type) -> np.ndarray:
             return np.array(" ".join(re.findall(f"\n{name}=(.*)", text)).split(), dtype)
@@ -51,9 +51,8 @@ class Nodes(NamedTuple):
     def leaf_values(self, x: np.ndarray) -> np.ndarray:
         """Returns trees × rows. All rows meet each split in turn, which is far faster than following each row."""
         by_column, last = np.ascontiguousarray(x.T), np.append(self.roots[1:], len(self.values)) - 1
-        at = np.zeros(
-            (len(self.roots), len(x)), np.int8
-        )  # each row's node, counted from the root of a tree of few leaves
+        # Each row's node, counted from its tree's root. The trees are small enough for a byte.
+        at = np.zeros((len(self.roots), len(x)), np.int8)
         for number in range((last - self.roots).max() // 2):
             node = np.minimum(self.roots + number, last)
             left, right = (self.branches[node] - node[:, None]).T[:, :, None].astype(np.int8)
@@ -63,7 +62,7 @@ class Nodes(NamedTuple):
 
 
 class BoostedTrees(nn.Module):
-    """They see the first `columns` features. With two classes, they give the second's logit."""
+    """The trees see the first `columns` features. With two classes, they give the second class's logit."""
 
     text: Tensor
     bias: Tensor

@@ -39,7 +39,7 @@ FAMILIES: dict[str, Callable[..., Any]] = {
 
 
 def convnet_width(shape: tuple[int, ...]) -> int:
-    """A channel for every 48 values of an image, to the nearest power of two. Tiny images are cheap at any width."""
+    """Gives a channel for every 48 values of an image, to the nearest power of two. Tiny images count as 28×28."""
     values = shape[0] * max(math.prod(shape[1:]), 28 * 28)
     return min(2 ** round(math.log2(values / 48)), WIDEST)
 
@@ -47,7 +47,7 @@ def convnet_width(shape: tuple[int, ...]) -> int:
 def design(
     name: str, shape: tuple[int, ...], classes: int, width: int | None = None, dropout: float = 0.0
 ) -> Architecture:
-    """The architecture that `name` stands for, on inputs of this shape."""
+    """Returns the architecture that `name` stands for, on inputs of this shape."""
     common = {"family": name, "shape": list(shape), "classes": classes}
     if name == "linear":
         return common

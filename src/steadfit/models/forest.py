@@ -34,19 +34,15 @@ class Forest(nn.Module):
 
     @classmethod
     def from_scikit_learn(cls, fitted: Any) -> Self:
-        """From a regressor of class shares."""
+        """Copies the trees of a regressor whose targets were class shares."""
         trees: Sequence[Any] = [estimator.tree_ for estimator in fitted.estimators_]
         starts = np.cumsum([0, *(tree.node_count for tree in trees)])
         forest = cls(fitted.n_outputs_, len(trees), int(starts[-1]), max(tree.max_depth for tree in trees), True)
         forest.roots.copy_(torch.from_numpy(starts[:-1]))
         for tree, start in zip(trees, starts, strict=False):
-            nodes, children = (
-                slice(start, start + tree.node_count),
-                np.stack([tree.children_left, tree.children_right], 1),
-            )
-            forest.branches[nodes] = torch.from_numpy(
-                start + np.where(children < 0, np.arange(tree.node_count)[:, None], children)
-            )
+            nodes, children = slice(start, start + tree.node_count), np.c_[tree.children_left, tree.children_right]
+            children = np.where(children < 0, np.arange(tree.node_count)[:, None], children)
+            forest.branches[nodes] = torch.from_numpy(start + children)
             forest.columns[nodes] = torch.from_numpy(tree.feature.clip(0))
             forest.thresholds[nodes] = torch.tensor(tree.threshold)
             forest.shares[nodes] = torch.tensor(tree.value[:, :, 0] * BYTE).round()

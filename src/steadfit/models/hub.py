@@ -11,7 +11,7 @@ from steadfit.errors import InputError, cause_of
 
 
 def model_file(name: str, file: str, revision: str | None = None) -> Path:
-    """Without `revision`, of the one that was last downloaded."""
+    """Returns the file's path. Without a `revision`, it is of the revision that was last downloaded."""
     if Path(name).is_dir():
         return Path(name, file)
     from huggingface_hub import hf_hub_download
@@ -27,7 +27,7 @@ def cached_file(name: str, file: str, revision: str | None) -> Path | None:
 
 
 def optional_json(name: str, file: str, revision: str) -> Any:
-    """None if the model has no such file, and ConnectionError if the hub cannot say."""
+    """Returns None if the model has no such file, and raises ConnectionError if the hub cannot say."""
     if Path(name).is_dir():
         return json.loads(Path(name, file).read_bytes()) if Path(name, file).is_file() else None
     from huggingface_hub import _CACHED_NO_EXIST, try_to_load_from_cache

@@ -20,7 +20,7 @@ class Network(nn.Module):
         return self.outputs(inputs)[1]
 
     def outputs(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """Features and logits."""
+        """Returns the features and the logits."""
         inputs = laid_out(inputs)
         if self.uses_bfloat16:
             with torch.autocast(inputs.device.type, torch.bfloat16):
@@ -37,18 +37,18 @@ class Network(nn.Module):
         return torch.lerp(features[partners], features, weight), torch.lerp(logits[partners], logits, weight)
 
     def parts(self) -> list[nn.Module]:
-        """The stages that have weights, from the input to the head."""
+        """Returns the stages that have weights, from the input to the head."""
         return [*(part for part in self.body.children() if any(True for _ in part.parameters())), self.head]
 
     def placed_on(self, device: torch.device) -> Self:
-        """Moved there, with its filters in the layout that suits the device."""
+        """Moves the network to the device, and puts its filters in the layout that suits it."""
         for module in self.to(device).modules():
             if isinstance(module, nn.Conv2d):
                 module.to(memory_format=image_layout(device))  # type: ignore[call-overload]
         return self
 
     def gains_from_bfloat16(self, device: torch.device) -> bool:
-        """Given that the device is fast at it. Small layers lose more to the casts than they gain."""
+        """Whether it does on a device that is fast at bfloat16. Small layers lose more to the casts than they gain."""
         return False
 
     def calibrate(self, sample: Tensor) -> None:

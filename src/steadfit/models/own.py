@@ -1,4 +1,4 @@
-"""The user's own module, dressed as a Network."""
+"""The user's own module, wrapped as a Network."""
 
 import inspect
 from typing import Any, Self
@@ -13,17 +13,16 @@ from steadfit.models.network import Network
 
 def takes_mask(module: nn.Module) -> bool:
     """Whether it takes an attention mask with token ids: by name, as transformers do, or as its second argument."""
-    second = _second_argument(module)
-    return _names_its_inputs(module) or (
-        second is not None and (second.default is second.empty or "mask" in second.name)
-    )
+    return _names_its_inputs(module) or _mask_argument(module) is not None
 
 
-def _second_argument(module: nn.Module) -> inspect.Parameter | None:
+def _mask_argument(module: nn.Module) -> inspect.Parameter | None:
+    """Returns the second argument of `forward`, if that is required or is called a mask."""
     if not inspect.ismethod(module.forward):  # TorchScript's has no signature
         return None
     others = list(inspect.signature(module.forward).parameters.values())[1:2]
-    return next((each for each in others if each.kind == each.POSITIONAL_OR_KEYWORD), None)
+    positional = (each for each in others if each.kind == each.POSITIONAL_OR_KEYWORD)
+    return next((each for each in positional if each.default is each.empty or "mask" in each.name), None)
 
 
 def _names_its_inputs(module: nn.Module) -> bool:
@@ -43,10 +42,8 @@ class OwnModule(Network):
 
     def _wants_mask(self, inputs: Tensor) -> bool:
         """An optional mask is passed only with padded tokens, since other integers have none."""
-        if inputs.dtype != torch.int64 or not takes_mask(self.module):
-            return False
-        second = _second_argument(self.module)
-        return second is not None and (second.default is second.empty or bool((inputs < 0).any()))
+        mask = _mask_argument(self.module) if inputs.dtype == torch.int64 else None
+        return mask is not None and (mask.default is mask.empty or bool((inputs < 0).any()))
 
     def _logits(self, inputs: Tensor) -> Tensor:
         if _names_its_inputs(self.module):

@@ -36,7 +36,7 @@ _TEXT_POOLINGS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 
 
 def text_pooling(config: dict[str, Any]) -> str | None:
-    """From the config of a sentence-transformers Pooling module, which names its modes or has a flag for each."""
+    """Reads the config of a sentence-transformers Pooling module, which names its modes or has a flag for each."""
     modes = config.get("pooling_mode") or [
         mode
         for mode in _TEXT_POOLINGS

@@ -100,10 +100,8 @@ class Backbone:
         )
 
     def _with_timm_config(self, config: dict[str, Any]) -> Self:
-        size = config.get("input_size", (3, 224, 224))[1]
-        return replace(
-            self, size=size, mean=list(config.get("mean", IMAGENET[0])), std=list(config.get("std", IMAGENET[1]))
-        )
+        mean, std = config.get("mean", IMAGENET[0]), config.get("std", IMAGENET[1])
+        return replace(self, size=config.get("input_size", (3, 224, 224))[1], mean=mean, std=std)
 
     @property
     def _is_folder(self) -> bool:
@@ -156,7 +154,7 @@ class Backbone:
         return _tokenizer(self)
 
     def tokens(self, texts: Sequence[str] | np.ndarray) -> np.ndarray:
-        """Token ids, padded with -1."""
+        """Returns the texts' token ids, padded with -1."""
         tokenizer, rows = self.tokenizer(), list[np.ndarray]()
         for start in range(0, len(texts), 1024):
             # Characters far beyond the limit would be tokenised only to be dropped.
@@ -213,7 +211,7 @@ class Body(nn.Module):
         return pool_image(model, model(pixel_values=pixels, **keywords), self.backbone.pooling)
 
     def width(self) -> int:
-        """Also the check that the model can take its inputs."""
+        """Returns the number of features, or refuses if the model cannot take its inputs."""
         size = self.backbone.size
         if self.backbone.takes == "text":
             example, inputs, remedy = torch.zeros(1, 4, dtype=torch.int64), "text alone", "--model"

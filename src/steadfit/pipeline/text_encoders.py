@@ -45,7 +45,7 @@ def choose_for(texts: np.ndarray) -> TextChoice:
 
 
 def choose_by_vocabulary(texts: np.ndarray) -> TextChoice:
-    """The English encoder, unless its vocabulary breaks the words into many pieces."""
+    """Chooses the English encoder, unless its vocabulary breaks the words into many pieces."""
     backbone = Backbone.resolve(TEXT_ENCODER)
     if words := [word for text in _sample(texts) for word in re.findall(r"[^\W\d_]+", text[:1000])]:
         tokenizer = backbone.tokenizer()
