@@ -97,6 +97,14 @@ def test_test_labels_influence_nothing():
         assert run["test_accuracy"] == pytest.approx(1 - before[name]["test_accuracy"])
 
 
+def test_runs_on_earlier_data_are_not_compared_with_those_on_the_new():
+    steadfit(*BENCH, "--seed", 0)
+    test = dict(np.load("blobs/test.npz"))
+    np.savez("blobs/test.npz", x=test["x"][:100], y=test["y"][:100])
+    assert "1 of 3 runs are done" in steadfit(*BENCH, "--seed", 0, "--only", "ce", "--overwrite").out
+    assert pd.read_csv("out/results.csv")["method"].tolist() == ["ce"]
+
+
 def test_the_table_gives_the_held_out_accuracy_by_which_to_choose_among_a_sweep():
     entries = '{ method = "ce", sweep = { validation = [0, 0.5] } }'
     Path("recipe.toml").write_text(RECIPE.replace('"ce",', f'"ce", {entries},'))

@@ -70,8 +70,13 @@ def bench(
                 failures[order.run.name] = error
     finally:
         _read.cache_clear()
-    stored = ((run, _stored(_path(out, run))) for run in recipe.runs)
-    results = [(run, result) for run, result in stored if result and result["settings"] == run.settings()]
+    # A run that --only left out may have been made under other settings, or on data that has changed since.
+    current, results = {(order.run.data, order.run.tests): order.digest for order in orders}, []
+    for run in recipe.runs:
+        result = _stored(_path(out, run))
+        is_current = result and current.get((run.data, run.tests)) in (None, result["data_digest"])
+        if result and is_current and result["settings"] == run.settings():
+            results.append((run, result))
     return write_summary(recipe, results, outputs) if results else "", failures
 
 
