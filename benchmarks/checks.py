@@ -97,7 +97,9 @@ class Simulation:
 
     def refitted(self, state: ReviewState) -> float:
         job = self.trial.job
-        return self.trial.accuracy(fit(job.variant(annotations=replace(job.annotations, checks=state.checks))))
+        return self.trial.accuracy(
+            fit(job.variant(annotations=replace(job.annotations, checks=state.checks))).predictor
+        )
 
 
 def curves(flags: argparse.Namespace, record: Record) -> None:
@@ -171,7 +173,7 @@ def harm(flags: argparse.Namespace, record: Record) -> None:
 
     def gains(name: str) -> dict[str, Any]:
         this = Simulation(trial(flags, name, QUICK))
-        before, states = this.trial.accuracy(this.first), [this.after(seed) for seed in flags.seeds]
+        before, states = this.trial.accuracy(this.first.predictor), [this.after(seed) for seed in flags.seeds]
         live, refit = np.mean(list(map(this.accuracy, states))), this.refitted(states[0])
         return {"before": 100 * before, "live": 100 * (live - before), "refit": 100 * (refit - before)}
 

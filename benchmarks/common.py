@@ -19,6 +19,7 @@ from steadfit.pipeline.evaluation import evaluate
 from steadfit.pipeline.job import Job, prepare
 from steadfit.pipeline.options import Options
 from steadfit.pipeline.outcome import Fitted
+from steadfit.pipeline.predictor import Predictor
 from steadfit.ranks import Ranks
 from steadfit.research.corruption import Noise
 from steadfit.research.datasets import DataSet, locate
@@ -89,13 +90,13 @@ class Trial:
     def relabelled(self, labels: np.ndarray) -> Job:
         return replace(self.job, annotations=Annotations.single(labels, len(self.job.classes)))
 
-    def accuracy(self, fitted: Fitted) -> float:
-        return evaluate(fitted.predictor, self.test, self.job.runtime.ranks)["accuracy"]
+    def accuracy(self, predictor: Predictor) -> float:
+        return evaluate(predictor, self.test, self.job.runtime.ranks)["accuracy"]
 
     def scores(self, fitted: Fitted, among: Any = slice(None)) -> dict[str, Any]:
         table = fitted.audit.table
         return self.detection(table["flagged"], table["p_wrong"], among) | {
-            "accuracy": self.accuracy(fitted),
+            "accuracy": self.accuracy(fitted.predictor),
             "rate": fitted.audit.noise_rate,
             "true_rate": self.is_wrong.mean(),
         }

@@ -11,7 +11,8 @@ from common import Record, Trial, arguments, trial
 from torch.utils.flop_counter import FlopCounterMode
 
 import steadfit.kernels.winograd  # noqa: F401 (a counter knows only the operations that were registered before it)
-from steadfit.pipeline.fit import fit, fit_plainly
+from steadfit.pipeline.baseline import fit_plainly
+from steadfit.pipeline.fit import fit
 from steadfit.pipeline.job import Job
 from steadfit.pipeline.options import Options
 from steadfit.pipeline.outcome import Fitted
@@ -22,13 +23,13 @@ BEST = ":best"  # after a data set's name: with that effort
 PARTS = (*(f"fashion-mnist:{kind}" for kind in KINDS), "cifar10:symmetric", "cifar10n-worst", f"cifar10n-worst{BEST}")
 
 
-def measured(train: Callable[[Job], Fitted], trial: Trial, counts_flops: bool) -> dict[str, Any]:
+def measured(train: Callable[[Job], Any], trial: Trial, counts_flops: bool) -> dict[str, Any]:
     """Counting slows a fit down, so it is either counted or timed."""
     started = time.perf_counter()
     with FlopCounterMode(display=False) if counts_flops else nullcontext() as counter:
         fitted = train(trial.job)
     cost = {"pflop": counter.get_total_flops() / 1e15} if counts_flops else {"seconds": time.perf_counter() - started}
-    return cost | trial.scores(fitted)
+    return cost | (trial.scores(fitted) if isinstance(fitted, Fitted) else {"accuracy": trial.accuracy(fitted[0])})
 
 
 def compare(flags: argparse.Namespace, record: Record, part: str, seed: int) -> None:

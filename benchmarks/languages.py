@@ -29,7 +29,7 @@ NOISES = {"right": None, "30% wrong": Noise("symmetric", 0.3)}
 
 def measure(flags: Any, name: str, features: str, labels: str) -> dict[str, Any]:
     each = trial(flags, name + CLEAN, Options(effort="quick", **FEATURES[features]), noise=NOISES[labels])
-    return {"accuracy": each.accuracy(fit(each.job)), "plan": each.job.plan.reasons}
+    return {"accuracy": each.accuracy(fit(each.job).predictor), "plan": each.job.plan.reasons}
 
 
 if __name__ == "__main__":

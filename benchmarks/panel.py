@@ -1,7 +1,8 @@
 """The defaults beside LightGBM and cleanlab, on every set in a folder, with right and with wrong labels.
 
 LightGBM is the mean of five early-stopped folds on the features that steadfit made, and cleanlab is `find_label_issues`
-on their out-of-fold probabilities. Times are processor seconds, so run it on one thread.
+on their out-of-fold probabilities. Each then has 100 rows checked: our queue's, or cleanlab's most suspect. Times are
+processor seconds, so run it on one thread.
 """
 
 import argparse
@@ -16,9 +17,12 @@ from typing import Any
 import lightgbm
 import numpy as np
 import pandas as pd
+from checks import GOAL, Simulation
 from cleanlab.filter import find_label_issues
 from common import CLEAN, Record, Trial, trial
 from peers import matrix
+from public_tables import SET_ASIDE
+from sklearn.metrics import f1_score
 from sklearn.model_selection import StratifiedKFold
 
 from steadfit.data.labels import match_labels
@@ -46,9 +50,14 @@ def ours(this: Trial, options: Options) -> dict[str, Any]:
     )
     started = time.process_time()
     predictor.probabilities(many, ranks)
-    table, (low, high) = fitted.audit.table, fitted.audit.noise_range
+    predict_seconds, table, (low, high) = time.process_time() - started, fitted.audit.table, fitted.audit.noise_range
+    simulation = Simulation(this)
+    vars(simulation)["first"] = fitted
+    if this.is_wrong.any():
+        state = simulation.after(options.seed)
+        figures["f1_checked"] = f1_after_checks(this, state.audit.table["flagged"], state.checks.positions)
     return figures | {
-        "predict_seconds": time.process_time() - started,
+        "predict_seconds": predict_seconds,
         "seconds": seconds,
         "megabytes": sum(tensor.nbytes for tensor in predictor.model.state_dict().values()) / 1e6,
         "model": fitted.facts.model,
@@ -88,7 +97,16 @@ def peers(this: Trial) -> dict[str, Any]:
     is_issue = np.zeros(len(job.labels), bool)
     is_issue[labelled] = find_label_issues(job.labels[labelled], out_of_fold[labelled], n_jobs=1)
     suspicion = 1 - out_of_fold[np.arange(len(is_issue)), job.labels]
+    if this.is_wrong.any():
+        times["f1_checked"] = f1_after_checks(this, is_issue, np.lexsort((-suspicion, ~is_issue))[:GOAL])
     return times | judged(this, np.mean([predicted(b, x_test) for b in boosters], 0)) | found(this, is_issue, suspicion)
+
+
+def f1_after_checks(this: Trial, flagged: Any, checked: np.ndarray) -> float:
+    """A checked row counts as flagged if its label is wrong."""
+    flagged, among = np.array(flagged), this.job.labels >= 0
+    flagged[checked] = this.is_wrong[checked]
+    return f1_score(this.is_wrong[among], flagged[among])
 
 
 def found(this: Trial, flagged: np.ndarray, suspicion: np.ndarray) -> dict[str, Any]:
@@ -110,16 +128,20 @@ def print_table(record: Record, arm: str, names: list[str]) -> None:
         table[name] /= theirs[name]
     table["lead"] = 100 * (table["accuracy"] - theirs["accuracy"])
     table["cleanlab_f1"], table["cleanlab_flagged"] = theirs["f1"], theirs["flagged"]
+    table["cleanlab_checked"] = theirs["f1_checked"]
     table["disagree"] = seeds["rows"].agg(lambda rows: len(set(rows.iloc[0]) ^ set(rows.iloc[-1]))) / table.pop("size")
     table["holds"] = (table["low"] <= table["true_rate"]) & (table["true_rate"] <= table["high"])
     print("Log loss and times are relative to LightGBM's, and the lead is over its accuracy, in points.")
     print(table.to_string(float_format="{:.3f}".format, na_rep=""))
     variants = table.index.str.extract(r"(sym20|missed30|true)$", expand=False).fillna("as given")
-    print(table.groupby(variants).mean().to_string(float_format="{:.3f}".format, na_rep=""))
+    parts = np.where(
+        table.index.str.replace("-(sym20|missed30)$", "", regex=True).isin(SET_ASIDE), "set aside", "others"
+    )
+    print(table.groupby([parts, variants]).mean().to_string(float_format="{:.3f}".format, na_rep=""))
 
 
 COLUMNS = ["data", "arm", "rows", "model", "size", "accuracy", "log_loss", "flagged", "f1", "p_flagged", "precision"]
-COLUMNS += ["true_rate", "low", "rate", "high", "seconds", "predict_seconds", "megabytes"]
+COLUMNS += ["ap", "f1_checked", "true_rate", "low", "rate", "high", "seconds", "predict_seconds", "megabytes"]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

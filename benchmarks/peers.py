@@ -16,8 +16,8 @@ from sklearn.model_selection import train_test_split
 from steadfit.data.batches import Inputs
 from steadfit.data.folds import assign_folds
 from steadfit.data.labels import match_labels
-from steadfit.pipeline.fit import fit_plainly
-from steadfit.pipeline.outcome import Fitted
+from steadfit.pipeline.baseline import fit_plainly
+from steadfit.pipeline.predictor import Predictor
 
 NETWORK_FOLDS = 3
 
@@ -70,14 +70,14 @@ def cleanlab_network(trial: Trial) -> dict[str, Any]:
     probabilities = np.empty((len(folds), len(job.classes)))
     for fold in range(NETWORK_FOLDS):
         held = job.examples.taken(np.flatnonzero(folds == fold))
-        probabilities[folds == fold] = _trained(trial, folds != fold).predictor.probabilities(held, job.runtime.ranks)
+        probabilities[folds == fold] = _trained(trial, folds != fold).probabilities(held, job.runtime.ranks)
     is_issue = find_label_issues(job.labels, probabilities, n_jobs=1)
     quality = probabilities[np.arange(len(folds)), job.labels]
     return {"accuracy": trial.accuracy(_trained(trial, ~is_issue))} | _found(trial, is_issue, quality)
 
 
-def _trained(trial: Trial, is_used: np.ndarray) -> Fitted:
-    return fit_plainly(trial.relabelled(np.where(is_used, trial.job.labels, -1)))
+def _trained(trial: Trial, is_used: np.ndarray) -> Predictor:
+    return fit_plainly(trial.relabelled(np.where(is_used, trial.job.labels, -1)))[0]
 
 
 def _found(trial: Trial, is_issue: Any, quality: Any) -> dict[str, Any]:

@@ -86,11 +86,11 @@ def test_a_replaced_file_keeps_its_owner_and_group_or_else_shuts_the_group_out(t
 
 @with_modes
 def test_a_runs_results_are_a_private_draft_and_keep_their_modes(tmp_path):
-    (tmp_path / "labels.csv").touch(0o600)
+    (tmp_path / "report.html").touch(0o600)
     with new_results(tmp_path) as folder:
         assert folder.name.startswith(".draft-") and mode(folder) == 0o700
-        write(folder / "labels.csv"), write(folder / "run.json")
-    assert {path.name: mode(path) for path in tmp_path.iterdir()} == {"labels.csv": 0o600, "run.json": 0o644}
+        write(folder / "report.html"), write(folder / "run.json")
+    assert {path.name: mode(path) for path in tmp_path.iterdir()} == {"report.html": 0o600, "run.json": 0o644}
 
 
 def test_a_workbooks_rows_are_gathered_in_a_draft(tmp_path, monkeypatch):

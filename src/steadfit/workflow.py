@@ -17,9 +17,10 @@ from steadfit.errors import InputError, warn
 from steadfit.io.description import describe, describe_classes
 from steadfit.io.read import read_data
 from steadfit.io.text_files import encoding_flag
+from steadfit.pipeline.baseline import fit_plainly
 from steadfit.pipeline.cost import check_memory
 from steadfit.pipeline.evaluation import evaluate
-from steadfit.pipeline.fit import fit, fit_plainly, method_reason
+from steadfit.pipeline.fit import fit, method_reason
 from steadfit.pipeline.held_out import find_leaks
 from steadfit.pipeline.job import Job
 from steadfit.pipeline.mismatch import warn_of_mismatch
@@ -107,7 +108,7 @@ class FitRun:
 
     def identity(self) -> dict[str, Any]:
         checks, options = self.job.annotations.checks, self.job.options.as_json()
-        weights = np.asarray(self.job.annotations.weights)
+        weights = np.asarray(1.0 if self.job.examples.weights is None else self.job.examples.weights)
         votes = {"votes": self.job.votes_digest} if self.job.examples.votes else {}
         return (
             options
@@ -168,10 +169,11 @@ class FitRun:
             repeated = find_leaks(self.test, job.examples, predictor, ranks, job.features)
             self.leaks = Leaks(self.test, job.examples, repeated)
             log.info("Training plainly, for comparison.")
-            plain = evaluate(fit_plainly(job).predictor, self.test, ranks)["accuracy"]
+            baseline, name = fit_plainly(job)
+            plain = evaluate(baseline, self.test, ranks)["accuracy"]
             own = evaluate(predictor, self.test, ranks, repeated)
             on_leaks = {name: own[name] for name in ("leaked", "accuracy_without_leaks")}
-            test = TestFacts(own["accuracy"], plain, source, self.test_encoding, **on_leaks)
+            test = TestFacts(own["accuracy"], plain, source, self.test_encoding, **on_leaks, plain_model=name)
         data = replace(fitted.facts.data, encoding=self.encoding, columns=old.data.columns if old else None)
         return replace(fitted, facts=replace(fitted.facts, data=data, test=test))
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from commands import refusal, steadfit
 
-from steadfit.pipeline import stack
+from steadfit.pipeline import job
 from steadfit.run import storage
 
 FIT = ("fit", "pets.csv", "--effort", "quick", "--out")
@@ -75,8 +75,8 @@ def test_groups_and_identical_rows_stay_in_one_fold(pets, monkeypatch):
         folds.append(assign_folds(*arguments))
         return folds[-1]
 
-    folds, assign_folds = [], stack.assign_folds
-    monkeypatch.setattr(stack, "assign_folds", watched)
+    folds, assign_folds = [], job.assign_folds
+    monkeypatch.setattr(job, "assign_folds", watched)
     pets.loc[89, ["size", "weight"]] = pets.loc[1, ["size", "weight"]]
     pets.assign(home=np.arange(90) // 5).to_csv("pets.csv", index=False)
     steadfit(*FIT, "new", "--group", "home")

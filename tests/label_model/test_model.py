@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
 import torch
+from sklearn.metrics import f1_score
 
 from steadfit.data.annotations import Annotations
 from steadfit.data.scores import Scores
-from steadfit.label_model.class_prior import chance_of_equal_classes
-from steadfit.label_model.likelihood import Hypothesis, Rows
-from steadfit.label_model.model import LabelModel, transition_of
+from steadfit.label_model.class_shares import chance_of_equal_classes
+from steadfit.label_model.inference import transition_of
+from steadfit.targets import Assumptions
+from steadfit.targets.classes import Classes
 
 TRANSITION = np.array([[0.7, 0.3, 0.0], [0.0, 0.9, 0.1], [0.1, 0.1, 0.8]])
 
@@ -15,13 +17,14 @@ def labelled(logits, labels):
     return Scores.top(logits, labels[:, None]), labels
 
 
-def inferred(rows, **assumed):
+def inferred(rows, first=None, **assumed):
     scores, labels = rows
-    return LabelModel(**assumed).infer(scores, Annotations.single(labels.numpy(), scores.num_classes))
+    return Classes(Annotations.single(labels.numpy(), scores.num_classes), Assumptions(**assumed)).infer(scores, first)
 
 
 def p_wrong_of(rows, **assumed):
-    return 1 - rows[0].at(inferred(rows, **assumed).posterior.probabilities, rows[1]).numpy()
+    beliefs = inferred(rows, **assumed).beliefs
+    return (beliefs.posterior * (beliefs.classes != rows[1].numpy()[:, None])).sum(1)
 
 
 def scored(transition, separation=4.0, rows=6000):
@@ -31,18 +34,6 @@ def scored(transition, separation=4.0, rows=6000):
     given = (transition[truth].cumsum(1)[:, :-1] <= random.random((rows, 1))).sum(1)
     scores = separation * np.eye(3)[truth] + random.normal(size=(rows, 3))
     return labelled(torch.tensor(scores).float(), torch.tensor(given)), given != truth
-
-
-def posterior(labels, floor=(0.0, 0.0), **noise):
-    """Of the two classes in order, where the inputs alone say 0.9 and 0.1."""
-    scores = Scores(torch.arange(2).expand(len(labels), -1), torch.tensor([[[0.9], [0.1]]] * len(labels)).log(), 2)
-    hypothesis = Hypothesis(torch.tensor(floor), torch.tensor([1.0, 0.0]), torch.zeros(2), torch.zeros(2), **noise)
-    return Rows.of(scores, torch.tensor(labels)).posterior(hypothesis)[1].T
-
-
-@pytest.mark.parametrize("noise", [{"floor": (0.4, 0.2)}, {"pairs": torch.tensor([[0.8, 0.2], [0.4, 0.6]])}])
-def test_posterior_is_bayes_rule(noise):
-    torch.testing.assert_close(posterior([1, -1], **noise), torch.tensor([[0.75, 0.25], [0.9, 0.1]]))
 
 
 def two_gaussians(distance, rate, rows=4000):
@@ -69,16 +60,9 @@ def test_the_range_is_narrow_where_classes_separate_and_wide_where_they_do_not()
     assert low == 0 and high > 0.25
 
 
-def test_the_calibration_gives_the_prior_for_any_scores():
-    scores, labels = two_gaussians(2.0, rate=0.2)
-    inference = inferred((scores, labels))
-    in_order = scores.logits.take_along_dim(scores.classes.argsort(1)[:, :, None], 1)
-    torch.testing.assert_close(inference.calibration(in_order).exp().gather(1, scores.classes), inference.prior)
-
-
 def test_a_later_round_cannot_talk_itself_into_noise():
-    earlier = inferred(two_gaussians(3.0, rate=0))
-    assert p_wrong_of(two_gaussians(4.0, rate=0.2), earlier=earlier).mean() < 0.01
+    first = inferred(two_gaussians(3.0, rate=0))
+    assert p_wrong_of(two_gaussians(4.0, rate=0.2), first=first).mean() < 0.01
 
 
 @pytest.mark.parametrize("transition", [TRANSITION, np.eye(3)], ids=["noisy", "clean"])
@@ -102,30 +86,36 @@ def test_skill(separation, expected):
     assert inferred(rows).better_than_chance is expected
 
 
-def test_instance_dependence_moves_mistakes_towards_the_likelier_class():
-    says_nothing = posterior([1], pairs=torch.full((2, 2), 0.5), dependence=1.0)
-    torch.testing.assert_close(says_nothing, torch.tensor([[0.9, 0.1]]))
-    joint = torch.tensor([[0.9 * 0.02 / 0.74, 0.1 * 0.08 / 0.26]])
-    found = posterior([1], pairs=torch.tensor([[0.8, 0.2], [0.2, 0.8]]), dependence=1.0)
-    torch.testing.assert_close(found, joint / joint.sum())
+def labelled_by_eye(blur, rows=8000, classes=6):
+    """The labeller sees each row's scores through noise, and most of it between each class and the next."""
+    random = np.random.default_rng(0)
+    truth = random.integers(classes, size=rows)
+    similar = np.eye(classes) + 0.45 * np.roll(np.eye(classes), 1, 1)
+    scores = 7 * similar[truth] + random.normal(size=(rows, classes))
+    given = (scores + blur * random.gumbel(size=scores.shape) * (similar[truth] > 0)).argmax(1)
+    return labelled(torch.tensor(scores).float(), torch.tensor(given)), given != truth
 
 
-def chance(counts, lean=0.0):
-    """Labellers call a row class 0 whenever its score is within `lean` of the best."""
-    truth = np.repeat(np.arange(len(counts)), counts)
-    scores = np.random.default_rng(0).normal(3.5 * np.eye(len(counts))[truth])
-    given = np.where(scores[:, 0] + lean > scores.max(1), 0, truth)
-    return chance_of_equal_classes(*labelled(torch.tensor(scores).float(), torch.tensor(given)))
+def test_mistakes_on_hard_rows_are_found_although_they_pass_for_overlap():
+    rows, is_wrong = labelled_by_eye(blur=2.5)
+    assert 0.1 < is_wrong.mean() < 0.3 and f1_score(is_wrong, p_wrong_of(rows) > 0.5) > 0.9
 
 
-def test_equal_classes_are_inferred_from_the_counts():
-    assert chance([90, 110, 100, 80, 120, 100, 95, 105, 85, 115]) > 0.99
-    assert chance([900, 60, 30, 10]) < 0.01
+def test_equal_classes_are_inferred_only_from_many_nearly_equal_counts():
+    assert chance_of_equal_classes(np.array([90, 110, 100, 80, 120, 100, 95, 105, 85, 115])) > 0.99
+    assert chance_of_equal_classes(np.array([900, 60, 30, 10])) < 0.01
+    assert chance_of_equal_classes(np.array([1300, 850, 850])) < 0.1
 
 
-def test_a_lean_is_told_from_classes_that_are_unequal():
-    assert chance([1000, 1000, 1000], lean=2) > 0.9
-    assert chance([1300, 850, 850]) < 0.1
+def test_known_equal_classes_undo_a_lean():
+    """Labellers call a row class 0 whenever its score is within 2 of the best, and a model learns that lean."""
+    truth = np.arange(3000) % 3
+    scores = np.random.default_rng(0).normal(3.0 * np.eye(3)[truth])
+    given = np.where(scores[:, 0] + 2 > scores.max(1), 0, truth)
+    scores += np.random.default_rng(1).normal(size=scores.shape)
+    rows = labelled(torch.tensor(scores).float(), torch.tensor(given))
+    told, untold = (inferred(rows, equal_classes=each).beliefs.prior.argmax(1) for each in (True, None))
+    assert np.mean(told == truth) > np.mean(untold == truth) + 0.01
 
 
 def scored_among(classes, separation, rows=4000):
@@ -140,7 +130,7 @@ def scored_among(classes, separation, rows=4000):
 @pytest.mark.parametrize(("classes", "separation"), [(60, 3.5), (2000, 5.0)])
 def test_the_rate_is_found_among_many_classes(classes, separation):
     rows = scored_among(classes, separation)
-    assert p_wrong_of(rows).mean() == pytest.approx(0.2, abs=0.03)
+    assert p_wrong_of(rows, equal_classes=False).mean() == pytest.approx(0.2, abs=0.03)
 
 
 @pytest.mark.parametrize(("separation", "expected"), [(0.0, False), (1.0, True)])

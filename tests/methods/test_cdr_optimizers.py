@@ -70,6 +70,8 @@ def test_a_checkpoint_of_the_first_release_goes_on_under_sgd(model, tmp_path, mo
     """That release trained as --optimizer cdr does, and stored no optimizer's name."""
 
     def save_and_stop(self, name, snapshot):
+        if name != "training":  # that release had no judges
+            return
         if len(snapshot[1]["history"]) == 1:
             self.identity["optimizer"] = None
             del snapshot[1]["optimizer"]

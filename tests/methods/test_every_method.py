@@ -244,7 +244,6 @@ def test_resumes_exactly_from_every_epoch_and_from_within_one(name, tmp_path):
     assert stops > len(expected.history)
     assert torch.equal(weights(resumed), weights(expected))
     assert without_times(resumed) == without_times(expected)
-    assert torch.equal(resumed.dynamics.tensors["values"], expected.dynamics.tensors["values"])
 
 
 # With these settings and a noise rate of zero, the first network is trained as ce trains it.

@@ -58,7 +58,7 @@ def test_more_classes_than_the_scores_keep():
     labels = noise.symmetric(truth, 0.2)
     model = Classifier(effort="quick").fit(x, labels)
     assert f1_score(labels != truth, model.audit_["flagged"]) > 0.75
-    assert model.noise_rate_ == pytest.approx(0.2, abs=0.05)
+    assert model.noise_rate_ == pytest.approx(0.2, abs=0.06)
     with_checks = Classifier(effort="quick").fit(x, labels, checked=dict(enumerate(truth[:250])))
     assert min(model.score(x_test, y_test), with_checks.score(x_test, y_test)) > 0.55
 

@@ -31,7 +31,7 @@ class NearestCentroid:
             parts.append(build(architecture))
             parts[-1].load_state_dict({"head.weight": means, "head.bias": -means.square().sum(1) / 2})
         scores = out_of_fold(parts, features, folds, include, targets.num_classes, self.setup.runtime.ranks)
-        return CrossFit("centroids", parts, [architecture] * len(parts), scores)
+        return CrossFit("centroids", parts, [architecture] * len(parts), scores=scores)
 
 
 def test_a_new_learner_joins_the_stack_and_the_run(monkeypatch, tmp_path):

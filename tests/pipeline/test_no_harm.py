@@ -53,7 +53,7 @@ def test_wrong_labels_are_still_found_and_the_probabilities_are_of_the_true_clas
     assert log_loss(y_test, model.predict_proba(x_test)) < 0.8 * log_loss(y_test, unaware.predict_proba(x_test))
 
 
-def test_a_wide_range_is_put_in_words_and_accepting_warns_and_changes_nothing(tmp_path, monkeypatch):
+def test_a_wide_range_is_put_in_words_and_accepting_changes_nothing(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     x, y = churn(1500, 0, strength=0.5)
     x.assign(label=y).to_csv("data.csv", index=False)
@@ -62,7 +62,7 @@ def test_a_wide_range_is_put_in_words_and_accepting_warns_and_changes_nothing(tm
     assert load("run").noise_range_ == (low, high) and high - low > 0.12 and f"{low:.1%} to {high:.1%}" in out
     for text in (out, (tmp_path / "run/report.html").read_text(encoding="utf-8")):
         assert "cannot be told apart" in text and "above" in text and "lower bound" not in text
-    assert "--accept may change right labels" in steadfit("export", "run", "--corrected", "a.csv", "--accept", 0.9).err
+    steadfit("export", "run", "--corrected", "a.csv", "--accept", 0.9)
     assert pd.read_csv("a.csv")["label"].tolist() == y.tolist()
 
     steadfit("predict", "run", "data.csv", "--out", "p.csv", "--probabilities")
@@ -76,3 +76,17 @@ def test_a_table_with_nothing_to_split_predicts_the_shares_of_the_classes(odd_ro
     model = Classifier(effort="quick").fit(x, np.arange(100) % 4 == 0)
     assert model.predict_proba(x[-1:])[0] == pytest.approx([0.75, 0.25], abs=0.03)
     assert not model.audit_["flagged"].any()
+
+
+def test_the_baseline_on_a_table_is_as_good_as_the_usual_boosted_trees(tmp_path):
+    def table(rows, seed):
+        x = pd.DataFrame(np.random.default_rng(seed).random((rows, 12))).add_prefix("x")
+        return x, ((x["x0"] > 0.7) ^ (x["x1"] > 0.5)).to_numpy(int)
+
+    (x, truth), (x_test, y_test) = table(800, 0), table(1000, 1)
+    x.assign(label=(labels := noise.symmetric(truth, 0.2))).to_csv(tmp_path / "data.csv", index=False)
+    x_test.assign(label=y_test).to_csv(tmp_path / "test.csv", index=False)
+    flags = "--out", tmp_path / "run", "--test", tmp_path / "test.csv", "--effort", "quick"
+    assert "for boosted trees" in steadfit("fit", tmp_path / "data.csv", *flags).out
+    baseline = json.loads((tmp_path / "run/run.json").read_text())["test"]["plain_accuracy"]
+    assert baseline >= lightgbm.LGBMClassifier(verbose=-1, n_jobs=1).fit(x, labels).score(x_test, y_test) > 0.85

@@ -98,12 +98,10 @@ def test_the_second_half_of_a_batch_is_mixed_and_its_targets_alike():
 
 
 @pytest.mark.parametrize("rows", [2, 3, 40])
-def test_a_mixture_changes_neither_the_beliefs_nor_the_audit(rows):
+def test_a_mixture_does_not_change_the_beliefs(rows):
     method = step_on_flat_images(rows)[2]
     every_row, unmixed = method.run.every_row, [row < rows // 2 for row in range(rows)]
     assert (method.average[every_row].std(1) > 1e-4).tolist() == unmixed
-    method.run.dynamics.flush()
-    assert (method.run.dynamics.average[every_row].sum(1) > 0).tolist() == unmixed
 
 
 @pytest.mark.parametrize("unmixed", [{"epoch": 1}, {"mixup": 0}])

@@ -102,7 +102,7 @@ def test_an_audit_without_a_model_suggests_no_command_that_needs_a_run():
 def test_test_accuracy_and_the_meaning_of_validation_accuracy():
     history = [{"loss": 1.0, "validation_accuracy": 0.5}] * 2
     text = words(page_of(audit_of([0, 1], [0, 1]), history=history, method="ce", test=outcome.TestFacts(0.912, 0.8)))
-    assert "91.2% right on your test set; plain training gets 80.0%" in text
+    assert "91.2% right on your test set; 80.0% for plain training" in text
     assert "Validation accuracy, against noisy labels" in text
 
 

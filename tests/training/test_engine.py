@@ -101,20 +101,6 @@ def test_leading_entries_keep_the_largest_and_the_total():
     assert sum(tensor.nbytes for tensor in state.tensors.values()) <= 4 * 800
 
 
-def test_rows_that_a_method_passes_over_still_get_fresh_dynamics():
-    class Choosy(Method):
-        def streams(self):
-            return [self.run.every_row[:20]]
-
-        def step(self, batch):
-            return F.cross_entropy(self.run.networks[0](batch.inputs), batch.labels)
-
-    trained = train(replace(TASK, validation_rows=np.arange(0)), Choosy(), Recipe(epochs=3), zeros, Runtime(CPU))
-    # Each visit adds a fifth of what the moving average still lacks.
-    assert trained.dynamics[torch.arange(50)].sum(1).tolist() == pytest.approx([1 - 0.8**3] * 40 + [0] * 10)
-
-
-@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="only Linux lists the mapped files")
 def test_a_checkpoint_is_not_mapped_once_it_is_loaded_or_refused(tmp_path):
     Checkpoints(tmp_path, {"seed": 0}).save("training", ({"weight": torch.ones(5000)}, {}))
     tensors, _ = Checkpoints(tmp_path, {"seed": 0}).load("training")

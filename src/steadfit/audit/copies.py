@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
 
 from steadfit.audit.cells import evidence_of_copying, is_table
 from steadfit.audit.search import Neighbours
@@ -26,6 +29,7 @@ GAP = 0.3  # the distance of a row's copies, over that of its next neighbour
 DENSEST = 0.05  # the share of the rows whose neighbours may all be copies of them
 SHINGLE, SHARED_SHINGLES, COMPARED_CHARACTERS = 4, 0.65, 5000
 FEWEST_COINCIDENCES = 10
+THINNED_ROWS = 300
 
 
 def neighbour_count(labels: np.ndarray) -> int:
@@ -103,6 +107,29 @@ class Comparison:
         rows, twins = self.rows[pairs[0]], self.candidates[pairs[1]]
         evidence = evidence_of_copying(self.asked, rows, self.known, twins, around)
         return evidence > np.log(around.shape[1] / CHANCE_OF_CELLS)
+
+
+def clumps(coordinates: np.ndarray, neighbours: Neighbours) -> np.ndarray:
+    """Returns 2×pairs that link many copies of one row, which fill its neighbours and so hide what is usual.
+
+    A clump is tight on the scale of a thinned sample, and no other row is near it.
+    """
+    rows, (positions, distances) = np.arange(len(coordinates)), (neighbours.positions, neighbours.distances)
+    sample = coordinates[np.random.default_rng(0).permutation(rows)[:THINNED_ROWS]]
+    tight = NEAR_IN_TABLE * np.median(np.quantile(cdist(sample, sample), 2 * DENSEST, axis=1))
+    own, rank = np.nonzero(distances < tight)
+    pairs = np.stack([own, positions[own, rank]])
+    groups = connected(pairs, len(rows))
+    from_first = np.linalg.norm(coordinates - coordinates[np.unique(groups, return_index=True)[1][groups]], axis=1)
+    is_loose = (from_first > 2 * tight) | ((groups[positions] != groups[:, None]) & (distances < tight / GAP)).any(1)
+    is_clump = (np.bincount(groups) > distances.shape[1] // 3) & (np.bincount(groups, is_loose) == 0)
+    return pairs[:, is_clump[groups[own]]]
+
+
+def connected(pairs: np.ndarray, count: int) -> np.ndarray:
+    """Returns for each of `count` rows the number of its group, in which 2×pairs link them."""
+    graph = sparse.coo_matrix((np.ones(pairs.shape[1], bool), tuple(pairs)), (count, count))
+    return connected_components(graph, directed=False)[1]
 
 
 def _shingles(text: str) -> set[str]:

@@ -11,7 +11,7 @@ from steadfit.audit.likeness import Likeness
 from steadfit.data.annotations import Annotations
 from steadfit.data.batches import Inputs
 from steadfit.data.examples import Examples
-from steadfit.label_model.model import Inference
+from steadfit.label_model.inference import Inference
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,7 @@ import torch
 
 from steadfit.audit.finding import Evidence, Finding
 from steadfit.data.labels import class_names
-
-LEAST_FLAGGED_CHANCE = 1 / 3
+from steadfit.label_model import priors
 
 
 def find(evidence: Evidence) -> dict[str, Any]:
@@ -37,7 +36,7 @@ def _threshold(p_wrong: np.ndarray) -> float:
         return 1.0
     ranked = np.sort(p_wrong)[::-1]
     expected_f1 = 2 * ranked.cumsum() / (np.arange(1, len(ranked) + 1) + ranked.sum())
-    return max(float(ranked[expected_f1.argmax()]), LEAST_FLAGGED_CHANCE)
+    return max(float(ranked[expected_f1.argmax()]), priors.LEAST_FLAGGED)
 
 
 LABEL_ISSUES = Finding(

@@ -4,11 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from steadfit.audit.cells import is_table
-from steadfit.audit.copies import FEWEST_NEIGHBOURS, Comparison, neighbour_count
+from steadfit.audit.copies import FEWEST_NEIGHBOURS, Comparison, clumps, connected, neighbour_count
 from steadfit.audit.remoteness import remoteness_of
 from steadfit.audit.search import nearest
 from steadfit.audit.spaces import spaces_of
@@ -43,7 +41,7 @@ def likeness_of(examples: Examples, keys: np.ndarray, labels: np.ndarray, featur
                 is_repeated[repeated] = comparison.are_telling(np.stack([repeated, repeated]))
                 common = repeated[~is_repeated[repeated]]  # what recurs by chance is no stray
                 remoteness[common] = remoteness[common].clip(max=0)
-            links.append(comparison.near_copies(neighbours))
+            links += [comparison.near_copies(neighbours), clumps(points.coordinates, neighbours)]
         groups = _groups(np.hstack(links), labels[distinct])
     is_grouped = (is_repeated | (np.bincount(groups)[groups] > 1))[place]
     firsts = np.full(len(distinct), len(rows))
@@ -59,9 +57,7 @@ def distinct_rows(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _groups(pairs: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Most of a class is no group of copies, however tight it is: in one fold, it could never be learnt."""
-    rows = np.arange(len(labels))
-    graph = sparse.coo_matrix((np.ones(pairs.shape[1], bool), tuple(pairs)), (len(rows), len(rows)))
-    groups = connected_components(graph, directed=False)[1]
+    rows, groups = np.arange(len(labels)), connected(pairs, len(labels))
     linked = rows[(np.bincount(groups)[groups] > 2) & (labels >= 0)]
     _, cell, sizes = np.unique(groups[linked] * len(rows) + labels[linked], return_inverse=True, return_counts=True)
     classes = groups[linked[2 * sizes[cell] > np.bincount(labels + 1)[labels[linked] + 1]]]

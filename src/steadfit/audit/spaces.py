@@ -81,7 +81,8 @@ def _is_embedding(column: Column) -> bool:
     """As opposed to a table's few columns, or its many one-hot ones."""
     if column.kind != "vectors" or (width := column.values.shape[1]) < FEWEST_PERCEPTUAL:
         return False
-    return width > WIDEST or bool(np.median((steps_between_values(column) > 0).sum(0)) > 1)
+    # Constant columns do not count.
+    return width > WIDEST or bool(((steps_between_values(column) > 0).sum(0) > 1).sum() >= FEWEST_PERCEPTUAL)
 
 
 def _plain_features(sets: Sequence[Examples]) -> list[Inputs]:

@@ -11,8 +11,8 @@ from steadfit.audit.finding import Evidence
 from steadfit.audit.label_issues import LABEL_ISSUES
 from steadfit.audit.leaks import LEAKS
 from steadfit.audit.outliers import OUTLIERS, remotest_rows
-from steadfit.label_model.model import transition_of
-from steadfit.label_model.verified import sampled_noise_rate
+from steadfit.audit.sampled import sampled_noise_rate
+from steadfit.label_model.inference import transition_of
 from steadfit.wording import counted
 
 FINDINGS = [LABEL_ISSUES, DUPLICATES, OUTLIERS, LEAKS]
@@ -56,6 +56,12 @@ class Audit:
         """Whether the labels alone leave it open how much is overlap and how much is mistakes."""
         low, high = self.noise_range
         return self.noise_rate is not None and not self.interval and high - low > WIDE_RANGE
+
+    def rate_and_range(self, given_rate: float | None) -> tuple[float | None, tuple[float, float]]:
+        """Returns what run.json says. A given rate stands until checked rows measure it."""
+        if given_rate is None or self.interval:
+            return self.noise_rate, self.noise_range
+        return given_rate, (given_rate, given_rate)
 
     def verdict(self) -> str:
         flagged, rows = int(self.table["flagged"].sum()), int(self.table["given"].notna().sum())
@@ -130,12 +136,12 @@ def _accuracies(evidence: Evidence) -> tuple[float | None, float | None]:
     """The chance that a row's prediction is right is the posterior of the predicted class."""
     inference, given = evidence.inference, evidence.annotations.given
     rows = np.arange(len(given)) if evidence.held_out is None else evidence.held_out
-    rows = rows[(given[rows] >= 0) & (inference.posterior.weights[rows] > 0)]
+    rows = rows[(given[rows] >= 0) & (inference.weights[rows] > 0)]
     if len(rows) < FEWEST_HELD_OUT:
         return None, None
-    choice = inference.prior.numpy()[rows].argmax(1)
-    agreement = np.mean(inference.posterior.classes.numpy()[rows, choice] == given[rows])
-    return float(agreement), float(inference.posterior.probabilities.numpy()[rows, choice].mean())
+    choice = inference.beliefs.predicted[rows].argmax(1)
+    agreement = np.mean(inference.beliefs.classes[rows, choice] == given[rows])
+    return float(agreement), float(inference.beliefs.posterior[rows, choice].mean())
 
 
 def exported_columns(table: pd.DataFrame) -> dict[str, np.ndarray]:

@@ -140,7 +140,7 @@ def complete(work: "FitRun", *, resume: bool, overwrite: bool) -> None:
     if (test := fitted.facts.test) and test.is_old:
         print(f"Test accuracy: {test.accuracy:.1%} is old, from before a refit; measure again with refit --test DATA.")
     elif test:
-        print(f"Test accuracy: {test.accuracy:.1%}, against {test.plain_accuracy:.1%} for plain training.")
+        print(f"Test accuracy: {test.accuracy:.1%}, against {test.plain_accuracy:.1%} for {test.plain_model}.")
     if test and test.leaked:
         print(leak_line(test.leaked, test.accuracy_without_leaks))
     print(f"Open {run / 'report.html'}, or check the labels with: steadfit review {shlex.quote(str(run))}")

@@ -4,6 +4,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+NEARLY_ALL = 0.8
+
 
 def linked_groups(*groupings: np.ndarray | None) -> np.ndarray:
     """Group numbers under which two rows are together if any of the groupings puts them together."""
@@ -17,6 +19,20 @@ def linked_groups(*groupings: np.ndarray | None) -> np.ndarray:
             memberships.append(sparse.csr_matrix((np.ones(len(codes), bool), (rows, codes))))
     links = sparse.hstack(memberships)
     return connected_components(sparse.bmat([[None, links], [links.T, None]]), directed=False)[1][: links.shape[0]]
+
+
+def copies_of(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Returns for each row the number of labelled rows in its group, or 1."""
+    return np.bincount(groups, labels >= 0)[groups].clip(1)
+
+
+def share_labels(groups: np.ndarray, labels: np.ndarray, purity: float = 1.0) -> bool:
+    """Whether nearly all rows of each class are in a group of which that share has their label."""
+    groups, labels = groups[labels >= 0], labels[labels >= 0]
+    _, cells, alike = np.unique(np.c_[groups, labels], axis=0, return_inverse=True, return_counts=True)
+    is_shared = alike[cells.ravel()] >= np.maximum(purity * np.bincount(groups)[groups], 2)
+    counts = np.bincount(labels)
+    return bool(len(labels) and (np.bincount(labels, is_shared)[counts > 0] / counts[counts > 0]).mean() >= NEARLY_ALL)
 
 
 def assign_folds(labels: np.ndarray, groups: np.ndarray, count: int, seed: int) -> np.ndarray:

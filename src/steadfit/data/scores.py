@@ -27,22 +27,17 @@ class Scores:
     def __len__(self) -> int:
         return len(self.classes)
 
-    def __getitem__(self, rows: Tensor) -> Self:
+    def __getitem__(self, rows: Tensor | slice) -> Self:
         return replace(self, classes=self.classes[rows], logits=self.logits[rows])
 
-    @property
-    def is_partial(self) -> bool:
-        """Whether some classes are no candidates. An included class is then favoured merely by always being one."""
-        return self.classes.shape[1] < self.num_classes
+    def in_class_order(self) -> Self:
+        classes, order = self.classes.sort(1)
+        return replace(self, classes=classes, logits=self.logits.take_along_dim(order[:, :, None], 1))
 
     def joined(self, other: "Scores") -> Self:
         """With the models of `other`, which has the same candidates in any order."""
         places = other.classes.argsort(1).gather(1, self.classes.argsort(1).argsort(1))
         return replace(self, logits=torch.cat([self.logits, other.logits.take_along_dim(places[:, :, None], 1)], 2))
-
-    def at(self, values: Tensor, labels: Tensor) -> Tensor:
-        """Of N×k values, each row's at its label, or 0."""
-        return values.where(self.classes == labels[:, None], 0).sum(1)
 
 
 @dataclass(frozen=True)
@@ -70,6 +65,12 @@ class Targets:
         """Of each class, weighted."""
         weighted = self.probabilities.numpy() * self.weights[:, None]
         return np.bincount(self.classes.numpy().ravel(), weighted.ravel(), self.num_classes)
+
+    def among(self, classes: np.ndarray) -> np.ndarray:
+        """Returns the probabilities of other candidates."""
+        if np.array_equal(own := self.classes.numpy(), classes):
+            return self.probabilities.numpy()
+        return sum((classes == own[:, [i]]) * self.probabilities[:, [i]].numpy() for i in range(own.shape[1]))  # type: ignore[return-value]
 
     def dense(self, rows: np.ndarray) -> Tensor:
         return torch.zeros(len(rows), self.num_classes).scatter_add_(1, self.classes[rows], self.probabilities[rows])

@@ -14,13 +14,15 @@ from steadfit.io import kinds
 from steadfit.io.frame_reader import FrameReader
 from steadfit.wording import listed
 
+MOST_CODES = 255
 _AN_ID = "it is an id or a row number"
 _A_COPY = "it copies the label"
+_A_SUBJECT = "the rows of each of its ids have nearly one label, so they share a fold and count once"
 _WEIGHTS = "it holds the row weights of an export"
 _FINDINGS = "it holds the findings of an export"
 _UNNAMED = "it has no name"
 _FILES = "it names files"
-_DOUBTS = (_AN_ID, _FILES, _A_COPY, _WEIGHTS, _FINDINGS, _UNNAMED)  # which --keep overrules
+_DOUBTS = (_AN_ID, _FILES, _A_COPY, _A_SUBJECT, _WEIGHTS, _FINDINGS, _UNNAMED)  # which --keep overrules
 _IGNORED = "you asked to ignore it"
 
 
@@ -62,7 +64,7 @@ def new_inputs(
                 suspects[name] = "only one image column is used (choose it with --image)"
             elif kind == "image":
                 has_images = True
-            elif kind == "number" and kinds.is_named_like_id(name) and _are_whole(column.values):
+            elif kind == "number" and _names_things(column, roles.strict):
                 read[name] = table.convert(name, "category")
 
     has_nothing_else = len(suspects) == len(read)
@@ -81,6 +83,11 @@ def new_inputs(
         roles = replace(roles, id=max(ids, key=kinds.is_named_like_id))
         del left_out[str(roles.id)]
     inputs = [column for name, column in read.items() if name not in suspects]
+    if roles.strict and roles.group is None and factorized and len(inputs) > 1:
+        subjects = [each.name for each in inputs if each.name not in kept and kinds.is_subject(each, factorized[0])]
+        if subjects:
+            roles, left_out[subjects[0]] = replace(roles, group=subjects[0]), _A_SUBJECT
+            inputs = [column for column in inputs if column.name != roles.group]
     # Short texts can look like categories, but a table with nothing else in it is a table of texts.
     is_lone_category = len(inputs) == 1 and inputs[0].kind == "category"
     if is_lone_category and (name_key(inputs[0].name) == "text" or len(set(inputs[0].values)) > 20):
@@ -102,6 +109,19 @@ def _doubt_about(column: Column, label_name: str, labels: tuple[np.ndarray, np.n
 
 def _are_whole(numbers: np.ndarray) -> bool:
     return bool(np.all(numbers[np.isfinite(numbers)] % 1 == 0))
+
+
+def _names_things(column: Column, strict: bool) -> bool:
+    is_id = kinds.is_named_like_id(column.name) and _are_whole(column.values)
+    return is_id or (strict and _are_codes(column.values))
+
+
+def _are_codes(numbers: np.ndarray) -> bool:
+    """Whether they are a few whole numbers, many so close for their spread that a feature would merge them."""
+    distinct = np.unique(numbers[np.isfinite(numbers)])
+    if not 2 < len(distinct) <= min(MOST_CODES, len(numbers) / 2) or not _are_whole(distinct):
+        return False
+    return bool(np.quantile(np.diff(distinct), 1 / 3) < 2**-14 * distinct.std())
 
 
 def _exists(image: str | bytes) -> bool:

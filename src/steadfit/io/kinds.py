@@ -12,11 +12,16 @@ import pandas as pd
 
 from steadfit.data.cells import is_missing, name_key, object_array, to_texts
 from steadfit.data.examples import Column, Kind
+from steadfit.data.folds import NEARLY_ALL, linked_groups, share_labels
 from steadfit.data.images import has_image_suffix, is_image
 from steadfit.data.labels import spelling_key
 from steadfit.io.parsing import PLACEHOLDERS, is_number, looks_like_date, without_bound
 from steadfit.wording import listed
 
+FEWEST_SUBJECTS = 24
+_SUBJECT_NAMES = {"patient", "subject", "participant", "person", "customer", "client", "user", "speaker"}
+# New rows name the same things again, so their ids are good features.
+_CATALOGUE_NAMES = {"product", "item", "article", "sku", "category", "brand", "merchant", "vendor", "supplier", "payee"}
 _ID_NAME = re.compile(r"(.* )?(id|uuid|guid)|id .*")
 _ROW_NUMBER_NAME = re.compile(r"(row ?)?(index|idx|number|num|no\.?|nr\.?|#)|row|rowid|key|index level \d+")
 _SERIAL = re.compile(r"[^\W\d]{0,12}[-#:.]?\d[\d_-]*(\.\w{2,4})?|(?=.*\d)[\da-fA-F-]{8,}")
@@ -146,6 +151,16 @@ def exported_findings(names: list[str]) -> set[str]:
 
 def is_named_like_id(name: str) -> bool:
     return _ID_NAME.fullmatch(name_key(re.sub("(?<=[a-z])(?=[A-Z])", " ", name))) is not None
+
+
+def is_subject(column: Column, labels: np.ndarray) -> bool:
+    """Whether it names dozens of patients, customers or the like, each of whom was labelled once for all their rows."""
+    words = set(name_key(re.sub("(?<=[a-z])(?=[A-Z])", " ", column.name)).split())
+    is_named = (is_named_like_id(column.name) and not words & _CATALOGUE_NAMES) or words <= _SUBJECT_NAMES
+    if column.kind not in ("category", "number") or not words or not is_named:
+        return False
+    groups = linked_groups(column.values)
+    return groups.max() >= FEWEST_SUBJECTS - 1 and share_labels(groups, labels, NEARLY_ALL)
 
 
 def is_id(column: Column) -> bool:

@@ -41,8 +41,16 @@ class Beliefs:
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
         return self._changed(self.classes[rows], lambda each: each[rows])
 
+    @property
+    def log_posterior(self) -> np.ndarray:
+        return np.log(self.posterior.clip(1e-37))  # near the least that float32 holds
+
+    def share_wrong(self, labels: np.ndarray) -> float:
+        """Returns the expected share of wrong ones among these labels, with -1 for none."""
+        return float((self.posterior * (self.classes != labels[:, None]))[labels >= 0].sum(1).mean())
+
     def compact(self) -> Self:
-        """As they are kept, in a third of the room."""
+        """Returns them as they are stored, in a third of the room."""
         classes = self.classes.astype(np.uint8 if self.num_classes <= 256 else np.int32, order="C")
         return self._changed(classes, lambda each: each.astype(np.float16, order="C"))
 
@@ -50,14 +58,14 @@ class Beliefs:
         return self._changed(self.classes.astype(np.int64), normalised)
 
     def among(self, classes: np.ndarray) -> Self:
-        """Of other candidates."""
+        """Returns the same beliefs about other candidates."""
         return self._changed(classes, lambda each: moved_to(classes, self.classes, each))
 
     def _changed(self, classes: np.ndarray, change: Callable[[np.ndarray], np.ndarray]) -> Self:
         return type(self)(classes, change(self.prior), change(self.posterior), change(self.predicted), self.num_classes)
 
     def including(self, positions: np.ndarray, labels: np.ndarray, given: np.ndarray) -> Self:
-        """With these classes among these rows' candidates, if need be in place of the least likely one."""
+        """Returns them with these classes among these rows' candidates, if need be for the least likely one."""
         is_absent = ~(self.classes[positions] == labels[:, None]).any(1)
         if not is_absent.any():
             return self
@@ -66,7 +74,7 @@ class Beliefs:
         return replace(self, classes=classes)
 
     def dense(self, values: np.ndarray) -> np.ndarray:
-        """N×K, from values of the candidates."""
+        """Returns N×K, from values of the candidates."""
         dense = np.zeros((len(self), self.num_classes), values.dtype)
         np.put_along_axis(dense, self.classes, values, 1)
         return dense
@@ -82,6 +90,9 @@ def chunks(count: int) -> list[slice]:
 
 
 def moved_to(classes: np.ndarray, old_classes: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """Returns the probabilities of `classes`, from those of `old_classes`."""
+    if np.array_equal(classes, old_classes):
+        return probabilities
     parts = [
         np.einsum("nij,nj->ni", classes[rows, :, None] == old_classes[rows, None], probabilities[rows])
         for rows in chunks(len(classes))

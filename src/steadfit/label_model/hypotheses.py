@@ -1,172 +1,115 @@
 """Weighing hypotheses about the noise, from none at all to as much as the labels allow.
 
-Right labels on classes that overlap can look just like wrong labels on classes that separate. So no single transition
-matrix is estimated. Many are fitted, and each counts as much as Bayes' rule says.
+Right labels on classes that overlap can look just like wrong labels on classes that separate. So many transition
+matrices are tried, each with its own calibration, and each counts as much as Bayes' rule says.
 """
 
-import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 import torch
-from scipy.special import expit, logsumexp, softmax
-from torch import Tensor
+from scipy.special import softmax, xlogy
 
-from steadfit.label_model.in_sample import InSample
-from steadfit.label_model.likelihood import Fit, Rows, calibrated
-from steadfit.label_model.pairs import MOST_CLASSES_WITH_PAIRS, fit_pairs, on_hard_rows, plateau
+from steadfit.label_model import priors
+from steadfit.label_model.anchors import anchored_transition
+from steadfit.label_model.likelihood import Calibrator, Confusions, Rows
 
-# The kinds of noise and their prior shares. A wrong label is drawn evenly from all classes or in proportion to them, is
-# the default class (the likeliest to be one, or the next), or depends on the true class.
-PRIORS = {"none": 0.55, "even": 0.28, "proportional": 0.04, "default": 0.04, "second default": 0.01, "pairs": 0.08}
-# Of the share of labels that is drawn anew. The grid is refined wherever the likelihood changes fast.
-GRID, MOST_UNEVEN = (0.02, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9), 0.6
-FINEST, COARSEST_AT_PEAK = 0.005, 0.06  # steps of the grid
-NEGLIGIBLE = 6.0  # nats below the best
-# Data sets are collected because their inputs say something about the classes. So the prior rises with a power of the
-# share of the classes' entropy that they explain.
-POWER, LEAST_EXPLAINED = 1.25, 0.008
-FLOOR_POWER = 2.0
-OVERLAP_SCALE, MOST_GAP_EVIDENCE = 0.06, 8.0
-SEPARATED = 0.6  # that share, where classes count as separate
-LEAST_PLATEAU = 0.2  # the noise among the most confident rows, as a share of all
-# Whoever labels a picture, a text or a sound judges the very input that we see, so there the input all but fixes the
-# class. Once mistakes are evident, this is the chance that most of what looks like overlap is mistakes too. Below the
-# given rate, they may be no more than unusual rows.
-JUDGED, LEAST_JUDGED = 0.9, 0.04
-SHARPNESS_OF_SEPARATED = 0.05
-ON_HARD_ROWS = 0.85  # the chance that labellers who confuse similar classes do so most on hard rows
+EDGES = np.linspace(0, 1, 33) ** 1.5  # of the steps in which the share of redrawn labels is tried
+NEGLIGIBLE, TOLERANCE = 12.0, 0.03  # nats: below the best hypothesis; of each one's fit
+MOST_CLASSES_WITH_PAIRS = 300
+CLEAN = ("none", "surprises")  # the kinds under which no label is wrong
 
 
 @dataclass(frozen=True)
-class Weighed:
+class Hypothesis:
     kind: str
-    fit: Fit
-    share: float  # of the belief
-    reach: float = 0.0  # how far on either side of its rate it stands for others like it
+    confusions: Confusions
+    parameters: np.ndarray  # of its calibration
+    rate: float  # the share of wrong labels
+    explained: float  # the share of the true classes' entropy that the inputs explain
+    doubt: float  # how often a guess from the inputs would be wrong
+    log_likelihood: float
+    log_prior: float = 0.0  # of its kind and its share of redrawn labels
 
 
-def weighed(
-    rows: Rows, clean: Fit, kinds: dict[str, float] | None, perceptual: bool, in_sample: InSample | None
-) -> list[Weighed]:
-    """`kinds` are the shares that each kind of noise has earned already, if it has."""
-    groups = {"none": [Weighed("none", clean, 1.0)]}
-    evidence = {"none": _plausibility(rows, clean)}
-    for kind, direction in _directions(rows).items():
-        if kinds is None or kinds.get(kind, 0) > 0.01:
-            rival = max(evidence.values()) if kinds is None else -math.inf
-            evidence[kind], groups[kind] = _along(rows, clean, kind, direction, rival)
-    log_odds = {kind: value + math.log(PRIORS[kind]) for kind, value in evidence.items()}
-    shares = kinds or dict(zip(log_odds, softmax(list(log_odds.values())), strict=True))
-    groups = {kind: _towards_the_floor(group, 1 - shares["none"]) for kind, group in groups.items()}
-    start = max(groups[max(log_odds, key=log_odds.__getitem__)], key=lambda each: each.share).fit
-    has_pairs, without_pairs = rows.num_classes <= MOST_CLASSES_WITH_PAIRS, shares
-
-    if has_pairs and kinds is None:
-        chance = 0.0
-        if rows.num_classes > 2:
-            fit, cost = fit_pairs(rows, start.hypothesis)
-            lead = _plausibility(rows, fit) - cost + math.log(PRIORS["pairs"]) - logsumexp(list(log_odds.values()))
-            chance = expit(lead) * _chance_of_real_pairs(rows, fit)
-            if in_sample:
-                chance = in_sample.confirmed(chance, PRIORS["pairs"], fit, start)
-            groups["pairs"] = _with_hard_rows(rows, fit, not in_sample and chance > 0.01)
-        shares = {kind: share * (1 - chance) for kind, share in shares.items()} | {"pairs": chance}
-        if perceptual:
-            judged = JUDGED * (1 - shares["none"]) ** 4 * min(start.rate / LEAST_JUDGED, 1) ** 4
-            moved = {kind: judged * share for kind, share in shares.items() if kind not in ("none", "pairs")}
-            shares = {kind: share - moved.get(kind, 0) for kind, share in shares.items()}
-            shares["pairs"] += sum(moved.values())
-    if has_pairs and shares.get("pairs", 0) > 0.01 and (kinds or perceptual):
-        groups["pairs"] = _with_hard_rows(
-            rows, fit_pairs(rows, start.hypothesis, SHARPNESS_OF_SEPARATED)[0], not in_sample
-        )
-    if in_sample and "pairs" in groups:
-        trust = in_sample.trust_in(groups["pairs"][0].fit)
-        shares = {kind: trust * share + (1 - trust) * without_pairs.get(kind, 0) for kind, share in shares.items()}
-    total = sum(shares[kind] for kind in groups)
-    return [replace(each, share=each.share * shares[kind] / total) for kind, group in groups.items() for each in group]
+def weighed(calibrator: Calibrator, has_surprises: bool) -> tuple[list[Hypothesis], np.ndarray]:
+    """Returns the hypotheses, with that of no noise first, and their posterior probabilities."""
+    rows = calibrator.rows
+    clean = _fitted(calibrator, "none", Confusions(np.zeros(rows.num_classes)), calibrator.start)
+    share = priors.KINDS["none"][0] + priors.KINDS["surprises"][0] * (not has_surprises)
+    hypotheses = [replace(clean, log_prior=np.log(share))]
+    for kind, (confusions_at, cost) in _kinds(rows).items():
+        for step, hypothesis in enumerate(_along(calibrator, kind, confusions_at, clean)):
+            hypotheses.append(replace(hypothesis, log_prior=_log_prior(kind, step) - cost))
+            if kind == "even" and has_surprises:
+                log_prior, log_likelihood = _log_prior("surprises", step), hypothesis.log_likelihood
+                hypotheses.append(replace(clean, kind="surprises", log_likelihood=log_likelihood, log_prior=log_prior))
+    explained = np.clip([each.explained for each in hypotheses], 0.005, 0.995)
+    powers = np.array([priors.EXPLAINED_POWERS["pairs" if each.kind == "pairs" else "others"] for each in hypotheses])
+    plausibility = powers * np.log(explained) - priors.GAP_POWER * _gap(rows) * np.log(1 - explained)
+    return hypotheses, softmax(plausibility + [each.log_likelihood + each.log_prior for each in hypotheses])
 
 
-def _towards_the_floor(group: list[Weighed], chance_of_noise: float) -> list[Weighed]:
-    """The likelihood bounds the noise sharply from above, and hardly from below.
-
-    Once there are mistakes, a floor under the labels is more likely to be all theirs than partly overlap as well.
-    """
-    power = FLOOR_POWER * chance_of_noise**2
-    shares = np.array([each.share * max(each.fit.explained, LEAST_EXPLAINED) ** power for each in group])
-    return [replace(each, share=share) for each, share in zip(group, shares / shares.sum(), strict=True)]
-
-
-def _chance_of_real_pairs(rows: Rows, fit: Fit) -> float:
-    """Classes that overlap with their neighbours, such as grades, mimic confusions between pairs at any number of rows.
-
-    So those are believed only where the true classes would separate, and where the most confident rows show them too.
-    """
-    share, error = plateau(rows, fit)
-    separation, level = fit.explained / SEPARATED, (share - error) / max(fit.rate, 1e-9) / LEAST_PLATEAU
-    return float(expit(24 * (separation - 1)) * expit(10 * (level - 1)))
+def _gap(rows: Rows) -> float:
+    """Returns how empty the space between a middling class and the others surely is: from 0, as usual, to 1."""
+    (near, usual), predicted = priors.NEAR_THE_BORDER, rows.predictions[0].numpy()
+    second, first = np.partition(rows.log_label_probabilities, -2, axis=0)[-2:]
+    counts = np.bincount(predicted, rows.weights, rows.num_classes) + 1e-9
+    means = np.bincount(predicted, rows.weights * (first - second), rows.num_classes) / counts
+    between = np.bincount(predicted, rows.weights * (first - second < near * means[predicted]), rows.num_classes)
+    at_most = np.quantile((between + np.sqrt(between + 1)) / counts, 0.5, method="higher")
+    return max(1 - float(at_most) / usual, 0)
 
 
-def _with_hard_rows(rows: Rows, fit: Fit, is_possible: bool) -> list[Weighed]:
-    harder = on_hard_rows(rows, fit) if is_possible else None
-    fits = [(fit, 1 - ON_HARD_ROWS), (harder, ON_HARD_ROWS)] if harder else [(fit, 1.0)]
-    return [Weighed("pairs", each, share, 0.1 * each.rate) for each, share in fits]
+def _log_prior(kind: str, step: int) -> float:
+    share, b = priors.KINDS[kind]
+    return float(np.log(share * ((1 - EDGES[step]) ** b - (1 - EDGES[step + 1]) ** b)))
 
 
-def _plausibility(rows: Rows, fit: Fit) -> float:
-    """Classes with a gap between them cannot overlap by much more than the rows that lie in it."""
-    evidence, within_gap = rows.gap
-    excess = -math.expm1(-max(fit.overlap - within_gap, 0) / OVERLAP_SCALE)
-    prior = POWER * math.log(max(fit.explained, LEAST_EXPLAINED)) - min(2 * evidence, MOST_GAP_EVIDENCE) * excess
-    return fit.log_likelihood + prior
-
-
-def _directions(rows: Rows) -> dict[str, Tensor]:
-    """For each kind, the classes' shares of the labels that are drawn anew."""
-    classes = rows.num_classes
-    shares = torch.bincount(rows.labels, minlength=classes) / len(rows)
+def _kinds(rows: Rows) -> dict[str, tuple[Callable[[float], Confusions], float]]:
+    """Returns for each kind its confusions at any share of redrawn labels, and what its fitted rates cost in nats."""
+    count = rows.num_classes
+    shares = np.bincount(rows.labels, rows.weights, count) / rows.weights.sum()
     # A default class shows as a high floor under its probability.
-    floors = shares if rows.is_partial else rows.per_class(rows.given).kthvalue(1 + len(rows) // 10).values
-    first, second = (torch.zeros(classes).index_fill_(0, default, 1) for default in floors.topk(2).indices)
-    return {
-        "even": torch.full((classes,), 1 / classes),
-        "proportional": shares,
-        "default": first,
-        "second default": second,
-    }
+    floors = np.quantile(rows.label_probabilities, 0.1, axis=1) if rows.num_biases else shares
+    first, second = (np.arange(count) == default for default in np.argsort(-floors, kind="stable")[:2])
+    directions = {"even": np.full(count, 1 / count), "proportional": shares, "default": first, "second default": second}
+    kinds = {kind: (_redrawn(direction), 0.0) for kind, direction in directions.items()}
+    if 2 < count <= MOST_CLASSES_WITH_PAIRS:
+        transition = anchored_transition(*rows.predictions, torch.tensor(rows.labels), count, priors.ANCHORS)
+        change = transition.double().numpy() - np.eye(count)
+        counts = priors.ANCHORS * rows.weights.sum() * shares[:, None] * change.clip(0)
+        change /= -change.diagonal().min()
+        occam = np.log1p(counts).sum() / 2  # by Laplace's approximation
+        cost = occam + priors.MISFIT * rows.weights.sum()
+        kinds["pairs"] = lambda share: Confusions.of_matrix(np.eye(count) + share * change), cost
+    return kinds
 
 
-def _along(rows: Rows, clean: Fit, kind: str, direction: Tensor, rival: float) -> tuple[float, list[Weighed]]:
-    """The log evidence for a kind, by quadrature over the share drawn anew, whose prior falls evenly to zero."""
-    most = 1.0 if kind == "even" else MOST_UNEVEN
-    fits, values = {0.0: clean}, {0.0: _plausibility(rows, clean)}
+def _redrawn(direction: np.ndarray) -> Callable[[float], Confusions]:
+    return lambda share: Confusions(share * direction)
 
-    def add(share: float, near: float) -> None:
-        fits[share] = calibrated(rows, replace(fits[near].hypothesis, floor=share * direction))
-        values[share] = _plausibility(rows, fits[share])
 
-    for previous, share in pairwise((0.0, *(share for share in GRID if share < most - 0.05))):
-        add(share, previous)
-        if values[share] < max(values.values()) - NEGLIGIBLE:
-            break
+def _along(
+    calibrator: Calibrator, kind: str, confusions_at: Callable[[float], Confusions], clean: Hypothesis
+) -> Iterator[Hypothesis]:
+    """Yields ever more noise of one kind, until the labels rule it out."""
+    hypothesis, best = clean, clean.log_likelihood
+    for share in ((EDGES[1:] + EDGES[:-1]) / 2)[:-2]:
+        yield (hypothesis := _fitted(calibrator, kind, confusions_at(share), hypothesis.parameters))
+        best = max(best, hypothesis.log_likelihood)
+        if hypothesis.log_likelihood < best - NEGLIGIBLE:
+            return
 
-    def is_steep(low: float, high: float) -> bool:
-        top, peak = max(values[low], values[high]), max(values.values())
-        matters = top > peak - 2 and peak > rival - 3 * NEGLIGIBLE and (low > 0 or values[high] > top - 3 * NEGLIGIBLE)
-        if top == peak and low > 0 and high - low > COARSEST_AT_PEAK and peak > values[0.0] + 1:
-            return matters
-        return matters and high - low > 2 * FINEST and abs(values[low] - values[high]) > 4
 
-    while steep := [pair for pair in pairwise(sorted(values)) if is_steep(*pair)]:
-        for pair in steep:
-            add(sum(pair) / 2, max(pair, key=values.__getitem__))
-    grid = np.array(sorted(values))
-    edges = np.r_[0, (grid[1:] + grid[:-1]) / 2, grid[-1]]
-    log_weights = np.log(-np.diff((1 - edges / most) ** 2)) + [values[share] for share in grid]
-    reaches = (np.diff(edges) / 2 / grid.clip(FINEST)).clip(max=1)
-    points = zip(grid, softmax(log_weights), reaches, strict=True)
-    return logsumexp(log_weights), [
-        Weighed(kind, fits[at], share, reach * fits[at].rate) for at, share, reach in points
-    ]
+def _fitted(calibrator: Calibrator, kind: str, confusions: Confusions, start: np.ndarray) -> Hypothesis:
+    rows, likelihood = calibrator.rows, calibrator.rows.likelihood(confusions)
+    parameters, f = calibrator.fit(confusions.floor, likelihood, start, TOLERANCE)
+    log_likelihoods, posterior, _ = likelihood(f)
+    counts = np.bincount(rows.classes.ravel() + 1, (f * rows.weights).ravel())[1:]
+    entropy = -xlogy(shares := counts / counts.sum(), shares).sum()
+    explained = 1 + rows.mean((f * (np.log(f) - rows.log_counts)).sum(0)) / max(entropy, 1e-9)
+    rate = rows.mean((posterior * ~rows.is_label).sum(0))
+    doubt, log_likelihood = 1 - rows.mean((f**2).sum(0)), rows.mean(log_likelihoods) * rows.weights.sum()
+    return Hypothesis(kind, confusions, parameters, rate, explained, doubt, log_likelihood)

@@ -1,248 +1,197 @@
-"""How likely the given labels are under one hypothesis about the noise.
+"""How likely the given labels are, under one hypothesis about their confusions.
 
-    P(given j | x) = Σ_i f_i(x)·T[i, j]        f = softmax(weights·signals + slopes·log g + bias)
+    P(label j | x) = Σ_i f_i(x)·T[i, j]        f = softmax(weights·[scores, log(g - floor)] + slopes·log g + bias)
 
-f is the probability of the true class, the signals are the models' scores, and g is what they say of the given label.
-However high a class's score, its share of the given labels levels off at T[i, i]. That is all that tells wrong labels
-from classes that overlap. Scores that are merely too confident of some class would level off a little too, and the
-slopes are there to explain that without any noise.
-
-People err more on hard rows, and towards the classes that those resemble. Under such instance-dependent noise, row i of
-T becomes T[i, j]·f_j(x)^dependence for each x, normalised again.
+f is the probability of the true class, and g that of each label, from the same scores. However high a class's score,
+its share of the labels levels off at T[i, i]. That is all that tells wrong labels from classes that overlap. Scores
+that are merely too confident would level off a little too, and the slopes explain that without any noise.
 
 Tables here are k×N, with the rows last, on which a softmax over few classes is several times faster.
 """
 
-import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
+import numpy as np
 import torch
-from torch import Tensor
 
 from steadfit.data.scores import TOP_K, Scores
+from steadfit.label_model import priors
+from steadfit.label_model.optimise import maximise
 from steadfit.models.calibration import above_floor
 
-FIT_ROWS = 20_000
-WEIGHT_SPREAD, BIAS_SPREAD = 2.5, 3.0  # prior deviations; the first is of a logarithm
-SLOPE_SPREADS = 0.15, 0.5  # with two classes, whose slopes can only bend one curve; with more
-# Where classes run into each other, about a ninth of a class's rows have under a quarter of its mean margin.
-NEAR, USUALLY_NEAR = 0.25, 0.11
-MOST_STEPS, TOLERANCE = 30, 0.02  # of Fisher scoring; nats
+# From f: the log-likelihood of each row, the posterior of its true class, and that again or, where it is no function
+# of an observed label, a class drawn from it. How the gradient towards the last varies gives Fisher's information.
+Likelihood = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
 
 
 @dataclass(frozen=True)
-class Hypothesis:
-    """With probability `floor.sum()`, a label is drawn anew in proportion to `floor`. `pairs` is a T of any form."""
+class Confusions:
+    """T = (1 - Σ floor)·I + floor + pairs: a share of the labels is drawn anew, and some pairs are confused besides."""
 
-    floor: Tensor  # K
-    weights: Tensor  # M + 1
-    bias: Tensor  # K
-    slopes: Tensor  # K
-    pairs: Tensor | None = None
-    dependence: float = 0.0
-    # The share of labels that say nothing beyond what the inputs do, because the labeller guessed; see `class_prior`.
-    guessed: float = 0.0
+    floor: np.ndarray  # K
+    pairs: np.ndarray | None = None  # K×K, with rows that sum to 0
+
+    @classmethod
+    def of_matrix(cls, transition: np.ndarray) -> Self:
+        floor = transition.min(0)
+        return cls(floor, transition - floor - (1 - floor.sum()) * np.eye(len(floor)))
+
+    @classmethod
+    def mean_of(cls, each: Sequence["Confusions"], shares: np.ndarray) -> Self:
+        pairs = [share * one.pairs for share, one in zip(shares, each, strict=True) if one.pairs is not None]
+        return cls(shares @ [one.floor for one in each], np.sum(pairs, 0) if pairs else None)
+
+    def at(self, classes: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Returns T[classes, labels], and 1 where there is no label. A class of -1 stands for any other."""
+        chances = (classes == labels) * (1 - self.floor.sum()) + self.floor[labels] + 1e-9
+        if self.pairs is not None:
+            chances = chances + self.pairs[classes, labels] * (classes >= 0)
+        return np.where(labels >= 0, chances, 1).astype(np.float32)
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Scored rows with their labels. Where some classes are no candidates, a last line stands for all of those.
+    """Scored rows. The calibration's parameters are one vector: the log weights, the biases, the slopes."""
 
-    Without it, a wrong label would seem plausible merely because it is always among the few candidates.
-    """
-
-    classes: Tensor  # k×N
-    scores: Tensor  # M×k×N
-    labels: Tensor  # N; -1 where missing
+    classes: np.ndarray  # k×N
+    scores: np.ndarray  # M×k×N
+    log_counts: np.ndarray  # k×1: of the classes that each line stands for
+    labels: np.ndarray  # -1 where missing
+    weights: np.ndarray
     num_classes: int
-    offsets: Tensor  # k×1
-    given: Tensor  # k×N: g
-    least_weight: float = 0.0  # of all signals together, where the scores come calibrated
+    label_probabilities: np.ndarray  # k×N: g
 
     @classmethod
-    def of(cls, scores: Scores, labels: Tensor, least_weight: float = 0.0) -> Self:
-        classes, logits, count = scores.classes, scores.logits, scores.num_classes
-        offsets = torch.zeros(classes.shape[1] + scores.is_partial, 1)
-        if scores.is_partial:
-            weakest = logits.mean(2).masked_fill(classes == labels[:, None], math.inf).argmin(1, keepdim=True)
-            offsets[-1] = math.log(count - classes.shape[1])
-            classes = torch.cat([classes, classes.gather(1, weakest)], 1)
-            logits = torch.cat([logits, logits.take_along_dim(weakest[:, :, None], 1)], 1)
-        classes, logits = classes.T.contiguous(), logits.permute(2, 1, 0).contiguous()
-        return cls(classes, logits, labels, count, offsets, torch.ones(classes.shape), least_weight)
+    def of(cls, scores: Scores, labels: np.ndarray, weights: np.ndarray) -> Self:
+        """The candidates must be in the order of the classes. A last line, of class -1, stands for all others.
 
-    def __len__(self) -> int:
-        return len(self.labels)
+        Without it, a wrong label would seem plausible merely because it is always among the few candidates.
+        """
+        classes, logits = scores.classes.numpy(), scores.logits.numpy()
+        counts = np.ones((classes.shape[1], 1), np.float32)
+        if others := scores.num_classes - classes.shape[1]:
+            weakest = np.where(classes == labels[:, None], np.inf, logits.mean(2)).argmin(1)
+            logits = np.concatenate([logits, logits[np.arange(len(logits)), weakest][:, None]], 1)
+            classes, counts = (
+                np.c_[classes, np.full(len(classes), -1)],
+                np.r_[counts, np.full((1, 1), others, np.float32)],
+            )
+        classes, logits = np.ascontiguousarray(classes.T), np.ascontiguousarray(logits.transpose(2, 1, 0))
+        unknown = np.ones(classes.shape, np.float32)
+        return cls(classes, logits, np.log(counts), labels, weights.astype(np.float32), scores.num_classes, unknown)
 
-    def __getitem__(self, at: Tensor) -> Self:
-        tables = {name: getattr(self, name)[..., at] for name in ("classes", "scores", "labels", "given")}
-        return replace(self, **tables)
+    @cached_property
+    def is_label(self) -> np.ndarray:
+        return (self.classes == self.labels) & (self.labels >= 0)
+
+    @cached_property
+    def predictions(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """Each row's likeliest label, and its probability."""
+        confidence, best = torch.from_numpy(self.label_probabilities[:TOP_K]).max(0)
+        return torch.from_numpy(self.classes).gather(0, best[None])[0], confidence
 
     @property
-    def is_partial(self) -> bool:
-        return self.num_classes > TOP_K
-
-    @property
-    def bias_spread(self) -> float:
-        return BIAS_SPREAD * (1 - self.least_weight)
-
-    @property
-    def slope_spread(self) -> float:
-        return SLOPE_SPREADS[self.num_classes > 2] * (1 - self.least_weight)
+    def num_biases(self) -> int:
+        """A class that is seldom a candidate could take any bias, and would then win rows where it is none."""
+        return self.num_classes * (not self.log_counts.any())
 
     @cached_property
-    def is_given(self) -> Tensor:
-        is_given = (self.classes == self.labels).float()
-        is_given[TOP_K:] = 0
-        return is_given
+    def log_label_probabilities(self) -> np.ndarray:
+        return above_floor(torch.from_numpy(self.label_probabilities), torch.zeros(())).numpy()
 
-    def with_given(self, weights: Tensor, bias: Tensor) -> Self:
-        logits = torch.tensordot(weights, self.scores, 1) + self.of_classes(bias)
-        return replace(self, given=(logits + self.offsets).softmax(0) / self.offsets.exp())
+    def with_label_probabilities(self, parameters: np.ndarray) -> Self:
+        g = self.probabilities(parameters, self.signals(np.zeros(self.num_classes)))
+        return replace(self, label_probabilities=g / np.exp(self.log_counts))
 
-    @cached_property
-    def log_given(self) -> Tensor:
-        return above_floor(self.given, torch.zeros(()))
+    def signals(self, floor: np.ndarray) -> np.ndarray:
+        """Returns (M + 1)×k×N. Models of noisy labels level off as the labels do, and the last signal undoes that."""
+        floors = np.append(floor, floor.mean()).astype(np.float32)[self.classes]
+        undone = above_floor(torch.from_numpy(self.label_probabilities), torch.from_numpy(floors))
+        return np.concatenate([self.scores, undone.numpy()[None]])
 
-    @cached_property
-    def gap(self) -> tuple[float, float]:
-        """The log evidence that few rows lie between the classes, and the share that does. Of a middling class."""
-        top = self.log_given.topk(2, 0)
-        margins, predicted = top.values[0] - top.values[1], self.classes.gather(0, top.indices[:1])[0]
-        counts = torch.bincount(predicted, minlength=self.num_classes)
-        usual = torch.bincount(predicted, margins, self.num_classes) / counts.clamp(min=1)
-        near = torch.bincount(predicted, (margins < NEAR * usual[predicted]).float(), self.num_classes)
-        shares = (near / counts.clamp(min=1)).clamp(max=USUALLY_NEAR)
-        divergence = (
-            torch.xlogy(shares, shares / USUALLY_NEAR) + (1 - shares) * ((1 - shares) / (1 - USUALLY_NEAR)).log()
-        )
-        return float((counts * divergence).median()), float(near.sum() / len(self))
+    def split(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Returns the weights, the biases and the slopes."""
+        log_weights, per_class = np.split(parameters.astype(np.float32), [len(self.scores) + 1])
+        return np.exp(log_weights), per_class[: self.num_biases], per_class[self.num_biases :]
 
-    @cached_property
-    def usual_weights(self) -> Tensor:
-        """Those with which the models together would give logits of deviation 2."""
-        spread = self.scores.std(1, correction=0).mean(1).clamp(min=1e-6)
-        return torch.cat([2 / len(spread) / spread, torch.tensor([0.3])])
+    def probabilities(self, parameters: np.ndarray, signals: np.ndarray) -> np.ndarray:
+        """Returns f."""
+        weights, bias, slopes = self.split(parameters)
+        logits = np.tensordot(weights, signals, 1) + self.log_counts
+        if self.num_biases:
+            logits += bias[:, None] + slopes[:, None] * self.log_label_probabilities
+        f = np.exp((logits - logits.max(0)).clip(-60))
+        return f / f.sum(0)
 
-    def of_classes(self, values: Tensor) -> Tensor:
-        """`values[classes]`, with a much faster backward pass."""
-        return values.gather(0, self.classes.flatten()).view(self.classes.shape)
+    def mean(self, values: np.ndarray) -> float:
+        return float(np.average(values, weights=self.weights))
 
-    def per_class(self, values: Tensor) -> Tensor:
-        """K×N, from k×N."""
-        return values.new_zeros(self.num_classes, len(self)).scatter_add_(0, self.classes, values)
+    def likelihood(self, confusions: Confusions) -> Likelihood:
+        chances = confusions.at(self.classes, self.labels)
 
-    def class_means(self, values: Tensor) -> Tensor:
-        return values.new_zeros(self.num_classes).index_add(0, self.classes.flatten(), values.flatten()) / len(self)
+        def of_labels(f: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            joint = f * chances
+            total = joint.sum(0)
+            return np.log(total), (posterior := joint / total), posterior
 
-    def signals(self, floor: Tensor) -> Tensor:
-        """(M + 1)×k×N. Models of noisy labels level off as the labels do, and the last signal undoes that."""
-        return torch.cat([self.scores, above_floor(self.given, self.of_classes(floor))[None]])
-
-    def log_prior(self, hypothesis: Hypothesis, signals: Tensor | None = None) -> Tensor:
-        """log f: what the inputs alone say about each candidate."""
-        signals = self.signals(hypothesis.floor) if signals is None else signals
-        weights = hypothesis.weights * (self.least_weight / hypothesis.weights.sum()).clamp(min=1)
-        logits = torch.tensordot(weights, signals, 1) + self.of_classes(hypothesis.bias)
-        return (logits + self.of_classes(hypothesis.slopes) * self.log_given + self.offsets).log_softmax(0)
-
-    def likelihood(self, hypothesis: Hypothesis, log_f: Tensor | None = None) -> Tensor:
-        """P(the given label | each candidate). Instance dependence needs `log_f`."""
-        floor, pairs = hypothesis.floor, hypothesis.pairs
-        if pairs is None:
-            likelihood = self.is_given * (1 - floor.sum()) + floor[self.labels] + 1e-9
-        else:
-            cells = self.classes * self.num_classes + self.labels.clamp(min=0)
-            likelihood = pairs.flatten().gather(0, cells.flatten()).view(cells.shape)
-            if hypothesis.dependence and log_f is not None:
-                factors = (hypothesis.dependence * (log_f - self.offsets)).clamp(min=-20).exp()
-                every = factors.amin(0).expand(self.num_classes, -1).scatter(0, self.classes, factors)
-                likelihood = likelihood * (factors * self.is_given).sum(0) / (pairs @ every).gather(0, self.classes)
-        return likelihood.where(self.labels >= 0, 1)
-
-    def posterior(self, hypothesis: Hypothesis) -> tuple[Tensor, Tensor]:
-        """The probability of each candidate's being the true class: from the inputs alone, and with the label."""
-        log_f = self.log_prior(hypothesis)
-        joint = log_f + self.likelihood(hypothesis, log_f).log()
-        return log_f.exp(), torch.lerp(joint.softmax(0), log_f.exp(), hypothesis.guessed)
-
-    def penalty(self, hypothesis: Hypothesis) -> Tensor:
-        """Minus the log prior of a calibration."""
-        weights = (hypothesis.weights / self.usual_weights).log() / WEIGHT_SPREAD
-        return (
-            torch.cat([weights, hypothesis.bias / self.bias_spread, hypothesis.slopes / self.slope_spread])
-            .square()
-            .sum()
-            / 2
-        )
+        return of_labels
 
 
 @dataclass(frozen=True)
-class Fit:
-    hypothesis: Hypothesis
-    log_likelihood: float
-    rate: float  # the share of wrong labels
-    explained: float  # the share of the true classes' entropy that the inputs explain
-    overlap: float  # the share of rows whose true class is not their likeliest
+class Calibrator:
+    """Fits the calibration of some rows' scores, under a normal prior on its parameters."""
+
+    rows: Rows  # with g
+    means: np.ndarray
+    spreads: np.ndarray
+    label_parameters: np.ndarray  # which give g
 
     @classmethod
-    def of(cls, rows: Rows, hypothesis: Hypothesis, log_f: Tensor) -> Self:
-        f = log_f.exp()
-        joint = f * rows.likelihood(hypothesis, log_f)
-        chances = joint.sum(0) + 1e-30
-        shares = rows.class_means(f)
-        explained = 1 - float(
-            (f * (log_f - rows.offsets)).sum(0).mean() / torch.xlogy(shares, shares).sum().clamp(max=-1e-9)
-        )
-        rate = 1 - float(((joint * rows.is_given).sum(0) / chances).mean())
-        return cls(
-            hypothesis,
-            float(chances.log().sum(dtype=torch.float64)),
-            max(rate, 0.0),
-            explained,
-            1 - float(f.amax(0).mean()),
-        )
+    def of(cls, rows: Rows, are_probabilities: bool = False) -> Self:
+        """`are_probabilities` says that the scores are one model's log-probabilities."""
+        models, biases = len(rows.scores), rows.num_biases
+        # Together, the models usually give logits of deviation 2.
+        usual = np.ones(1) if are_probabilities else 2 / models / rows.scores.std(1).mean(1).clip(1e-6)
+        slope_spread = priors.SLOPE_SPREADS["two classes" if rows.num_classes == 2 else "more"]
+        spreads = np.repeat([priors.WEIGHT_SPREAD, priors.BIAS_SPREAD, slope_spread], [models + 1, biases, biases])
+        spreads = spreads * (priors.TRUST_IN_PROBABILITIES if are_probabilities else 1)
+        means = np.r_[np.log(usual), np.log(0.3), np.zeros(2 * biases)]
+        clean = Confusions(np.zeros(rows.num_classes))
+        plain = cls(rows, means, spreads, means).fit(clean.floor, rows.likelihood(clean), means)[0]
+        return cls(rows.with_label_probabilities(plain), means, spreads, plain)
 
+    @property
+    def start(self) -> np.ndarray:
+        """Parameters under which f is g."""
+        weights, bias, slopes = self.rows.split(self.label_parameters)
+        return np.r_[np.log(0.7 * weights[:-1]), np.log(0.3), 0.7 * bias, 0 * slopes]
 
-def calibrated(rows: Rows, start: Hypothesis) -> Fit:
-    """The weights and biases that suit the hypothesis best, by Fisher scoring. All rows must have a label."""
-    signals, likelihood, count = rows.signals(start.floor), rows.likelihood(start), len(start.weights)
-    # A class that is seldom a candidate could take any bias, and would then win rows where it is none.
-    biases = 0 if rows.is_partial else rows.num_classes
-    precision = torch.tensor(
-        [WEIGHT_SPREAD**-2] * count + [rows.bias_spread**-2] * biases + [rows.slope_spread**-2] * biases
-    )
+    def fit(
+        self, floor: np.ndarray, likelihood: Likelihood, start: np.ndarray, tolerance: float = 1e-3
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the likeliest parameters, and f under them."""
+        rows, signals, precisions = self.rows, self.rows.signals(floor), self.spreads**-2
 
-    def measured(hypothesis: Hypothesis) -> tuple[float, Tensor, Tensor]:
-        log_f = rows.log_prior(hypothesis, signals)
-        chances = (log_f.exp() * likelihood).sum(0) + 1e-30
-        return float(chances.log().sum(dtype=torch.float64) - rows.penalty(hypothesis)), log_f, chances
+        def objective(parameters: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+            f, offsets = rows.probabilities(parameters, signals), parameters - self.means
+            log_likelihoods, posterior, drawn = likelihood(f)
 
-    best, (value, log_f, chances) = start, measured(start)
-    for _ in range(MOST_STEPS):
-        surprise = log_f.exp() * (likelihood / chances - 1)  # the gradient of a row's log-likelihood by its logits
-        gradients = (signals * surprise).sum(1) * best.weights[:, None]
-        if biases:
-            gradients = torch.cat([gradients, rows.per_class(surprise), rows.per_class(surprise * rows.log_given)])
-        gradient = gradients.sum(1) - precision * torch.cat(
-            [(best.weights / rows.usual_weights).log(), best.bias[:biases], best.slopes[:biases]]
-        )
-        step = torch.linalg.solve((gradients @ gradients.T).double() + precision.diag(), gradient.double()).float()
-        if step @ gradient < TOLERANCE:
-            break
-        step /= max(1.0, float(step[:count].abs().max()) / 1.5)
-        for length in (1, 0.4, 0.1, 0.02):
-            weights, bias, slopes = (length * step).split([count, biases, biases])
-            trial = replace(best, weights=best.weights * weights.exp())
-            if biases:
-                trial = replace(trial, bias=best.bias + bias, slopes=best.slopes + slopes)
-            if (result := measured(trial))[0] > value:
-                break
-        else:
-            break
-        best, gain, (value, log_f, chances) = trial, result[0] - value, result
-        if gain < TOLERANCE:
-            break
-    return Fit.of(rows, best, log_f)
+            def gradients(targets: np.ndarray) -> np.ndarray:
+                by_logits = targets - f
+                by_weights = np.einsum("mkn,kn->mn", signals, by_logits) * rows.split(parameters)[0][:, None]
+                per_class = [by_logits, by_logits * rows.log_label_probabilities] if rows.num_biases else []
+                return np.concatenate([by_weights, *per_class])
+
+            expected = gradients(posterior)
+            observed = expected if drawn is posterior else gradients(drawn)
+            return (
+                (log_likelihoods * rows.weights).sum(dtype=float) - offsets**2 @ precisions / 2,
+                expected @ rows.weights - precisions * offsets,
+                (observed * rows.weights) @ observed.T + np.diag(precisions),  # Fisher's information
+            )
+
+        parameters = maximise(objective, start, tolerance)
+        return parameters, rows.probabilities(parameters, signals)

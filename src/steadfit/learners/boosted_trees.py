@@ -89,14 +89,8 @@ class Boosting:
         parts = [BoostedTrees.of(text, columns, torch.tensor(bias).float()) for text in texts]
         scores = Scores.top(torch.tensor(held_out.T), torch.tensor(include))
         history = [{"stage": "boosting", "loss": float(least), "seconds": time.perf_counter() - started}]
-        return CrossFit(
-            "boosted trees",
-            parts,
-            [part.architecture for part in parts],
-            scores,
-            history,
-            {"boosting_rounds": best_round},
-        )
+        architectures, settings = [part.architecture for part in parts], {"boosting_rounds": best_round}
+        return CrossFit("boosted trees", parts, architectures, history, settings, scores=scores)
 
 
 def _imported_lightgbm() -> Any:

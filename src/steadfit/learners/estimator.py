@@ -34,7 +34,7 @@ class OwnEstimator:
                     fitted = self.fitted(rows, labels[rows], targets.weights[rows])
                     logits = logits_of(fitted, self._rows(held), self.classes)
             parts.append(Scores.top(torch.tensor(logits).float(), torch.tensor(include[held])))
-        return CrossFit(type(self.estimator).__name__, [], [], gathered(parts, folds))
+        return CrossFit(type(self.estimator).__name__, [], [], scores=gathered(parts, folds))
 
     def fitted_to(
         self, posterior: Targets, given: np.ndarray, is_corrected: np.ndarray, class_weights: np.ndarray

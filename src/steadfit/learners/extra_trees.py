@@ -38,4 +38,4 @@ class ExtraTrees:
 
         forests = ranks.once(lambda: [grown(*each) for each in enumerate(training_rows(targets, folds))])
         scores = out_of_fold(forests, features, folds, include, targets.num_classes, ranks)
-        return CrossFit("extra trees", forests, [forest.architecture for forest in forests], scores)
+        return CrossFit("extra trees", forests, [forest.architecture for forest in forests], scores=scores)

@@ -22,15 +22,19 @@ FEW_CLASSES = 50  # trees and sparse solvers work class by class
 
 
 @dataclass(frozen=True)
-class CrossFit:
-    """A fitted model, whose logits are the mean of its parts', and its out-of-fold scores."""
+class Member:
+    """A fitted model, whose logits are the mean of its parts'."""
 
     name: str
     parts: Sequence[nn.Module]
     architectures: list[Architecture]
-    scores: Scores
     history: list[dict[str, Any]] = field(default_factory=list)
     settings: dict[str, Any] = field(default_factory=dict)  # as resolved
+
+
+@dataclass(frozen=True)
+class CrossFit(Member):
+    scores: Scores = field(kw_only=True)  # out of fold
 
 
 class Learner(Protocol):
@@ -60,12 +64,15 @@ class Setup:
 
 
 def training_rows(targets: Targets, folds: np.ndarray) -> list[np.ndarray]:
-    """For each fold's model."""
-    return [np.flatnonzero((folds != fold) & (targets.weights > 0)) for fold in range(folds.max() + 1)]
+    """Returns those of each fold's model. Where all rows are one group, its one model has them all."""
+    return [
+        np.flatnonzero(((folds != fold) | (folds.max() == 0)) & (targets.weights > 0))
+        for fold in range(folds.max() + 1)
+    ]
 
 
 def gathered(parts: Sequence[Scores], folds: np.ndarray) -> Scores:
-    """In row order, from the scores of each fold's rows."""
+    """Returns the scores in row order, from those of each fold's rows."""
     scores = Scores(
         torch.cat([part.classes for part in parts]), torch.cat([part.logits for part in parts]), parts[0].num_classes
     )

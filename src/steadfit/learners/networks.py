@@ -4,13 +4,16 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 import pandas as pd
+import torch
 
 from steadfit.data.batches import Inputs
 from steadfit.data.scores import Targets
 from steadfit.learners.learner import CrossFit, Setup, out_of_fold, training_rows
 from steadfit.methods.posterior import FixedTargets
+from steadfit.ranks import Ranks
 from steadfit.training.context import Task
 from steadfit.training.engine import train
+from steadfit.training.scoring import evaluating, scan
 
 
 @dataclass
@@ -36,6 +39,13 @@ class Networks:
         history = pd.DataFrame(lines).groupby("epoch").agg({"loss": "mean", "seconds": "sum"}).assign(stage="networks")
         scores = out_of_fold(parts, features, folds, include, targets.num_classes, runtime.ranks)
         architectures = [architecture] * len(parts)
-        return CrossFit(
-            architecture["family"], parts, architectures, scores, history.to_dict("records"), asdict(recipe)
-        )
+        lines = history.to_dict("records")
+        return CrossFit(architecture["family"], parts, architectures, lines, asdict(recipe), scores=scores)
+
+
+def hidden_features(network: torch.nn.Module, inputs: Inputs, ranks: Ranks) -> Inputs:
+    """Returns what a network that was trained end to end gives its head."""
+    with evaluating(network.to(ranks.device)):
+        rows = torch.arange(len(inputs), device=ranks.device)
+        features = scan(inputs.to(ranks.device), rows, lambda x, _: network.outputs(x)[0], ranks)  # type: ignore[operator]
+    return Inputs(features.float().cpu().numpy())

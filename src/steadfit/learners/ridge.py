@@ -5,8 +5,8 @@ for the price of one pass: a fold's normal equations are the total's, less its o
 """
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -18,13 +18,14 @@ from torch import Tensor
 from steadfit.data.batches import Inputs
 from steadfit.data.scores import Scores, Targets
 from steadfit.learners.learner import CrossFit, gathered
-from steadfit.models.catalogue import Architecture, build
-from steadfit.models.kernel import SAMPLED_ROWS, Similarities, draw_centres
+from steadfit.models.basis import Basis, basis_of
+from steadfit.models.catalogue import Architecture
+from steadfit.models.kernel import SAMPLED_ROWS, draw_centres
 from steadfit.models.network import Network
 
 CHUNK = 2048
 TUNING_ROWS, TUNING_LANDMARKS = 5000, 700
-BANDWIDTHS = (0.0, 1.0, 3.0)  # gamma times the mean squared distance between rows; 0 is a linear model
+BANDWIDTHS = (0.0, 1.0, 3.0)
 # Held-out rows that suffice to compare two penalties; and folds, where each fold's system is dear to solve.
 JUDGED_ROWS, JUDGED_FOLDS, DEAR_COLUMNS = 10_000, 3, 1200
 
@@ -50,7 +51,7 @@ class KernelRidge:
         name = "kernel ridge" if architecture["family"] == "kernel" else "ridge"
         history = [{"stage": "ridge", "loss": solver.variance + solver.error}]  # the held-out squared error of a row
         settings = {"centres": self.landmarks, "ridge_penalty": solver.unit * 2.0**solver.power}
-        return CrossFit(name, [network], [architecture], solver.scores(include), history, settings)
+        return CrossFit(name, [network], [architecture], history, settings, scores=solver.scores(include))
 
     def _tuned(self, matrix: Any, targets: Targets, folds: np.ndarray) -> "_Solver":
         shuffled, landmarks = (
@@ -62,7 +63,7 @@ class KernelRidge:
             landmarks = matrix[np.sort(rows[:count])]
             if bandwidth:
                 landmarks = draw_centres(matrix[np.sort(rows[:SAMPLED_ROWS])], len(landmarks), self.seed)
-            return _Solver(_basis(landmarks, bandwidth, len(rows)), matrix, targets, folds, np.sort(rows))
+            return _Solver(basis_of(landmarks, bandwidth, len(rows)), matrix, targets, folds, np.sort(rows))
 
         # With more columns than rows, a kernel adds nothing but cost.
         if (
@@ -79,52 +80,10 @@ class KernelRidge:
         return solver(bandwidth, shuffled, landmarks)
 
 
-@dataclass(frozen=True)
-class _Basis:
-    """`expand` makes columns of rows. Weights w on the columns make a function of squared norm wᵀ·norm·w."""
-
-    expand: Callable[[Any], Tensor]
-    norm: Tensor
-    architecture: Architecture
-    state: dict[str, Tensor] = field(default_factory=dict)
-    to_head: Callable[[Tensor], Tensor] = lambda weights: weights
-
-
-def _dense(rows: Any) -> Tensor:
-    return torch.tensor(rows.toarray() if sparse.issparse(rows) else rows, dtype=torch.float32)
-
-
-def _definite(similarities: Tensor) -> Tensor:
-    jitter = 1e-3 * max(float(similarities.diagonal().mean()), 1e-9)
-    return similarities.double() + jitter * torch.eye(len(similarities))
-
-
-def _basis(landmarks: Any, bandwidth: float, rows: int) -> _Basis:
-    count, width = landmarks.shape
-    linear = {"family": "linear", "shape": [width]}
-    if not bandwidth and width <= max(count, min(rows, 1024)):
-        return _Basis(_dense, torch.eye(width).double(), linear)
-    if not bandwidth:  # more columns than rows: work in the span of the rows
-        transposed = landmarks.T.tocsr() if sparse.issparse(landmarks) else landmarks.T
-
-        def expand(rows: Any) -> Tensor:
-            return _dense(rows @ transposed)
-
-        return _Basis(expand, _definite(expand(landmarks)), linear, to_head=lambda w: _dense(transposed @ w.numpy()))
-    distance = max(2 * float(_dense(landmarks).var(0, correction=0).sum()), 1e-6)
-    similarities = Similarities(width, count, bandwidth / distance)
-    similarities.centres.copy_(_dense(landmarks))
-    norm = torch.block_diag(
-        4 * distance * torch.eye(width).double(), _definite(similarities(similarities.centres)[:, width:])
-    )
-    architecture = {"family": "kernel", "shape": [width], "centres": count, "gamma": similarities.gamma, "drawn": True}
-    return _Basis(lambda rows: similarities(_dense(rows)), norm, architecture, {"body.centres": similarities.centres})
-
-
 class _Solver:
     """Regression of class probabilities on a basis, with the penalty that has the least held-out squared error."""
 
-    def __init__(self, basis: _Basis, matrix: Any, targets: Targets, folds: np.ndarray, rows: np.ndarray) -> None:
+    def __init__(self, basis: Basis, matrix: Any, targets: Targets, folds: np.ndarray, rows: np.ndarray) -> None:
         self.basis, self.matrix, self.classes, self.folds = basis, matrix, targets.num_classes, folds
         self.rows, self.rows_by_fold = rows, [rows[folds[rows] == fold] for fold in range(folds.max() + 1)]
         self.weights = torch.tensor(targets.weights / targets.weights[rows].mean()).float()[:, None]
@@ -161,12 +120,9 @@ class _Solver:
         return gathered(parts, self.folds)
 
     def network(self) -> tuple[Network, Architecture]:
-        """Fitted to all folds."""
-        weights, architecture = self._weights(self.power), self.basis.architecture | {"classes": self.classes}
-        network = build(architecture)
-        head = {"head.weight": self.basis.to_head(weights).T, "head.bias": self.shares - self.mean @ weights}
-        network.load_state_dict(self.basis.state | head)
-        return network, architecture
+        """Returns the model of all folds."""
+        weights = self._weights(self.power)
+        return self.basis.network(weights, self.shares - self.mean @ weights)
 
     def _columns(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Tensor]]:
         for start in range(0, len(rows), CHUNK):

@@ -43,4 +43,4 @@ class SparseRidge:
             lambda: [solved(*each) for each in enumerate(training_rows(targets, folds))]
         )
         parts, scores = zip(*each_fold, strict=True)
-        return CrossFit("sparse ridge", parts, [architecture] * len(parts), gathered(scores, folds))
+        return CrossFit("sparse ridge", parts, [architecture] * len(parts), scores=gathered(scores, folds))

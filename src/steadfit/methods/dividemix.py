@@ -109,8 +109,6 @@ class DivideMix(Method):
         for batch, views, guess in zip(batches, all_views, own_guesses(run.networks[own], all_views), strict=True):
             if batch is unlabelled:
                 guess = (guess + guessed(run.networks[1 - own], views)) / 2
-            if own == 0:
-                batch.record(guess.log())
             target = self.refined(own, batch, guess, batch.labels) if batch is labelled else guess
             groups.append((views, sharpened(target, self.temperature)))
         logits, targets = mixed_pass(run.networks[own], groups, self.mixup)

@@ -7,12 +7,13 @@ from torch import Tensor
 
 from steadfit.data.scores import Scores
 from steadfit.label_model.anchors import most_confident, ranks_in_class
+from steadfit.label_model.class_shares import bias_towards
 
 LEAST_PROBABILITY = 1e-4  # a few enormous losses would get one Gaussian to themselves, and all the rest the other
 LEAST_TRUSTED = 0.25  # a class's trusted share, as a multiple of the overall one
 ANCHORS = 0.2  # the share of each predicted class on which wrong labels are counted
 MARGIN = 2.0  # on that count, since people err less on such easy rows
-BALANCING_ROUNDS, MOST_BIAS = 20, 3.0
+MOST_BIAS = 3.0
 
 
 def balanced(scores: Scores, prior: Tensor) -> Tensor:
@@ -20,12 +21,8 @@ def balanced(scores: Scores, prior: Tensor) -> Tensor:
 
     A young network predicts some classes far too rarely. Their rows would all count as noise, and never come back.
     """
-    bias, logits = torch.zeros_like(prior), scores.logits[:, :, 0]
-    for _ in range(BALANCING_ROUNDS):
-        probabilities = (logits + bias[scores.classes]).softmax(1).flatten()
-        reached = torch.zeros_like(prior).index_add_(0, scores.classes.flatten(), probabilities) / len(scores)
-        bias = (bias + ((prior + 1e-9) / (reached + 1e-9)).log()).clamp(-MOST_BIAS, MOST_BIAS)
-    return (logits + bias[scores.classes]).softmax(1)
+    logits = scores.logits[:, :, 0]
+    return (logits + bias_towards(prior, logits, scores.classes, MOST_BIAS)[scores.classes]).softmax(1)
 
 
 def rescaled(losses: Tensor) -> Tensor:

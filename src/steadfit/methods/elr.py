@@ -72,7 +72,6 @@ class EarlyLearningPlus(EarlyLearning):
     def step(self, batch: Batch) -> Loss:
         self.update_averages(batch.progress)
         guides = [average(batch.inputs) for average in reversed(self.averages)]
-        batch.record(guides[1])
         given = F.one_hot(batch.labels, self.num_classes).float()
         terms = []
         for network, state, guide in zip(self.run.networks, self.own_targets, guides, strict=True):

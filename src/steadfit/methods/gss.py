@@ -158,7 +158,6 @@ class SemiSupervised(Switching, DivideMix):
         if warming_up(self.run, self.warmup):
             return super().step(batch)
         guess = self.guesses[batch.index]
-        batch.record(guess.log())
         first, second = (self.terms(own, batch, guess) for own in range(2))
         return {name: first[name] + second[name] for name in first}
 

@@ -4,9 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from steadfit.data.scores import Scores
 from steadfit.label_model.anchors import anchored_transition
-from steadfit.label_model.class_prior import bias_towards, chance_of_equal_classes
+from steadfit.label_model.class_shares import bias_towards
 from steadfit.methods.common import mixed, mixup_draw
 from steadfit.settings import setting
 from steadfit.training.batch import Batch
@@ -34,7 +33,7 @@ class FixedTargets(Method):
 
 
 class OnlinePosterior(Method):
-    """Expectation-maximisation, for networks that cannot be cross-validated.
+    """Expectation-maximisation, within the training of one network.
 
     Before each epoch, T is counted on the network's most confident rows. In a step, a moving average of
     its probabilities and the given label are combined by Bayes' rule. On clean data T is the identity, and this is
@@ -61,7 +60,6 @@ class OnlinePosterior(Method):
         self.average = self.run.class_rows("average")
         self.log_likelihood = self.run.buffer("log_likelihood", torch.zeros(self.num_classes, self.num_classes))
         self.bias = self.run.buffer("bias", torch.zeros(self.num_classes))
-        self.equal_classes = self.run.buffer("equal_classes", torch.tensor(bool(self.run.equal_classes)))
 
     def warmup_epochs(self) -> int:
         return max(1, round(self.warmup * self.run.stage.epochs))
@@ -85,12 +83,8 @@ class OnlinePosterior(Method):
 
         sample = run.every_row[torch.randperm(run.num_rows)[: SAMPLED_VALUES // self.num_classes]]
         belief, labels = self.log_belief(sample), run.labels[sample]
-        if run.epoch == self.warmup_epochs() and run.equal_classes is None:  # later beliefs are already rebalanced
-            self.equal_classes.fill_(
-                chance_of_equal_classes(Scores.top(belief.cpu(), labels.cpu()[:, None]), labels.cpu())
-            )
         shares = (belief + self.log_likelihood[labels]).softmax(1).mean(0)
-        shares = shares.lerp(torch.full_like(shares, 1 / self.num_classes), self.equal_classes)
+        shares = torch.full_like(shares, 1 / self.num_classes) if run.equal_classes else shares
         self.bias.copy_(bias_towards(shares, self.power() * belief + self.log_likelihood[labels]))
 
     def observe(self, index: Tensor, logits: Tensor) -> None:
@@ -111,5 +105,4 @@ class OnlinePosterior(Method):
         partners = torch.cat([torch.arange(half, device=partners.device), half + partners])
         logits = self.run.networks[0].mixed_outputs(batch.inputs, partners, weight)[1]
         self.observe(batch.index[:half], logits[:half])
-        batch.record(logits[:half])
         return F.cross_entropy(logits, mixed(self.targets(batch), partners, weight))

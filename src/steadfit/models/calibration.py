@@ -1,7 +1,7 @@
 """From several models' logits to the probability of each true class."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -41,12 +41,6 @@ class Calibration(nn.Module):
         }
         for name, shape in shapes.items():
             self.register_buffer(name, torch.zeros(shape))
-
-    @classmethod
-    def of(cls, **tensors: Tensor) -> Self:
-        calibration = cls(len(tensors["shares"]), len(tensors["label_weights"]), len(tensors["label_bias"]))
-        calibration.load_state_dict(tensors)
-        return calibration
 
     def forward(self, scores: Tensor) -> Tensor:
         """From N×K×M to N×K log-probabilities."""

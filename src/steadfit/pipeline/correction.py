@@ -3,18 +3,15 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 from scipy.special import log_softmax, softmax
 
 from steadfit.data.annotations import Checks
-from steadfit.data.batches import Inputs
+from steadfit.features.embedding import Embedding
 from steadfit.label_model.beliefs import Beliefs, normalised
-from steadfit.label_model.embedding import Embedding
-from steadfit.label_model.verified import Lesson, learn, softmax_regression
+from steadfit.label_model.optimise import softmax_regression
 from steadfit.models.calibration import Model
 from steadfit.models.corrected import FLOOR, Corrected
-from steadfit.ranks import Ranks
-from steadfit.training.scoring import evaluating, scan
+from steadfit.sources.checks import CheckedPosterior, CheckedRows
 
 PENALTY = 0.5
 LEAST_GAIN = 0.08  # of the expected errors or log loss; for less, the fitted model stays as it is
@@ -36,20 +33,22 @@ class Correction:
         return Corrected(model, *embedding.network(self.weights, self.bias + favour), self.trust, hidden)
 
 
-def correction_for(lesson: Lesson, rows: np.ndarray, embedding: Embedding, weights: np.ndarray) -> Correction | None:
-    """`lesson` and `weights` are of `rows`, which begin with the embedding's sample. None if nothing needs mending."""
-    if not lesson.is_surprising:
+def correction_for(
+    checked: CheckedPosterior, rows: np.ndarray, embedding: Embedding, weights: np.ndarray
+) -> Correction | None:
+    """`checked` and `weights` are of `rows`, which begin with the embedding's sample. None if nothing needs mending."""
+    if not checked.is_surprising:
         return None
-    beliefs, count = lesson.beliefs, len(embedding.sample)
+    beliefs, count = checked.beliefs, len(embedding.sample)
     classes, weights = beliefs.num_classes, weights[:count, None]
-    targets = beliefs[:count].dense(np.where(weights > 0, lesson.posterior[:count], beliefs.predicted[:count]))
+    targets = beliefs[:count].dense(np.where(weights > 0, checked.posterior[:count], beliefs.predicted[:count]))
     slopes, shares, fitted = _regressed(embedding, rows, targets)
 
     biases = classes * (classes <= MOST_CLASSES_WITH_BIAS)
     signals = np.stack([np.log(beliefs.predicted + FLOOR), np.take_along_axis(fitted, beliefs.classes, 1)], 2)
     some = slice(0, count, -(-count // MOST_WEIGHING))
     known = np.concatenate([signals[some], beliefs.classes[some, :, None] == np.arange(biases)], 2)
-    wanted = lesson.posterior[some] * weights[some] / max(weights.mean(), 1e-12)
+    wanted = checked.posterior[some] * weights[some] / max(weights.mean(), 1e-12)
     found = softmax_regression(known, wanted, np.r_[1, np.zeros(1 + biases)], np.r_[1, 10, np.ones(biases)])[0]
     bias = found[2:] if biases else np.zeros(classes)
     logits = signals @ found[:2] + bias[beliefs.classes]
@@ -96,36 +95,28 @@ def with_own_prior(beliefs: Beliefs, embedding: Embedding, given: np.ndarray, wa
 
 
 def held_out_hits(
-    lesson: Lesson, checks: Checks, embedding: Embedding | None, weights: np.ndarray
+    checked: CheckedPosterior, checks: Checks, embedding: Embedding | None, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Whether the model is right on each randomly drawn row: without any checks, and with all but a fifth of the draws.
 
     That fifth holds the row, whose answer would otherwise come back to it by way of its neighbours.
     """
-    given, checks = lesson.kernel.given, checks[checks.labels < lesson.beliefs.num_classes]
+    given, checks = checked.kernel.given, checks[checks.labels < checked.beliefs.num_classes]
     drawn = np.flatnonzero(checks.sampled & (given[checks.positions] >= 0))
-    unchecked = lesson.beliefs[checks.positions[drawn]]
+    unchecked = checked.beliefs[checks.positions[drawn]]
     before = unchecked.classes[np.arange(len(drawn)), unchecked.prior.argmax(1)] == checks.labels[drawn]
     after = before.copy()
-    if embedding is None or not lesson.is_surprising:
+    if embedding is None or not checked.is_surprising:
         return before, after
     rows = np.r_[embedding.sample, np.setdiff1d(checks.positions, embedding.sample)]
     checks = replace(checks, positions=np.argsort(rows)[np.searchsorted(np.sort(rows), checks.positions)])
     # A model that was refitted has seen the answers, so the one without checks stands in for it.
-    beliefs = replace(lesson.beliefs[rows], predicted=lesson.beliefs.prior[rows])
+    beliefs = replace(checked.beliefs[rows], predicted=checked.beliefs.prior[rows])
     directions = embedding.directions[rows]
     for fold in range(min(FOLDS, len(drawn))):
         held, others = checks[drawn[fold::FOLDS]], checks[np.delete(np.arange(len(checks)), drawn[fold::FOLDS])]
-        taught = learn(beliefs, given[rows], others, directions)
+        taught = CheckedRows(given[rows], others, directions).posterior(beliefs)
         if correction := correction_for(taught, rows, embedding, weights[rows]):
             best = correction.logits[held.positions].argmax(1)
             after[fold::FOLDS] = beliefs.classes[held.positions, best] == held.labels
     return before, after
-
-
-def hidden_features(network: torch.nn.Module, inputs: Inputs, ranks: Ranks) -> Inputs:
-    """What a network that was trained end to end gives its head."""
-    with evaluating(network.to(ranks.device)):
-        rows = torch.arange(len(inputs), device=ranks.device)
-        features = scan(inputs.to(ranks.device), rows, lambda x, _: network.outputs(x)[0], ranks)  # type: ignore[operator]
-    return Inputs(features.float().cpu().numpy())

@@ -60,7 +60,7 @@ def estimated_seconds(job: Job) -> float:
     else:
         recipe, passes = (
             job.network.recipe,
-            job.options.method_class.networks * (2 if len(job.annotations.checks) else 1),
+            job.options.method_class.networks + (not job.plan.has_features),  # the judges cost about one training
         )
     with own_randomness(ranks.device), torch.enable_grad():
         network, batch = _trial(job, recipe.batch_size)

@@ -1,6 +1,6 @@
-"""From a prepared job to a classifier and an audit."""
+"""The one path of every fit: score out of fold, infer the true classes, train."""
 
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -8,90 +8,65 @@ import pandas as pd
 import torch
 
 from steadfit.audit.finding import Evidence
-from steadfit.audit.summary import audit
-from steadfit.data.annotations import Annotations
-from steadfit.data.folds import validation_split
-from steadfit.data.scores import Targets
+from steadfit.audit.summary import Audit, audit
 from steadfit.data.weights import class_weights
+from steadfit.errors import warn
+from steadfit.features.embedding import Embedding
 from steadfit.features.representations import AsGiven
 from steadfit.hardware import one_thread
-from steadfit.label_model.beliefs import moved_to
-from steadfit.label_model.given_rate import held_to_rate
-from steadfit.label_model.model import Inference, LabelModel
-from steadfit.learners.end_to_end import EndToEnd
+from steadfit.label_model.inference import Inference
 from steadfit.learners.estimator import OwnEstimator
-from steadfit.models.catalogue import HEADS
 from steadfit.models.network import Ensemble
 from steadfit.models.own import Kept
-from steadfit.pipeline.correction import hidden_features
+from steadfit.pipeline.end_to_end import train_end_to_end
 from steadfit.pipeline.job import Job
-from steadfit.pipeline.options import Options
-from steadfit.pipeline.outcome import DataFacts, Facts, Fitted, Outcome
+from steadfit.pipeline.judging import judge, judging_reason
+from steadfit.pipeline.outcome import DataFacts, Facts, Fitted, Trained
 from steadfit.pipeline.predictor import Predictor
 from steadfit.pipeline.stack import train_stack
-from steadfit.progress import log
+from steadfit.sources.checks import CheckedRows
+from steadfit.sources.given_rate import GivenRate
 from steadfit.training.engine import Observer
 from steadfit.training.seeds import own_randomness
 
-HIGHEST_RATE = 0.9  # that a method is told
 FEW_ROWS, FEW_CELLS = 5000, 1_000_000  # a fit on features within both takes seconds on one thread
 
 
 def fit(job: Job, observer: Observer | None = None, own: OwnEstimator | None = None) -> Fitted:
-    with one_thread() if own is None and _is_small(job) else nullcontext():
-        return _fit(job, observer, own)
+    with nullcontext() if own else _threads_for(job), own_randomness(job.runtime.ranks.device):
+        judges = judge(job, own)
+        directions = Embedding(judges.features()).directions if len(job.annotations.checks) else None
+        checks = CheckedRows(job.labels, job.annotations.checks, directions)
+        inference = _checked(job, judges.inference, checks)
+        if job.is_cross_validated:
+            trained = train_stack(job, judges, inference)
+        else:
+            trained = train_end_to_end(job, inference, observer)
+
+        # A given rate moves the audit alone. A RUN keeps the beliefs without checks, so that answers can change later.
+        unchecked = _held_to_given_rate(job, judges.inference)
+        unchecked = replace(unchecked, beliefs=replace(unchecked.beliefs, predicted=trained.predicted))
+        inference = _checked(job, unchecked, checks)
+        held_out = np.zeros(0, np.int64) if own else trained.held_out  # the user's estimator predicts without the stack
+        evidence = Evidence(job.examples, job.classes, job.annotations, inference, job.features, job.likeness)
+        found = audit(replace(evidence, held_out=held_out))
+        predictor = _own(job, own, inference, found) if own else _predictor(job, trained, inference.posterior.counts)
+    facts, votes = _facts(job, trained, found), None if job.examples.schema.votes is None else job.examples.votes
+    return Fitted(predictor, found, _history(trained), facts, unchecked.beliefs.compact(), votes=votes)
 
 
-def _is_small(job: Job) -> bool:
-    """It depends on the data alone, and not on the machine's load, since the number of threads changes the rounding."""
-    if not job.plan.has_features or job.plan.model == "own":
-        return False
-    return len(job.inputs) <= FEW_ROWS and len(job.inputs) * job.inputs.shape[0] <= FEW_CELLS
-
-
-def _fit(job: Job, observer: Observer | None, own: OwnEstimator | None) -> Fitted:
-    options, examples = job.options, job.examples
-    with own_randomness(job.runtime.ranks.device):
-        model, members, inference = train_stack(job, own) if job.is_cross_validated else _train_named(job, observer)
-    if options.noise_rate and inference.better_than_chance:
-        inference = held_to_rate(inference, job.annotations, options.noise_rate)
-    evidence = Evidence(examples, job.classes, job.annotations, inference, job.features, job.likeness)
-    found = audit(replace(evidence, held_out=_held_out(job, own)))
-    path, skipped = str(examples.source.resolve()) if examples.source else None, list(map(vars, examples.skipped))
-    facts = Facts(
-        DataFacts(path, len(examples), job.fingerprint, skipped, votes=job.votes_digest),
-        options.method,
-        " + ".join(dict.fromkeys(member.name for member in members)),
-        options.noise_rate if options.noise_rate is not None else found.noise_rate,
-        found.noise_range if options.noise_rate is None else (options.noise_rate, options.noise_rate),
-        [*job.plan.reasons, method_reason(job)],
-        vars(options.general) | {name: value for member in members for name, value in member.settings.items()},
-        options.as_json(),
-    )
-    architectures = [architecture for member in members for architecture in member.architectures]
-    lines = (line for member in members for line in member.history)
-    history = pd.DataFrame({"epoch": number} | line for number, line in enumerate(lines, 1))
-    predictor = Predictor(job.classes, examples.schema, job.plan.representation, architectures, model)
-    weights = class_weights(options.class_weight, job.classes, inference.posterior.counts)
-    if own:
-        is_corrected = found.table["flagged"].to_numpy() | (job.annotations.best_known != job.labels)
-        is_corrected[job.annotations.checks.positions] = True
-        kept = Kept(own.fitted_to(inference.posterior, job.labels, is_corrected, weights))
-        architecture = {"family": "estimator", "estimator": type(own.estimator).__name__}
-        predictor = Predictor(job.classes, examples.schema, AsGiven(), [architecture], Ensemble([kept]))
-    elif options.class_weight:
-        # Weighing the given labels would weigh their mistakes too. This is what weighing the true ones converges to.
-        model.favour(torch.tensor(weights).clamp(min=1e-12).log().float())
-    votes = None if examples.schema.votes is None else examples.votes
-    history = history.drop(columns="stage_index", errors="ignore")
-    return Fitted(predictor, found, history, facts, inference.beliefs.compact(), votes=votes)
-
-
-def _held_out(job: Job, own: OwnEstimator | None) -> np.ndarray | None:
-    if job.is_cross_validated:
-        return np.zeros(0, np.int64) if own else None  # the user's estimator predicts alone, unlike the stack
-    share = job.network.recipe.validation
-    return np.flatnonzero(validation_split(job.given_targets.likeliest, job.fold_groups, share, job.runtime.seed))
+def fit_without_audit(job: Job, observer: Observer | None = None) -> tuple[Predictor, pd.DataFrame]:
+    """Returns the classifier and its history. Folds are trained only if the training itself needs them."""
+    if (
+        job.is_cross_validated
+        or len(job.annotations.checks)
+        or (job.needs_noise_rate and job.options.noise_rate is None)
+    ):
+        fitted = fit(job, observer)
+        return fitted.predictor, fitted.history
+    with _threads_for(job), own_randomness(job.runtime.ranks.device):
+        trained = train_end_to_end(job, None, observer)
+    return _predictor(job, trained, job.given_targets.counts), _history(trained)
 
 
 def method_reason(job: Job) -> str:
@@ -103,89 +78,71 @@ def method_reason(job: Job) -> str:
     recipe = job.network.recipe
     length = f"{recipe.epochs} epochs of {recipe.optimizer}"
     if job.options.method == "auto":
-        return f"Method: {length} on the probable true labels, which are re-estimated as the network learns."
-    return f"Method: {job.options.method}, {length}."
+        length += " on the probable true labels, which are re-estimated as the network learns"
+    name = "" if job.options.method == "auto" else f"{job.options.method}, "
+    return f"Method: {name}{length}. {judging_reason(job)}"
 
 
-def _plain_jobs(job: Job) -> list[Job]:
-    """Cross-entropy on the same inputs and the given labels. Where `auto` chooses among models, so may the baseline."""
-    method_settings = job.options.method_class.__dataclass_fields__  # type: ignore[attr-defined]
-    settings = {name: value for name, value in job.options.settings.items() if name not in method_settings}
-    optimizer = None if job.options.optimizer == "cdr" else job.options.optimizer
-    options = replace(job.options, method="ce", optimizer=optimizer, noise_rate=None, settings=settings)
-    chooses = job.is_cross_validated and not job.plan.is_sparse
-    return [
-        job.variant(
-            options=options,
-            plan=replace(job.plan, model=model),
-            runtime=replace(
-                job.runtime, checkpoints=job.runtime.checkpoints and job.runtime.checkpoints.within(f"plain-{model}")
-            ),
-            annotations=replace(Annotations.single(job.labels, len(job.classes)), weights=job.annotations.weights),
+def _threads_for(job: Job) -> AbstractContextManager[object]:
+    """It depends on the data alone, and not on the machine's load, since the number of threads changes the rounding."""
+    if not job.plan.has_features or job.plan.model == "own":
+        return nullcontext()
+    is_small = len(job.inputs) <= FEW_ROWS and len(job.inputs) * job.inputs.shape[0] <= FEW_CELLS
+    return one_thread() if is_small else nullcontext()
+
+
+def _checked(job: Job, inference: Inference, checks: CheckedRows) -> Inference:
+    if not len(checks.checks):
+        return inference
+    weights = job.annotations.weights * (job.annotations.best_known >= 0)
+    return replace(job.runtime.ranks.once(lambda: inference.observing(checks)), weights=weights)
+
+
+def _held_to_given_rate(job: Job, inference: Inference) -> Inference:
+    rate, (low, high) = job.options.noise_rate, inference.noise_range
+    if not rate or not inference.better_than_chance:
+        return inference
+    if rate > high:
+        warn(
+            f"The labels show a noise rate of {low:.1%} to {high:.1%}, below the given {rate:.1%}. The audit is held "
+            "to the given rate, so if that is too high, right labels are flagged."
         )
-        for model in (HEADS if chooses else [job.plan.model])
-    ]
+    return inference.observing(GivenRate(job.labels, rate))
 
 
-def fit_plainly(job: Job) -> Fitted:
-    """The plain training that does best on its validation labels."""
-    return max(map(fit, _plain_jobs(job)), key=lambda fitted: max(fitted.history.get("validation_accuracy", [0.0])))
+def _predictor(job: Job, trained: Trained, class_counts: np.ndarray) -> Predictor:
+    if job.options.class_weight:
+        # Weighing the given labels would weigh their mistakes too. This is what weighing the true ones converges to.
+        weights = class_weights(job.options.class_weight, job.classes, class_counts)
+        trained.model.favour(torch.tensor(weights).clamp(min=1e-12).log().float())
+    architectures = [architecture for member in trained.members for architecture in member.architectures]
+    return Predictor(job.classes, job.examples.schema, job.plan.representation, architectures, trained.model)
 
 
-def _train_named(job: Job, observer: Observer | None) -> Outcome:
-    noise_rate, given = _noise_rate_for_method(job), job.given_targets
-    if not len(job.annotations.checks):
-        outcome = _train_one(job, noise_rate, given, "training", observer)
-    else:
-        # The first training must not see the checks, so that they can show where it goes wrong.
-        inference = _train_one(job, noise_rate, given, "audit").inference
-        targets = inference.posterior
-        still_wrong = float(1 - targets.probabilities.max(1).values.numpy()[targets.weights > 0].mean())
-        outcome = _train_one(job, min(still_wrong, HIGHEST_RATE), targets, "training", observer)
-        outcome = _with_audit(outcome, inference)
-    if _needs_noise_rate(job):
-        outcome.members[0].settings["noise_rate"] = noise_rate
-    return outcome
+def _own(job: Job, own: OwnEstimator, inference: Inference, found: Audit) -> Predictor:
+    is_corrected = found.table["flagged"].to_numpy().copy()
+    is_corrected[job.annotations.checks.positions] = True
+    weights = class_weights(job.options.class_weight, job.classes, inference.posterior.counts)
+    kept = Kept(own.fitted_to(inference.posterior, job.labels, is_corrected, weights))
+    architecture = {"family": "estimator", "estimator": type(own.estimator).__name__}
+    return Predictor(job.classes, job.examples.schema, AsGiven(), [architecture], Ensemble([kept]))
 
 
-def _train_one(job: Job, noise_rate: float, targets: Targets, title: str, observer: Observer | None = None) -> Outcome:
-    network, equal_classes = job.network, job.options.general.equal_classes
-    training = network.maker, network.method(), network.recipe, job.runtime, title
-    learner = EndToEnd(str(job.plan.backbone or network.name), *training, noise_rate, equal_classes, observer)
-    folds = validation_split(targets.likeliest, job.fold_groups, network.recipe.validation, job.runtime.seed)
-    fitted = learner.cross_fit(job.inputs, targets, folds, job.annotations.named_classes)
-    held_out = np.flatnonzero((folds == 1) & (job.labels >= 0))
-    features = job.features
-    if features is None and len(job.annotations.checks):
-        features = hidden_features(fitted.parts[0], job.inputs, job.runtime.ranks)
-    inference = LabelModel(job.options.noise_rate == 0, equal_classes, job.is_perceptual).infer(
-        fitted.scores, job.annotations, features, held_out
+def _history(trained: Trained) -> pd.DataFrame:
+    lines = (line for member in trained.members for line in member.history)
+    history = pd.DataFrame({"epoch": number} | line for number, line in enumerate(lines, 1))
+    return history.drop(columns="stage_index", errors="ignore")
+
+
+def _facts(job: Job, trained: Trained, found: Audit) -> Facts:
+    options, examples = job.options, job.examples
+    path, skipped = str(examples.source.resolve()) if examples.source else None, list(map(vars, examples.skipped))
+    return Facts(
+        DataFacts(path, len(examples), job.fingerprint, skipped, votes=job.votes_digest),
+        options.method,
+        " + ".join(dict.fromkeys(member.name for member in trained.members)),
+        *found.rate_and_range(options.noise_rate),
+        [*job.plan.reasons, method_reason(job)],
+        vars(options.general) | {name: value for member in trained.members for name, value in member.settings.items()},
+        options.as_json(),
     )
-    return _with_audit(Outcome(Ensemble(fitted.parts), [fitted], inference), inference)
-
-
-def _with_audit(outcome: Outcome, inference: Inference) -> Outcome:
-    """One network predicts by its own logits, without the label model's calibration."""
-    scores, beliefs = outcome.members[0].scores, inference.beliefs
-    predicted = moved_to(beliefs.classes, scores.classes.numpy(), scores.logits[:, :, 0].softmax(1).numpy())
-    return outcome._replace(inference=replace(inference, beliefs=replace(beliefs, predicted=predicted)))
-
-
-def _needs_noise_rate(job: Job) -> bool:
-    return job.options.method_class.needs_noise_rate or job.network.recipe.optimizer == "cdr"
-
-
-def _noise_rate_for_method(job: Job) -> float:
-    """The user's rate, or else the estimate of a quick fit with `auto`."""
-    if job.options.noise_rate is not None or not _needs_noise_rate(job):
-        return job.options.noise_rate or 0.0
-    general = {name: value for name, value in job.options.settings.items() if name in ("equal_classes", "augment")}
-    options = Options(model=job.options.model, effort="quick", pretrained=job.options.pretrained, settings=general)
-    pilot = job.variant(
-        options=options, plan=replace(job.plan, model="convnet") if "resnet" in job.plan.model else job.plan
-    )
-    given = job.given_targets
-    outcome = train_stack(pilot) if job.plan.has_features else _train_one(pilot, 0.0, given, "estimating")
-    rate = audit(Evidence(job.examples, job.classes, job.annotations, outcome.inference)).noise_rate or 0.0
-    log.info(f"No noise rate was given; the method uses the estimate {rate:.1%}.")
-    return min(rate, HIGHEST_RATE)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,20 +15,22 @@ from steadfit.audit.summary import Audit, audit
 from steadfit.data.annotations import Annotations
 from steadfit.data.batches import Inputs
 from steadfit.data.examples import Examples
+from steadfit.data.folds import copies_of
 from steadfit.data.keys import row_keys
 from steadfit.data.labels import encode_labels, match_labels
 from steadfit.data.scores import Scores
 from steadfit.errors import DataWarning, InputError, warn
 from steadfit.features.blocks import Features
 from steadfit.io.probabilities import read_probabilities
-from steadfit.label_model.model import LabelModel
 from steadfit.pipeline.evaluation import evaluate
 from steadfit.pipeline.outcome import TestFacts
 from steadfit.pipeline.predictor import Predictor
 from steadfit.ranks import Ranks
+from steadfit.targets import TARGETS, Assumptions
 from steadfit.wording import listed
 
 MOST_ENCODED_AGAIN = 500  # training rows
+IN_SAMPLE_AGREEMENT, FEWEST_IN_SAMPLE = 0.995, 100  # with the labels; rows
 
 
 def audit_by_model(examples: Examples, predictor: Predictor, ranks: Ranks, training: Examples | None = None) -> Audit:
@@ -91,7 +94,14 @@ def audit_by_probabilities(
         logits = torch.tensor(chunk).float().add(1e-4 / len(classes)).log()
         parts.append(Scores.top(logits, torch.tensor(labels[start : (start := start + len(chunk))])[:, None]))
     candidates, logits = torch.cat([part.classes for part in parts]), torch.cat([part.logits for part in parts])
-    return _audit(examples, classes, labels, Scores(candidates, logits, len(classes)), leaks=leaks)
+    found = _audit(examples, classes, labels, Scores(candidates, logits, len(classes)), leaks=leaks)
+    if (found.agreement or 0) < IN_SAMPLE_AGREEMENT or (labels >= 0).sum() < FEWEST_IN_SAMPLE:
+        return found
+    warn(
+        f"The probabilities agree with {found.agreement:.1%} of the labels, so they look in-sample: a model repeats "
+        "the labels that it was trained on, wrong ones too. If so, use out-of-fold ones, as from cross_val_predict."
+    )
+    return replace(found, model_range=(0.0, 1.0))
 
 
 def _audit(
@@ -103,8 +113,9 @@ def _audit(
     leaks: np.ndarray | None = None,
 ) -> Audit:
     annotations = Annotations.single(labels, len(classes))
-    inference = LabelModel(calibrated=True).infer(scores, annotations)
     likeness = likeness_of(examples, row_keys(examples), labels, features)
+    copies = copies_of(likeness.originals, labels)
+    inference = TARGETS["class"](annotations, Assumptions(scores_are_probabilities=True), copies).infer(scores)
     found = audit(Evidence(examples, classes, annotations, inference, features, likeness, leaks))
     found.table["given"] = found.table["given"].where(labels >= 0, examples.labels)
     return found

@@ -1,6 +1,5 @@
 """A fit, once the data is understood and before anything is trained."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,24 +8,23 @@ import numpy as np
 import pandas as pd
 
 from steadfit.audit.likeness import Likeness, likeness_of
-from steadfit.data.annotations import Annotations, Checks, annotations_of
+from steadfit.data.annotations import Annotations, Checks
 from steadfit.data.batches import Inputs
 from steadfit.data.checks import checks_of, located, with_checked_classes
 from steadfit.data.examples import Examples
-from steadfit.data.folds import linked_groups
+from steadfit.data.folds import assign_folds, copies_of, linked_groups, share_labels
 from steadfit.data.identity import Identities
 from steadfit.data.keys import fingerprint, row_keys
 from steadfit.data.scores import Targets
 from steadfit.data.weights import class_weights
 from steadfit.errors import InputError
-from steadfit.label_model.annotators import from_votes_alone
+from steadfit.features.blocks import Features
 from steadfit.pipeline.network_plan import NetworkPlan
 from steadfit.pipeline.options import Options
 from steadfit.pipeline.outcome import Fitted
 from steadfit.pipeline.plan import Plan, make_plan
+from steadfit.targets import TARGETS, Assumptions, Target
 from steadfit.training.engine import Runtime
-
-FEWEST_PERCEPTUAL = 100
 
 
 @dataclass(frozen=True)
@@ -74,19 +72,34 @@ class Job:
         return self.annotations.given
 
     @property
-    def is_perceptual(self) -> bool:
-        """Whether the inputs are pictures or texts, or so many measurements that they are probably made from such."""
-        is_table = bool(self.examples.of_kind("category", "date"))
-        return not is_table and (
-            bool(self.examples.of_kind("text", "image", "pixels", "tokens"))
-            or math.prod(self.inputs.shape) >= FEWEST_PERCEPTUAL
-        )
+    def table_width(self) -> int:
+        """How many of the features, from the first, are a table's columns. The inputs must have been made."""
+        return self.plan.representation.table_width if isinstance(self.plan.representation, Features) else 0
+
+    @property
+    def needs_noise_rate(self) -> bool:
+        return self.options.method_class.needs_noise_rate or self.network.recipe.optimizer == "cdr"
+
+    @cached_property
+    def target(self) -> Target:
+        examples, options = self.examples, self.options
+        has_table = self.features is not None and self.table_width > 0
+        inputs_fix_class = bool(examples.of_kind("text", "image", "pixels", "tokens")) and not has_table
+        assumed = Assumptions(inputs_fix_class, options.noise_rate == 0, options.general.equal_classes)
+        counted = np.where(self.annotations.weights > 0, self.labels, -1)
+        groups = linked_groups(self.likeness.originals, examples.groups)
+        copies = copies_of(groups if share_labels(groups, counted) else self.likeness.originals, counted)
+        return TARGETS["class"](self.annotations, assumed, copies)
 
     @cached_property
     def given_targets(self) -> Targets:
-        """What the first models learn: the labels, or the consensus of the votes alone."""
-        labels = from_votes_alone(self.annotations) if self.annotations.are_votes else self.labels
-        return Targets.hard(labels, len(self.classes), self.annotations.weights)
+        return self.target.given()
+
+    def folds(self, count: int) -> np.ndarray:
+        """Returns each row's fold. There are fewer folds where there are fewer groups."""
+        given, groups = self.given_targets, self.fold_groups
+        count = min(count, len(np.unique(groups[given.weights > 0])))
+        return assign_folds(given.likeliest, groups, count, self.runtime.seed)
 
     @property
     def network(self) -> NetworkPlan:
@@ -119,7 +132,7 @@ def prepare(examples: Examples, options: Options, runtime: Runtime, answers: pd.
     if examples.labels is None:
         raise InputError("fit requires y to be passed, but the target y is None; give a label for each row.")
     try:
-        classes, annotations = annotations_of(examples, options.general.merge_spellings)
+        classes, annotations = TARGETS["class"].parse(examples, options.general.merge_spellings)
     except InputError as error:
         place = ", ".join(
             filter(None, [str(examples.source or ""), examples.schema.label and f"column {examples.schema.label!r}"])
@@ -138,6 +151,7 @@ def prepare(examples: Examples, options: Options, runtime: Runtime, answers: pd.
     if (weights := examples.weights) is not None:
         if len(np.unique(labels[(labels >= 0) & (weights > 0)])) < 2:
             raise InputError("The rows with a weight above zero hold only one class; a classifier needs at least two.")
-        annotations = replace(annotations, weights=weights)
+        # A tree's splits can turn on a weight's last digits.
+        annotations = replace(annotations, weights=np.char.mod("%.4g", weights).astype(float))
     class_weights(options.class_weight, classes, np.ones(len(classes)))
     return Job(examples, options, make_plan(examples, options), runtime, classes, annotations, keys, groups, answers)

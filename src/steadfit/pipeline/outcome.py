@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,20 +11,30 @@ import pandas as pd
 
 if TYPE_CHECKING:  # run.json is read without the code that trains
     from steadfit.audit.summary import Audit
+    from steadfit.data.batches import Inputs
     from steadfit.data.votes import Votes
     from steadfit.label_model.beliefs import Beliefs
-    from steadfit.label_model.model import Inference
-    from steadfit.learners.learner import CrossFit
+    from steadfit.label_model.inference import Inference
+    from steadfit.learners.learner import CrossFit, Member
     from steadfit.models.calibration import Model
     from steadfit.pipeline.predictor import Predictor
+    from steadfit.pipeline.stack import Learners
 
 
-class Outcome(NamedTuple):
-    """Of either way of training."""
+class Judges(NamedTuple):
+    """The models that scored the rows out of fold, and what their scores show without the checks."""
 
-    model: Model
     members: list[CrossFit]
     inference: Inference
+    features: Callable[[], Inputs]  # in which an answer carries over to similar rows
+    learners: Learners | None = None
+
+
+class Trained(NamedTuple):
+    model: Model
+    members: Sequence[Member]
+    predicted: np.ndarray  # the model's probabilities of each row's candidates
+    held_out: np.ndarray | None = None  # the rows that it did not learn from, unless every row's are out of fold
 
 
 @dataclass(frozen=True)
@@ -46,6 +57,7 @@ class TestFacts:
     is_old: bool = False  # measured before a refit, which could not measure it again
     leaked: int | None = None  # rows that repeat training rows; an older RUN did not count them
     accuracy_without_leaks: float | None = None  # None if no row is left
+    plain_model: str = "plain training"
 
 
 @dataclass(frozen=True)

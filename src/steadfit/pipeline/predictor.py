@@ -59,7 +59,13 @@ class Predictor:
             inputs = self.representation.transform(examples, ranks)
         with self._model_on(ranks.device) as model:
             rows = torch.arange(len(inputs), device=ranks.device)
-            return scan(inputs.to(ranks.device), rows, lambda x, _: reduce(model(x)), ranks).cpu()
+
+            def measured(x: Tensor, _: Tensor) -> Tensor:
+                # A product's rounding depends on a row's place in memory, so the rows take an order of their own.
+                order = x.flatten(1).sum(1).argsort()
+                return reduce(model(x[order])[order.argsort()])
+
+            return scan(inputs.to(ranks.device), rows, measured, ranks).cpu()
 
     def probabilities(self, examples: Examples, ranks: Ranks) -> np.ndarray:
         return self._scan(examples, ranks, lambda logits: logits.cpu().double().softmax(1)).numpy()

@@ -1,8 +1,7 @@
-"""`auto` on frozen features: expectation-maximisation over cross-validated learners.
+"""Cross-validated learners on frozen features. They judge the labels, and under `auto` they are the classifier too.
 
-A ridge regression, and boosted trees on a table, score each row out of fold from the given labels. The label model
-weighs from those scores whether there is noise. If there is, the probabilities of the true classes are the targets of
-further rounds. Last, the label model weighs all scores, for the audit and for the classifier alike.
+A ridge regression, and boosted trees on a table, score each row out of fold from the given labels, and the label model
+weighs the noise from those scores. Where the posterior differs from the labels, it is the target of further rounds.
 """
 
 import math
@@ -12,17 +11,16 @@ from functools import reduce
 
 import numpy as np
 
-from steadfit.data.folds import assign_folds
 from steadfit.data.scores import Scores, Targets
-from steadfit.features.blocks import Features
-from steadfit.label_model.model import Inference, LabelModel
+from steadfit.label_model import priors
+from steadfit.label_model.inference import Inference
 from steadfit.learners import STACKED
 from steadfit.learners.boosted_trees import Boosting
 from steadfit.learners.learner import CrossFit, Learner, Setup
 from steadfit.learners.ridge import BANDWIDTHS, KernelRidge
 from steadfit.models.calibration import Stack
 from steadfit.pipeline.job import Job
-from steadfit.pipeline.outcome import Outcome
+from steadfit.pipeline.outcome import Judges, Trained
 from steadfit.progress import progress_bar
 
 RIDGE_FOLDS = 10
@@ -31,81 +29,120 @@ CLEAR_LEAD, SPARE_ROWS = 2.0, 10  # standard errors; so that a handful of rows i
 LEAST_GAIN = 0.03  # of the errors, to be worth learners that take ten times as long
 
 
-def train_stack(job: Job, own: Learner | None = None) -> Outcome:
-    """`own` is the user's estimator. Our learners judge beside it, or its blind spots would pass for wrong labels."""
-    setup, annotations, ranks = _setup(job), job.annotations, job.runtime.ranks
-    features, effort, given = setup.features, setup.effort, job.given_targets
-    groups = len(np.unique(job.fold_groups[given.weights > 0]))
-    ridge_folds, folds = (
-        assign_folds(given.likeliest, job.fold_groups, max(1, min(count, groups)), job.runtime.seed)
-        for count in (RIDGE_FOLDS, job.options.general.folds)
-    )
-    can_stack = groups >= 2 and job.network.rows >= FEWEST_ROWS_TO_STACK
-    boosting = Boosting(setup)
-    boosts = can_stack and boosting.is_useful()
-    landmarks = (
-        min(effort.landmarks, effort.landmarks_per_class * (setup.num_classes - 1)) if boosts else effort.landmarks
-    )
-    ridge, history = KernelRidge(landmarks, job.runtime.seed), []
+class Learners:
+    """Those of one job. They keep what they have tuned for the rounds that follow."""
 
-    def regressed(targets: Targets) -> CrossFit:
-        started = time.perf_counter()
-        fitted = ranks.once(lambda: ridge.cross_fit(features, targets, ridge_folds, annotations.named_classes))
-        accuracy = float(_agrees(fitted.scores, given).mean())
-        history.append(fitted.history[0] | {"validation_accuracy": accuracy, "seconds": time.perf_counter() - started})
-        return replace(fitted, history=history, settings=fitted.settings | {"rounds": len(history)})
+    def __init__(self, job: Job, own: Learner | None) -> None:
+        self.job, self.own, self.setup = job, own, setup_of(job)
+        effort, self.folds = self.setup.effort, job.folds(job.options.general.folds)
+        self.can_stack = bool(self.folds.any()) and job.network.rows >= FEWEST_ROWS_TO_STACK
+        self.boosting = Boosting(self.setup)
+        self.boosts = bool(self.can_stack and self.boosting.is_useful())
+        most = effort.landmarks_per_class * (len(job.classes) - 1) if self.boosts else effort.landmarks
+        self.ridge, self.ridge_folds = (
+            KernelRidge(min(effort.landmarks, most), job.runtime.seed),
+            job.folds(RIDGE_FOLDS),
+        )
+        self.history: list[dict[str, object]] = []
+        self.is_smooth = True  # whether the classes are smooth in the features, as far as trees would show otherwise
 
-    def others(learners: list[Learner], targets: Targets) -> list[CrossFit]:
-        return [learner.cross_fit(features, targets, folds, regression.scores.classes.numpy()) for learner in learners]
+    def first(self) -> list[CrossFit]:
+        """Returns models of the given labels."""
+        given = self.job.given_targets
+        regression, learners = self.regressed(given), list[Learner]([self.boosting] * self.boosts)
+        if self.boosts and regression.name != "ridge":
+            # On a weak table a straight line is hard to beat, and its scores do not level off where the labels do.
+            learners.append(KernelRidge(self.ridge.landmarks, self.job.runtime.seed, BANDWIDTHS[:1]))
+        if self.own and self.folds.any():  # ours judge beside it, or its blind spots would pass for wrong labels
+            learners.append(self.own)
+        members = [regression, *self.beside(regression, learners, given)]
+        if self.boosts:
+            ours, trees = (_agrees(member.scores, given) for member in members[:2])
+            lead = (ours - trees).sum()
+            by_chance = CLEAR_LEAD * math.sqrt(np.abs(ours - trees).sum() + SPARE_ROWS)  # McNemar's test
+            self.is_smooth = lead > max(by_chance, LEAST_GAIN * (len(trees) - trees.sum()))
+        return members
 
-    def inferred(members: list[CrossFit], earlier: Inference | None) -> Inference:
-        assumed = job.options.noise_rate == 0, job.options.general.equal_classes
-        label_model = LabelModel(*assumed, job.is_perceptual and is_smooth, earlier=earlier)
-        scores = reduce(Scores.joined, (member.scores for member in members))
-        return ranks.once(lambda: label_model.infer(scores, annotations, features))
+    def regressed(self, targets: Targets) -> CrossFit:
+        job, started = self.job, time.perf_counter()
+        fitted = job.runtime.ranks.once(
+            lambda: self.ridge.cross_fit(
+                job.inputs, self.counted(targets), self.ridge_folds, job.annotations.named_classes
+            )
+        )
+        accuracy, seconds = float(_agrees(fitted.scores, job.given_targets).mean()), time.perf_counter() - started
+        self.history.append(fitted.history[0] | {"validation_accuracy": accuracy, "seconds": seconds})
+        return replace(fitted, history=self.history, settings=fitted.settings | {"rounds": len(self.history)})
 
-    regression = regressed(given)
-    # On a weak table a straight line is hard to beat, and its scores do not level off where the labels do.
-    line = KernelRidge(landmarks, job.runtime.seed, BANDWIDTHS[:1])
-    learners: list[Learner] = [] if not boosts else [boosting] if regression.name == "ridge" else [boosting, line]
-    members = [regression, *others([*learners, own] if own and groups >= 2 else learners, given)]
-    # Where a kernel beats trees, or matches them on many measurements, the classes are smooth in the features.
-    lead, gain = _lead(regression.scores, members[1].scores, given) if boosts else (math.inf, 1.0)
-    is_smooth = lead > -CLEAR_LEAD if job.is_perceptual else lead > CLEAR_LEAD and gain > LEAST_GAIN
-    inference = first = inferred(members, None)
+    def further(self, regression: CrossFit, name: str = "") -> list[Learner]:
+        """Returns the dearer learners that promise to pay. `name` sets their checkpoints apart."""
+        stacks = self.setup.effort.stacks
+        is_promising = stacks == "always" or (stacks == "promising" and self.is_smooth and not self.own)
+        setup = replace(self.setup, ridge_penalty=regression.settings["ridge_penalty"], is_promising=is_promising)
+        setup = replace(setup, runtime=setup.runtime.within(name)) if name else setup
+        return [learner for kind in STACKED if self.can_stack and (learner := kind(setup)).is_useful()]
+
+    def beside(self, regression: CrossFit, learners: list[Learner], targets: Targets) -> list[CrossFit]:
+        candidates = regression.scores.classes.numpy()
+        return [
+            # The user's estimator may take no weights.
+            each.cross_fit(
+                self.job.inputs, targets if each is self.own else self.counted(targets), self.folds, candidates
+            )
+            for each in learners
+        ]
+
+    def counted(self, targets: Targets) -> Targets:
+        """Returns them with copies counted once."""
+        return replace(targets, weights=targets.weights / self.job.target.copies)
+
+
+def judge_by_stack(job: Job, own: Learner | None = None, first_learners_only: bool = False) -> Judges:
+    learners, targets = Learners(job, own), job.given_targets
+
+    def inferred(members: list[CrossFit], first: Inference | None = None) -> Inference:
+        return job.runtime.ranks.once(lambda: job.target.infer(_scores(members), first))
+
+    members = learners.first()
+    inference = first = inferred(members)
     if first.better_than_chance:
-        is_told = first.is_told or bool(job.options.general.equal_classes)
-        # Trees would only learn the first round's scores back from the posterior, and with them the held-out labels.
-        retrains = is_told or (is_smooth and first.kinds.get("none", 0) < 0.5)
-        rounds = (effort.rounds - 1) * retrains
-        if rounds and setup.num_classes > regression.scores.classes.shape[1]:
-            members = members[:1]  # their candidates would not be the next round's
+        # Trees that are ahead would reach the regression only through the posterior, with the held-out labels in it.
+        can_gain = learners.is_smooth or job.annotations.are_votes or job.target.assumed.equal_classes
+        rounds = (job.options.preset.rounds - 1) * bool(can_gain and _differs(first, targets))
+        if rounds and targets.num_classes > members[0].scores.classes.shape[1]:
+            members = members[:1]  # the others' candidates would not be the next round's
         with progress_bar("Cross-validating", rounds) as show:
             for number in range(rounds):
-                if number:
-                    inference = inferred(members, first)
-                members[0] = regression = regressed(replace(inference.posterior, weights=given.weights))
+                members[0] = learners.regressed(inference.posterior)
+                inference = inferred(members, first)
                 show(number + 1)
+        if not first_learners_only and (further := learners.further(members[0])):
+            members += learners.beside(members[0], further, inference.posterior if rounds else targets)
+            inference = inferred(members, first)
+    return Judges(members, inference, lambda: job.inputs, learners)
 
-        is_promising = effort.stacks == "always" or (effort.stacks == "promising" and is_smooth and not own)
-        setup = replace(setup, ridge_penalty=regression.settings["ridge_penalty"], is_promising=is_promising)
-        later: list[Learner] = [learner for kind in STACKED if can_stack and (learner := kind(setup)).is_useful()]
-        if later and rounds:
-            inference = inferred(members, first)
-        is_new = bool(first.lesson and first.lesson.is_material) or not annotations.are_votes  # trees know the votes
-        later += [boosting] * (boosts and is_told and is_new)
-        members += others(later, inference.posterior if retrains else given)
-        if later or rounds:
-            inference = inferred(members, first)
+
+def train_stack(job: Job, judges: Judges, inference: Inference) -> Trained:
+    """The judges become the classifier. They are trained again if the checks have changed the posterior."""
+    members, learners, targets = judges.members, judges.learners, inference.posterior
+    assert learners
+    if len(job.annotations.checks) and _differs(inference, judges.inference.posterior):
+        regression = learners.regressed(targets)
+        others = [*learners.further(regression, "checked"), *[learners.boosting] * learners.boosts]
+        members = [regression, *learners.beside(regression, others, targets)]
+    calibration, predicted = job.runtime.ranks.once(lambda: job.target.link(_scores(members), inference))
     parts = [part for member in members for part in member.parts]
-    return Outcome(Stack(parts, [len(member.parts) for member in members], inference.calibration), members, inference)
+    return Trained(Stack(parts, [len(member.parts) for member in members], calibration), members, predicted)
 
 
-def _setup(job: Job) -> Setup:
-    features, network, representation = job.inputs, job.network, job.plan.representation
-    width = representation.table_width if isinstance(representation, Features) else 0
+def setup_of(job: Job) -> Setup:
+    features, network = job.inputs, job.network
     heads = network.maker(features.shape), network.head_recipe, network.is_asked_for
-    return Setup(features, width, len(job.classes), job.options.preset, job.runtime, *heads)
+    return Setup(features, job.table_width, len(job.classes), job.options.preset, job.runtime, *heads)
+
+
+def _scores(members: list[CrossFit]) -> Scores:
+    return reduce(Scores.joined, (member.scores for member in members))
 
 
 def _agrees(scores: Scores, given: Targets) -> np.ndarray:
@@ -113,8 +150,8 @@ def _agrees(scores: Scores, given: Targets) -> np.ndarray:
     return (best == given.likeliest)[given.weights > 0].astype(float)
 
 
-def _lead(scores: Scores, rival: Scores, given: Targets) -> tuple[float, float]:
-    """In accuracy: in standard errors (McNemar's test), and as a share of the rival's errors."""
-    theirs = _agrees(rival, given)
-    lead = _agrees(scores, given) - theirs
-    return lead.sum() / math.sqrt(np.abs(lead).sum() + SPARE_ROWS), lead.sum() / (len(theirs) - theirs.sum() + 1)
+def _differs(inference: Inference, trained_on: Targets) -> bool:
+    """Whether enough of the posterior lies elsewhere than the targets that the models have learned."""
+    beliefs = inference.beliefs
+    shared = np.minimum(beliefs.posterior, trained_on.among(beliefs.classes)).sum(1) * (trained_on.weights > 0)
+    return bool(1 - shared[inference.weights > 0].mean() > priors.LEAST_CHANGE)

@@ -147,7 +147,8 @@ def _perform(order: _Order) -> tuple[str, str]:
     run, device = order.run, workers.device_named(order.device)
     data = _data_for(run, order.source)
     try:
-        result = run_trial(data.train, data.truth, data.tests, run.options, Runtime(Ranks(device), run.options.seed))
+        runtime = Runtime(Ranks(device), run.options.seed)
+        result = run_trial(data.train, data.truth, data.tests, run.options, runtime, run.audits)
     except (InputError, torch.OutOfMemoryError) as error:  # one method that diverges must not end the bench
         return str(error), ""
     facts = {

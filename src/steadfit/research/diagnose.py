@@ -13,8 +13,9 @@ from steadfit.data.pixels import native_shape
 from steadfit.errors import InputError, warn
 from steadfit.files import check_writable
 from steadfit.io.write import write_table
-from steadfit.pipeline.fit import HIGHEST_RATE, fit
+from steadfit.pipeline.end_to_end import HIGHEST_RATE
 from steadfit.pipeline.job import Job, prepare
+from steadfit.pipeline.judging import judge
 from steadfit.pipeline.options import Options
 from steadfit.progress import log
 from steadfit.research.measurements import Line, Watch
@@ -40,8 +41,7 @@ def diagnose(examples: Examples, truth: np.ndarray, options: Options, runtime: R
     noise_rate = options.noise_rate
     if noise_rate is None:  # the true labels would tell it, but they must not steer training
         log.info("Estimating the noise rate.")
-        pilot = job.variant(options=replace(options, method="auto", effort="quick", epochs=None))
-        noise_rate = min(fit(pilot).audit.noise_rate or 0.0, HIGHEST_RATE)
+        noise_rate = min(judge(job).inference.beliefs.share_wrong(job.labels), HIGHEST_RATE)
     lines: dict[str, list[Line]] = defaultdict(list)
     for number, method in enumerate(METHODS, 1):
         log.info(f"[{number}/{len(METHODS)}] {method}")

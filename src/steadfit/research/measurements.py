@@ -80,7 +80,7 @@ class Watch:
         self.tables[table].append({"method": self.name} | line)
 
     def _before_backward(self, run: Context, batch: Batch) -> None:
-        if (logits := batch.recorded) is not None and logits.requires_grad:
+        if (logits := batch.first_logits) is not None and logits.requires_grad:
             # The hook must not hold the batch, which holds the logits: the cycle would keep both in memory.
             index, labels, p = batch.index, batch.labels, logits.detach().softmax(1)
             logits.register_hook(lambda gradient: self._on_gradient(index, labels, p, gradient * len(index)))

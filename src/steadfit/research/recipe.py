@@ -32,6 +32,7 @@ _GRID: dict[str, Any] = _TRAINING | {
     "noise": [str],
     "map": [str],
     "inclusive": bool,
+    "audit": bool,
     "methods": [object],
     "seeds": [int],
     "published": dict,
@@ -58,6 +59,7 @@ class Trial:
     published: str = ""  # accuracy on the first test set, in percent
     published_seconds: float | None = None
     train_rows: int | None = None  # `rows` makes a miniature, and cuts the test sets too
+    audits: bool = False  # whether folds are trained too, to judge the labels
 
     @property
     def name(self) -> str:
@@ -69,6 +71,7 @@ class Trial:
         chosen = asdict(self.options.new_method()) | options.pop("settings")  # type: ignore[call-overload]
         data = {"noise": self.noise and asdict(self.noise), "tests": self.tests, "columns": asdict(self.columns)}
         subset = {"train_rows": self.train_rows} if self.train_rows else {}
+        subset |= {"audit": True} if self.audits else {}
         return json.loads(json.dumps(data | subset | {"rows": self.rows} | options | chosen))
 
 
@@ -178,7 +181,19 @@ def _runs(grid: dict[str, Any]) -> Iterator[Trial]:
         noise, name = _noise(noise_name, grid), arm["name"]
         options = _options(grid, arm, noise, seed)
         published = figures[name][place], seconds.get(name)
-        yield Trial(data, noise_name, name, options, noise, tests, columns, None, *published, train_rows)
+        yield Trial(
+            data,
+            noise_name,
+            name,
+            options,
+            noise,
+            tests,
+            columns,
+            None,
+            *published,
+            train_rows,
+            grid.get("audit", False),
+        )
 
 
 def _arms(entry: Any) -> Iterator[dict[str, Any]]:

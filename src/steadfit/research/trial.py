@@ -11,7 +11,7 @@ from steadfit.data.examples import Examples
 from steadfit.data.labels import match_labels
 from steadfit.models.network import Ensemble
 from steadfit.pipeline.evaluation import evaluate
-from steadfit.pipeline.fit import fit
+from steadfit.pipeline.fit import fit, fit_without_audit
 from steadfit.pipeline.job import prepare
 from steadfit.pipeline.options import Options
 from steadfit.research.datasets import sample_rows
@@ -23,9 +23,14 @@ CURVE_ROWS = 2000  # of each test set; scoring all of it after every epoch can c
 
 
 def run_trial(
-    train: Examples, truth: np.ndarray | None, tests: dict[str, Examples], options: Options, runtime: Runtime
+    train: Examples,
+    truth: np.ndarray | None,
+    tests: dict[str, Examples],
+    options: Options,
+    runtime: Runtime,
+    audits: bool = False,
 ) -> dict[str, Any]:
-    """Test accuracy at the chosen and the last epoch, detection F1, time, and the learning curves."""
+    """Returns the test accuracy at the chosen and the last epoch, the time, the learning curves, and any audit's F1."""
     job = prepare(train, options, runtime)
     ranks, _ = runtime.ranks, job.inputs  # the training data must be the first that the representation sees
     prepared = {
@@ -54,21 +59,20 @@ def run_trial(
         resumed = time.process_time()
         return measured
 
-    fitted = fit(job, test_accuracies)
-    history = fitted.history
+    fitted = fit(job, test_accuracies) if audits or job.is_cross_validated else None
+    predictor, history = (fitted.predictor, fitted.history) if fitted else fit_without_audit(job, test_accuracies)
     result: dict[str, Any] = {"seconds": time.perf_counter() - started, "cpu_seconds": time.process_time() - resumed}
     if not job.is_cross_validated:
         result = {name: float(history[name].sum()) for name in result}
     for name, test in tests.items():
-        result[f"{name}_accuracy"] = chosen = evaluate(fitted.predictor, test, ranks)["accuracy"]
+        result[f"{name}_accuracy"] = chosen = evaluate(predictor, test, ranks)["accuracy"]
         result[f"{name}_accuracy_last"] = last.get(name, chosen)
     if truth is not None:
         true_classes = match_labels(truth, job.classes)[0]
         known = (true_classes >= 0) & (job.labels >= 0)
         is_wrong = (true_classes != job.labels)[known]
-        result |= {
-            "wrong_share": float(is_wrong.mean()),
-            "f1": float(f1_score(is_wrong, fitted.audit.table["flagged"][known], zero_division=0)),
-        }
+        result["wrong_share"] = float(is_wrong.mean())
+        if fitted:
+            result["f1"] = float(f1_score(is_wrong, fitted.audit.table["flagged"][known], zero_division=0))
     curves = history.astype(object).where(history.notna(), None).to_dict("list")  # JSON has no NaN
-    return result | {"estimated_rate": fitted.audit.noise_rate, "history": curves}
+    return result | {"estimated_rate": fitted and fitted.audit.noise_rate, "history": curves}

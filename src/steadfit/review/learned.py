@@ -28,7 +28,7 @@ def learned(first: Fitted, loop: Loop, state: ReviewState, own: OwnEstimator | N
         predictor = replace(first.predictor, model=Ensemble([Kept(estimator)]))
     elif embedding := loop.embedding:
         rows, predictor = embedding.sample, replace(first.predictor, model=uncorrected(first.predictor.model))
-        if correction := correction_for(state.lesson[rows], rows, embedding, loop.weights[rows]):
+        if correction := correction_for(state.checked[rows], rows, embedding, loop.weights[rows]):
             hidden = not isinstance(predictor.representation, Features)
             favour = _favour(loop, state, correction.trust, asked)
             predictor = replace(
@@ -37,8 +37,8 @@ def learned(first: Fitted, loop: Loop, state: ReviewState, own: OwnEstimator | N
             audit = _with_accuracy(loop, state, rows, correction.logits.argmax(1))
     else:
         predictor = first.predictor
-    if facts.options["noise_rate"] is None:
-        facts = replace(facts, noise_rate=audit.noise_rate, noise_range=audit.noise_range)
+    noise_rate, noise_range = audit.rate_and_range(facts.options["noise_rate"])
+    facts = replace(facts, noise_rate=noise_rate, noise_range=noise_range)
     if facts.test and predictor.model is not first.predictor.model:
         facts = replace(facts, test=replace(facts.test, is_old=True))
     return replace(first, predictor=predictor, audit=audit, facts=facts)
@@ -52,7 +52,7 @@ def save_learned(run: Path, loop: Loop, state: ReviewState) -> None:
 
 def _favour(loop: Loop, state: ReviewState, trust: float, class_weight: Any) -> np.ndarray:
     """The log of the class weights, less those that the first model holds already."""
-    beliefs = state.lesson.beliefs
+    beliefs = state.checked.beliefs
     counts = np.bincount(
         beliefs.classes.ravel(), (beliefs.predicted * loop.weights[:, None]).ravel(), len(loop.classes)
     )
@@ -64,9 +64,9 @@ def _with_accuracy(loop: Loop, state: ReviewState, rows: np.ndarray, choices: np
     """The report's figures, for a model that picks these candidates of these rows."""
     if state.audit.accuracy is None or not loop.knows_accuracy:
         return replace(state.audit, agreement=None, accuracy=None)
-    lesson, is_labelled = state.lesson, loop.given[rows] >= 0
-    agreement = (lesson.beliefs.classes[rows, choices] == loop.given[rows])[is_labelled].mean()
-    accuracy = lesson.posterior[rows, choices][is_labelled].mean()
+    checked, is_labelled = state.checked, loop.given[rows] >= 0
+    agreement = (checked.beliefs.classes[rows, choices] == loop.given[rows])[is_labelled].mean()
+    accuracy = checked.posterior[rows, choices][is_labelled].mean()
     return replace(state.audit, agreement=float(agreement), accuracy=float(accuracy))
 
 

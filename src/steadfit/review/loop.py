@@ -18,15 +18,14 @@ from steadfit.data.identity import Identities
 from steadfit.data.keys import row_keys
 from steadfit.data.scores import Targets
 from steadfit.errors import DataWarning
-from steadfit.label_model.acquisition import most_instructive
+from steadfit.features.embedding import Embedding
 from steadfit.label_model.beliefs import Beliefs
-from steadfit.label_model.embedding import Embedding
-from steadfit.label_model.model import Inference
-from steadfit.label_model.verified import Lesson, learn
-from steadfit.models.calibration import Calibration
+from steadfit.label_model.inference import Inference
 from steadfit.pipeline.correction import with_own_prior
+from steadfit.review.acquisition import most_instructive
 from steadfit.run.label_list import class_numbers
 from steadfit.run.queue import Queue, Ranked
+from steadfit.sources.checks import CheckedPosterior, CheckedRows
 
 FIRST_GOAL = 100  # checks that tell whether the mistakes follow a pattern
 
@@ -36,7 +35,7 @@ class ReviewState:
     """The posterior and the audit after some answers."""
 
     checks: Checks
-    lesson: Lesson
+    checked: CheckedPosterior
     posterior: Targets
     audit: Audit
     can_suggest: bool  # whether the suggestions are better than chance
@@ -90,31 +89,23 @@ class Loop:
                 return voted
         return Annotations.single(self.given, len(self.classes))
 
-    def lesson(self, checks: Checks) -> Lesson:
+    def checked(self, checks: Checks) -> CheckedPosterior:
         """A class that only the answers name has to wait for a refit."""
         directions = self.embedding.directions if self.embedding else None
-        return learn(self.beliefs, self.given, checks[checks.labels < len(self.classes)], directions)
+        return CheckedRows(self.given, checks[checks.labels < len(self.classes)], directions).posterior(self.beliefs)
 
     def state(self, checks: Checks) -> ReviewState:
-        lesson, count = self.lesson(checks), len(self.classes)
+        checked, count = self.checked(checks), len(self.classes)
         annotations = replace(self._annotations, checks=checks)
         weights = self.weights * (annotations.best_known >= 0)
-        posterior = Targets(torch.tensor(lesson.beliefs.classes), torch.tensor(lesson.posterior), count, weights)
+        posterior = Targets(torch.tensor(checked.beliefs.classes), torch.tensor(checked.posterior), count, weights)
         if not len(checks) and not self.audit.checked:
-            return ReviewState(checks, lesson, posterior, self.audit, self.better_than_chance)
-        can_suggest = self.better_than_chance or lesson.systematic > 0.5
-        inference = Inference(
-            posterior,
-            torch.tensor(lesson.beliefs.prior),
-            Calibration(0, 0, count),
-            self.audit.model_range or self.audit.noise_range,
-            kinds={},
-            better_than_chance=can_suggest,
-            equal_classes=0.0,
-            beliefs=lesson.beliefs,
-        )
+            return ReviewState(checks, checked, posterior, self.audit, self.better_than_chance)
+        can_suggest = self.better_than_chance or checked.systematic > 0.5
+        beliefs = replace(checked.beliefs, posterior=checked.posterior)
+        inference = Inference(beliefs, weights, self.audit.model_range or self.audit.noise_range, can_suggest)
         audit = revised(self.audit, Evidence(self.examples, self.classes, annotations, inference))
-        return ReviewState(checks, lesson, posterior, audit, can_suggest)
+        return ReviewState(checks, checked, posterior, audit, can_suggest)
 
     def ranked(self, state: ReviewState, count: int) -> Ranked:
         """The next `count` rows are picked with care, and the rest follow by doubt.
@@ -122,17 +113,17 @@ class Loop:
         One turn goes to the suspects, unless the answers show a pattern, of which others teach more. Both do once
         it is plain that there is none.
         """
-        lesson, checks, table = state.lesson, state.checks, state.audit.table
+        checked, checks, table = state.checked, state.checks, state.audit.table
         is_open = np.ones(len(table), bool)
         is_open[checks.positions] = False
         # Before any answer, a label that was merely believed must not hide the model's doubt.
-        chances = lesson.posterior if len(checks) else (lesson.posterior + lesson.beliefs.prior) / 2
-        instructive = most_instructive(lesson.kernel, chances, checks.positions, is_open, count)
+        chances = checked.posterior if len(checks) else (checked.posterior + checked.beliefs.prior) / 2
+        instructive = most_instructive(checked.kernel, chances, checks.positions, is_open, count)
         instructive = np.r_[instructive, checks.positions]  # an answer may be taken back
-        if lesson.systematic > 0.5:
+        if checked.systematic > 0.5:
             return instructive, instructive
         suspects = np.r_[suspects_of(table)[: table["flagged"].sum()], instructive]
-        return suspects, suspects if len(checks) >= FIRST_GOAL and not lesson.is_material else instructive
+        return suspects, suspects if len(checks) >= FIRST_GOAL and not checked.is_surprising else instructive
 
     def upcoming(self, state: ReviewState, count: int, skipped: np.ndarray | None = None) -> pd.DataFrame:
         """The next lines of the audit, with a column `sampled` and their positions as the index."""

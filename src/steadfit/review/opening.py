@@ -6,9 +6,9 @@ from steadfit.data.batches import Inputs
 from steadfit.data.examples import Examples
 from steadfit.errors import warn
 from steadfit.features.blocks import Features
+from steadfit.learners.networks import hidden_features
 from steadfit.models.calibration import Stack
 from steadfit.models.corrected import uncorrected
-from steadfit.pipeline.correction import hidden_features
 from steadfit.pipeline.options import Options
 from steadfit.pipeline.plan import make_plan
 from steadfit.pipeline.predictor import Predictor

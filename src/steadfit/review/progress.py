@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from steadfit.label_model.verified import Lesson, sampled_noise_rate, wilson
+from steadfit.audit.sampled import sampled_noise_rate, wilson
 from steadfit.pipeline.correction import held_out_hits
 from steadfit.review.loop import FIRST_GOAL, Loop, ReviewState
+from steadfit.sources.checks import CheckedPosterior
 from steadfit.wording import counted
 
 FEWEST_DRAWN = 10  # for a figure to be shown
@@ -50,41 +51,41 @@ class Progress:
 
 
 def progress_of(loop: Loop, state: ReviewState) -> Progress:
-    checks, lesson = state.checks, state.lesson
+    checks, checked = state.checks, state.checked
     given = loop.given[checks.positions]
     sampled, rate = int((checks.sampled & (given >= 0)).sum()), sampled_noise_rate(checks, loop.given)
     if rate and state.audit.noise_rate is not None:  # the one figure that the report gives too
         rate = (state.audit.noise_rate, *rate[1:]) if sampled >= FEWEST_DRAWN or rate[1] == rate[2] else None
     accuracy = before = None
     if loop.knows_accuracy and sampled >= FEWEST_DRAWN:
-        without, hits = held_out_hits(lesson, checks, loop.embedding, loop.weights)
+        without, hits = held_out_hits(checked, checks, loop.embedding, loop.weights)
         (share, low, high), before = wilson(hits), float(without.mean())
         accuracy = share, low, min(1.0, high + HEADROOM * (high - low))
-    is_revised = lesson.posterior.argmax(1) != lesson.beliefs.posterior.argmax(1)
+    is_revised = checked.posterior.argmax(1) != checked.beliefs.posterior.argmax(1)
     revised = int(np.delete(is_revised, checks.positions).sum())
     changed = int((checks.labels != given).sum())
     return Progress(len(checks), changed, sampled, revised, rate, accuracy, before, *_advice(loop, state))
 
 
 def _advice(loop: Loop, state: ReviewState) -> tuple[int, str]:
-    done, rows, lesson = len(state.checks), len(loop.given), state.lesson
+    done, rows, checked = len(state.checks), len(loop.given), state.checked
     if done == rows:
         return done, "Every row is checked."
     if done < (goal := min(FIRST_GOAL, rows)):
         return goal, f"Go on to {goal}: that many show whether the mistakes follow a pattern."
-    if not lesson.is_material:
+    if not checked.is_surprising:
         left = int(state.audit.table["flagged"].sum())
         rest = f" Going on mends the {counted(left, 'suspect')} left." if left else ""
         return done, f"You can stop: the answers show no pattern that the model has missed.{rest}"
-    moved = (_likeliest(lesson) != _likeliest(loop.lesson(state.checks[:-RECENT]))).mean()
+    moved = (_likeliest(checked) != _likeliest(loop.checked(state.checks[:-RECENT]))).mean()
     recent = f"the last {RECENT} answers changed {moved:.0%} of the suggestions"
     if moved > SETTLED:
         return min(rows, (done // NEXT_GOAL + 1) * NEXT_GOAL), f"Going on still pays: {recent}."
     return done, f"You can stop: {recent}."
 
 
-def _likeliest(lesson: Lesson) -> np.ndarray:
-    return np.take_along_axis(lesson.beliefs.classes, lesson.posterior.argmax(1)[:, None], 1)
+def _likeliest(checked: CheckedPosterior) -> np.ndarray:
+    return np.take_along_axis(checked.beliefs.classes, checked.posterior.argmax(1)[:, None], 1)
 
 
 def _estimate(estimate: Estimate) -> str:

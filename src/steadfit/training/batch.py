@@ -21,7 +21,7 @@ class Batch:
         self.labels = run.labels.index_select(0, index)
         self.progress = run.progress
         self.companions = companions  # one for each further stream; empty if its stream is
-        self.recorded: Tensor | None = None
+        self.first_logits: Tensor | None = None  # of the first network, for an observer
 
     def __len__(self) -> int:
         return self.index.shape[0]
@@ -48,13 +48,5 @@ class Batch:
         """On the usual view."""
         logits = self._run.networks[network](self.inputs)
         if network == 0:
-            self.record(logits)
+            self.first_logits = logits
         return logits
-
-    def record(self, logits: Tensor) -> None:
-        """Offer the first network's logits, or those of the batch's first rows, as its training dynamics.
-
-        It saves work: the engine makes a pass of its own over the rows for which an epoch recorded nothing.
-        """
-        self.recorded = logits
-        self._run.dynamics.record(self.rows, logits)

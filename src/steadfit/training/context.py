@@ -15,7 +15,6 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from steadfit.data.batches import Augment, Inputs
 from steadfit.models.network import Network
 from steadfit.ranks import Ranks
-from steadfit.training.dynamics import Dynamics
 from steadfit.training.method import Stage
 from steadfit.training.recipe import Recipe
 from steadfit.training.rows import BYTES_PER_ROW, LearnedRows, RowState, class_table
@@ -72,11 +71,7 @@ class Context:
                 "buffers_": nn.Module(),
             }
         )
-        self.dynamics = Dynamics(len(task.inputs), task.num_classes, ranks)
-        self.row_states: dict[str, RowState] = {
-            "dynamics": self.dynamics.average,
-            "recorded": self.dynamics.is_recorded,
-        }
+        self.row_states: dict[str, RowState] = {}
         self.learned: list[LearnedRows] = []
 
     @property
@@ -190,22 +185,8 @@ class Context:
             for part, tensor in state.tensors.items()
         }
 
-    def complete_dynamics(self) -> None:
-        """Score the rows that the epoch's steps did not, so that the audit depends on no method's choice of rows."""
-        missed = self.every_row[~self.dynamics.is_recorded[self.train_rows]]
-
-        def recorded(x: Tensor, index: Tensor) -> Tensor:
-            self.dynamics.record(self.train_rows[index], self.networks[0](x))
-            return index
-
-        if len(missed):
-            self.scan(recorded, augmented=True, among=missed)
-            self.agree()
-        self.dynamics.is_recorded.tensors["values"].zero_()
-
     def agree(self) -> None:
         """Bring the ranks' row writes, batch-norm statistics and buffers into step."""
-        self.dynamics.flush()
         for state in self.row_states.values():
             state.share_writes()
         buffers = [buffer for buffer in self.modules.buffers() if buffer.is_floating_point()]

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -21,7 +21,6 @@ from steadfit.training.context import Context, Task
 from steadfit.training.method import Method
 from steadfit.training.optimizers import follow_schedule, new_optimizer
 from steadfit.training.recipe import Recipe
-from steadfit.training.rows import RowState
 from steadfit.training.scoring import evaluating, scan
 from steadfit.training.seeds import own_randomness, reseed
 from steadfit.training.selection import ChosenEpoch
@@ -44,14 +43,16 @@ class Runtime:
     seed: int = 0
     checkpoints: Checkpoints | None = None
 
+    def within(self, name: str) -> "Runtime":
+        """Returns one whose checkpoints are apart from this one's."""
+        return replace(self, checkpoints=self.checkpoints and self.checkpoints.within(name))
 
-@dataclass(frozen=True)
-class Trained:
+
+class Trained(NamedTuple):
     """As at the chosen epoch, which is the line of `history` whose `chosen` is true."""
 
     networks: list[Network]
     history: list[dict[str, Any]]
-    dynamics: RowState
 
 
 def train(
@@ -130,7 +131,7 @@ class _Engine:
         self.unfreeze()
         history = [line | {"chosen": number == self.state.chosen.line} for number, line in enumerate(run.history)]
         del vars(self.method)["run"]
-        return Trained(run.networks, history, run.dynamics.average)
+        return Trained(run.networks, history)
 
     def keep_optimizer(self, saved: str | None) -> None:
         """The first release named no optimizer in its checkpoints, and ran the method cdr under SGD on every model."""
@@ -212,7 +213,6 @@ class _Engine:
         self.reseed("end", run.stage_index, run.epoch)
         self.method.end_epoch()
         self.forget_relighting()
-        run.complete_dynamics()
         self.validate(line)
         line["seconds"] = time.perf_counter() - started
         if self.observer:
@@ -321,17 +321,11 @@ class _Engine:
         rows, labels = run.held_out_rows, run.held_out_labels
 
         def agrees(x: Tensor, positions: Tensor) -> Tensor:
-            run.dynamics.record(rows[positions], logits := model(x))
-            return (self.method.as_given(logits).argmax(1) == labels[positions]).long()
+            return (self.method.as_given(model(x)).argmax(1) == labels[positions]).long()
 
-        for state in run.row_states.values():
-            state.forget_writes()
         with evaluating(run.modules):
             line["validation_accuracy"] = accuracy = scan(run.inputs, rows, agrees, self.ranks).sum().item() / len(rows)
         run.stage_accuracies[run.stage_index] = accuracy
-        run.dynamics.flush()
-        run.dynamics.average.share_writes()
-        run.dynamics.is_recorded.share_writes()
         self.state.chosen.consider(
             len(run.history), accuracy, len(rows), self.method.stops_early, self.state.model_tensors
         )

@@ -38,17 +38,12 @@ class State:
 
     def model_tensors(self) -> dict[str, Tensor]:
         """What belongs to the chosen epoch. These are the live tensors, not copies."""
-        modules = {
-            name: tensor
-            for name, tensor in self.run.modules.state_dict().items()
-            if name.startswith(("networks.", "attached."))
-        }
-        return modules | {f"dynamics.{part}": tensor for part, tensor in self.run.dynamics.average.tensors.items()}
+        tensors = self.run.modules.state_dict()
+        return {name: tensor for name, tensor in tensors.items() if name.startswith(("networks.", "attached."))}
 
     def load_chosen(self) -> None:
-        live = self.model_tensors()
-        for name, tensor in self.chosen.tensors.items():
-            live[name].copy_(tensor)
+        for name, tensor in self.model_tensors().items():
+            tensor.copy_(self.chosen.tensors.get(name, tensor))
 
     def snapshot(self) -> Snapshot:
         """All ranks must call it together."""
@@ -79,8 +74,7 @@ class State:
         run.stage_index, run.epoch, run.step = facts["position"]
         run.history = facts["history"]
         run.stage_accuracies = {line["stage_index"]: line.get("validation_accuracy", 0.0) for line in run.history}
-        # The first release did not store which rows an epoch had recorded.
-        live = {"recorded.values": torch.tensor(bool(facts["position"][2]))} | group("live")
+        live = group("live")
         added = {name: t for name, t in run.row_tensors().items() if name.startswith("method.") and name not in live}
         for name, tensor in (run.modules.state_dict() | run.row_tensors()).items():
             tensor.copy_(tensor if name in added else live[name])

@@ -2,15 +2,15 @@ import numpy as np
 import pytest
 import torch
 from scipy import sparse
-from scipy.stats import binomtest
 from sklearn.linear_model import LogisticRegression
 
 from steadfit.data.annotations import Checks
 from steadfit.data.batches import Inputs
-from steadfit.label_model.acquisition import most_instructive
+from steadfit.features.embedding import Embedding
 from steadfit.label_model.beliefs import Beliefs, normalised
-from steadfit.label_model.embedding import Embedding
-from steadfit.label_model.verified import learn, softmax_regression, wilson
+from steadfit.label_model.optimise import softmax_regression
+from steadfit.review.acquisition import most_instructive
+from steadfit.sources.checks import CheckedRows
 
 
 def calibrated(seed, rows=600):
@@ -23,12 +23,6 @@ def calibrated(seed, rows=600):
     prior, classes = normalised(np.exp(x[:, :1] * [-1, 1])), np.tile([0, 1], (rows, 1))
     posterior = normalised(prior * np.where(classes == given[:, None], 0.8, 0.2))
     return Beliefs(classes, prior, posterior, prior, 2), given, truth, Embedding(Inputs(x)).directions
-
-
-@pytest.mark.parametrize(("hits", "count"), [(0, 10), (7, 33), (12, 12)])
-def test_the_interval_is_wilsons(hits, count):
-    expected = binomtest(hits, count).proportion_ci(method="wilson")
-    assert wilson(np.arange(count) < hits) == pytest.approx((hits / count, *expected), abs=1e-6)
 
 
 def test_softmax_regression_on_two_classes_is_logistic_regression():
@@ -51,13 +45,13 @@ def test_luck_among_doubtful_rows_does_not_overturn_beliefs_that_are_right():
     for seed in range(12):
         beliefs, given, truth, directions = calibrated(seed)
         at = np.argsort(beliefs.posterior.max(1))[:20]
-        lesson = learn(beliefs, given, Checks(at, truth[at], np.zeros(20, bool)), directions)
-        assert not lesson.is_surprising and np.delete(abs(lesson.posterior - beliefs.posterior), at, 0).mean() < 0.02
+        checked = CheckedRows(given, Checks(at, truth[at], np.zeros(20, bool)), directions).posterior(beliefs)
+        assert not checked.is_surprising and np.delete(abs(checked.posterior - beliefs.posterior), at, 0).mean() < 0.02
 
 
 def test_a_batch_does_not_ask_about_one_kind_of_row_twice():
     kinds, even = np.arange(300) % 5, np.full((300, 2), 0.5, np.float32)
     beliefs, directions = Beliefs(np.tile([0, 1], (300, 1)), even, even, even, 2), np.eye(5, dtype=np.float32)[kinds]
-    kernel = learn(beliefs, 0 * kinds, Checks(), directions).kernel
+    kernel = CheckedRows(0 * kinds, Checks(), directions).posterior(beliefs).kernel
     order = most_instructive(kernel, even, np.array([0]), np.arange(300) > 0, 4)
     assert sorted(kinds[order[:4]]) == [1, 2, 3, 4] and sorted(order) == list(range(1, 300))

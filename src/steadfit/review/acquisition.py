@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from steadfit.label_model.neighbours import NOISE, Kernel
+from steadfit.label_model.gaussian_process import NOISE, Kernel
 
 POOL, MOST_GREEDY, MOST_KNOWN = 1000, 200, 1000
 

@@ -4,14 +4,11 @@ import numpy as np
 from scipy import sparse
 
 from steadfit.data.annotations import Annotations
-
-FEWEST_SHARED = 20  # rows
-# Two annotators begin to count as one when they disagree less than this share of how much each does with the others.
-SUSPICIOUS = 0.5
+from steadfit.label_model import priors
 
 
 def independence(annotations: Annotations, is_rule: np.ndarray) -> np.ndarray:
-    """For each vote, one over the number of its copies on the same row. `is_rule` is of the annotators."""
+    """Returns for each vote one over the number of its copies on the same row. `is_rule` is of the annotators."""
     assert annotations.strengths is not None
     positions, annotators, strengths = annotations.positions, annotations.annotators, annotations.strengths
 
@@ -20,7 +17,7 @@ def independence(annotations: Annotations, is_rule: np.ndarray) -> np.ndarray:
 
     voted, said = incidence(positions), incidence(annotations.cells)
     shared = (voted.T @ voted).tocoo()
-    is_pair = (shared.row != shared.col) & (shared.data >= FEWEST_SHARED)
+    is_pair = (shared.row != shared.col) & (shared.data >= priors.FEWEST_VOTES)
     first, second, both = shared.row[is_pair], shared.col[is_pair], shared.data[is_pair]
     if not len(both):
         return np.ones(len(positions))
@@ -30,7 +27,7 @@ def independence(annotations: Annotations, is_rule: np.ndarray) -> np.ndarray:
         return np.bincount(first, values, len(is_rule))
 
     usual = per_annotator(both - agreed) / per_annotator(both).clip(1)
-    expected = SUSPICIOUS * both * np.minimum(usual[first], usual[second])
+    expected = priors.COPY_DISAGREEMENT * both * np.minimum(usual[first], usual[second])
     # Two spare disagreements, so that a few shared rows prove little.
     similarity = (1 - (both - agreed + 2) / expected.clip(1e-9)).clip(0)
     # Rules for one class cannot disagree. They are alike if they fire on the same rows.

@@ -14,11 +14,11 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.special import softmax
 
+from steadfit.label_model import priors
 from steadfit.label_model.beliefs import Beliefs, chunks
 
-NOISE = 0.4
-WEIGHTS = np.array(list(itertools.product([0.3, 1, 3, 9], [0.03, 0.3], [0, 1, 4])))
-TRUST = np.array([0, 0.3, 0.6, 1])  # the share of the mean that is the posterior without checks
+NOISE, TRUST = priors.PROCESS["noise"][0], np.array(priors.PROCESS["trust"])
+WEIGHTS = np.array(list(itertools.product(*(priors.PROCESS[part] for part in ("features", "labels", "both")))))
 MOST_WEIGHING = 300  # checks that the weights are judged on
 
 Rows = np.ndarray | slice
@@ -37,7 +37,7 @@ class Kernel:
         return features * (first + both * labels) + second * (4 * labels + 1)
 
     def parts(self, rows: Rows, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Of the features, and of the labels and scores. Each is 1 between a row and itself."""
+        """Returns the likeness of the features, and that of the labels and scores. A row's own is 1."""
         labels = self._traits[rows] @ self._traits[others].T.toarray()
         return (0 * labels if self.directions is None else self.directions[rows] @ self.directions[others].T), labels
 
@@ -56,7 +56,7 @@ class Kernel:
 
 
 def expected_answers(kernel: Kernel, positions: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, Kernel]:
-    """For each row's candidates, and the kernel as weighed. A checked row's own answer is left out of its values."""
+    """Returns N×k values, each without its row's own answer, and the kernel as weighed."""
     beliefs, checked = kernel.beliefs, kernel.beliefs[positions]
     even = 1 / beliefs.num_classes
     answers = checked.dense((checked.classes == labels[:, None]).astype(float)) - even
@@ -73,7 +73,7 @@ def expected_answers(kernel: Kernel, positions: np.ndarray, labels: np.ndarray) 
 
 
 def _weighed(kernel: Kernel, positions: np.ndarray, answers: np.ndarray, believed: np.ndarray) -> tuple[Kernel, float]:
-    """The means of the weights and of the trust, by their likelihood. The classes count as one: they sum to 1."""
+    """Returns the posterior means of the weights and of the trust. The classes count as one, as they sum to 1."""
     features, labels = kernel.parts(positions, positions)
     parts, count = np.stack([features, 4 * labels + 1, features * labels]).astype(float), len(positions)
     evidence = []

@@ -1,0 +1,92 @@
+"""Everything that the label model assumes before it sees the data. docs/architecture.md has the model."""
+
+import numpy as np
+
+# The scores
+
+# The prior deviations of a calibration's parameters: the log of a model's weight, a class's bias, and its slope.
+# With two classes a slope can only bend one curve, and a free one would mimic any noise.
+WEIGHT_SPREAD, BIAS_SPREAD, SLOPE_SPREADS = 2.5, 3.0, {"two classes": 0.15, "more": 0.5}
+# Those deviations shrink by this factor where the scores are one model's probabilities, so that a few wrong labels
+# cannot pass for an overconfident model.
+TRUST_IN_PROBABILITIES = 0.1
+
+# One label a row
+
+# For each kind of noise: its prior share, and b of the Beta(1, b) prior on the share of labels that it draws anew.
+KINDS = {
+    "none": (0.17, 0),
+    # In a table of two classes: right labels that nothing predicts, as of customers who leave for private reasons.
+    # Elsewhere their share goes to "none".
+    "surprises": (0.575, 10),
+    "even": (0.19, 2),  # any class
+    "proportional": (0.006, 4),  # the label of another row
+    "default": (0.04, 4),  # the class that seems to be given when in doubt
+    "second default": (0.001, 4),
+    "pairs": (0.018, 2),  # each pair of classes at its own rate
+}
+# Data is collected because the inputs say something of the classes, and classes with a gap between them hardly overlap.
+# So the prior of a hypothesis grows as e^a / (1 - e)^(b·gap), where e is the share of the true classes' entropy that
+# the inputs explain under it. These are a and b. Overlap mimics pairs best, so those need classes that separate.
+EXPLAINED_POWERS, GAP_POWER = {"pairs": 8.0, "others": 2.6}, 4.0
+# Where classes run into each other, under a quarter of a class's mean margin lies about a ninth of its rows.
+NEAR_THE_BORDER = 0.25, 0.11
+ANCHORS = 0.4  # the share of each class's rows, the most confident, on which confusions between pairs are counted
+MISFIT = 0.01  # nats a row that those gain on right labels too, where classes overlap, since no calibration is exact
+# People err most on hard rows, where the likelihood takes it for overlap. So some labels are taken to be guesses, on
+# three grounds: easy rows that are mislabelled less often than the rest, evident mistakes in classes that seem to have
+# been collected in equal numbers, and skewed counts of classes that are known to be equal. For each: the hidden
+# mistakes for each one that shows, and the greatest chance of a guess.
+GUESSING = {"easy rows": (8.0, 0.5), "collected": (0.4, 0.2), "skewed": (2.5, 0.85)}
+EASY = 0.1  # the share of each class's rows, the most confident, that count as easy
+# The Dirichlet concentrations of the labels' shares, if equal classes are seen through leaning labellers and if classes
+# come as they are; and the log odds of the first. It is weighed only as far as mistakes are evident.
+EQUAL_CLASSES = 15.0, 1.5, -5.0
+MOST_BIAS = 1.5  # by which a class's logit moves to reach its share; classes that separate then stay as they are
+# What seemed a mistake may have been a real outcome, which it would be costly to rule out. So in predictions, the
+# probabilities of the labels themselves keep the weight of this many rows, times this power of the chance of no noise.
+HEDGE = 200, 1 / 3
+
+# Votes
+
+# Rows that mislead one annotator mislead the next. The correlation of their mistakes is this times the squared share
+# of the entropy that the inputs explain, so weak inputs never overrule votes that agree.
+VOTE_CORRELATION = 1.3
+# The model learned from the votes and shares their mistakes, so its agreement overstates them by this factor.
+VOTE_DISCOUNT = 2.0
+RULE_PRECISION = 0.8  # before any of a rule's votes is counted
+COPY_DISAGREEMENT = 0.5  # two annotators begin to count as one below this share of their usual disagreement
+LEAST_OVERLAP = 1.25  # votes a row, from which votes can judge each other without the inputs
+
+# Checks
+
+SLIPS = 0.02  # the share of the answers that may be wrong
+FEWEST_CHECKS = 10  # fewer, however surprising, may be a slip of the hand or the worst few rows
+# Of three accounts: the posterior is right; it needs recalibrating; the mistakes follow the inputs. Early picks are
+# the most doubtful rows, and luck among them must not be carried over to all. Twenty answers overcome these odds.
+ACCOUNT_LOG_ODDS = np.array([0.0, -5.0, -11.0])
+# The second and third accounts' regressions: the prior means and deviations of the weights of the log posterior, the
+# log prior, the given label and, in the third, the answers at similar rows.
+ACCOUNT_WEIGHTS = {
+    "recalibrated": np.array([[1, 0, 0], [0.3, 0.3, 1]]),
+    "systematic": np.array([[0, 0, 0, 6], [0.3, 0.15, 0.5, 2]]),
+}
+# The Gaussian process on the answers: its noise, and the values that are tried for the weights of its three kernels
+# and for its trust, the share of its mean that is the posterior without checks.
+PROCESS: dict[str, list[float]] = {
+    "noise": [0.4],
+    "features": [0.3, 1, 3, 9],
+    "labels": [0.03, 0.3],
+    "both": [0, 1, 4],
+    "trust": [0, 0.3, 0.6, 1],
+}
+
+# Everywhere
+
+PRIOR_ROWS = 5  # what a prior counts for, wherever confusions are counted
+FEWEST_VOTES = 20  # before an annotator is taken for a rule or a copy
+SIGNIFICANT = 3.0  # standard errors, from which a lead is no luck
+CREDIBLE = 0.9  # the share of the belief that a range spans, and from which a finding counts as shown
+MARGIN = 0.007  # on either side of a range, for the steps between hypotheses and for right labels on unusual rows
+LEAST_FLAGGED = 1 / 3  # no label that is less likely to be wrong is flagged
+LEAST_CHANGE = 0.01  # the share of the targets that must change for training again to be worth it

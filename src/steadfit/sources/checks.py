@@ -1,0 +1,82 @@
+"""Checked rows, and what they show of the others that the given labels cannot (after Hendrycks et al., 2018).
+
+Three accounts of the answers are weighed by their evidence, so that checks which reveal nothing change nothing:
+
+1. The posterior without checks is right.
+2. It trusts the labels too much or too little, perhaps between certain classes.
+3. The mistakes follow the inputs, and the answers at similar rows say more than the labels do.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import softmax
+
+from steadfit.data.annotations import Checks
+from steadfit.label_model import priors
+from steadfit.label_model.beliefs import Beliefs, normalised
+from steadfit.label_model.gaussian_process import Kernel, expected_answers
+from steadfit.label_model.inference import Source
+from steadfit.label_model.optimise import softmax_regression
+
+MOST_CHECKS = 2000  # that teach; any others are still certain
+MOST_CLASSES_WITH_PAIRS = 16
+
+
+@dataclass(frozen=True)
+class CheckedPosterior:
+    beliefs: Beliefs  # without the checks, but with their classes among the candidates
+    posterior: np.ndarray
+    kernel: Kernel
+    surprise: float = 0.0  # the belief in the second or third account
+    systematic: float = 0.0  # in the third
+
+    @property
+    def is_surprising(self) -> bool:
+        """Whether the answers show more than the labels did."""
+        return self.surprise > priors.CREDIBLE
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        return replace(self, beliefs=self.beliefs[rows], posterior=self.posterior[rows])
+
+
+@dataclass(frozen=True)
+class CheckedRows(Source):
+    labels: np.ndarray  # the given ones
+    checks: Checks
+    directions: np.ndarray | None = None  # of the rows' features, in which an answer carries over to similar rows
+
+    def log_likelihood(self, beliefs: Beliefs) -> np.ndarray:
+        """The answers must be among the candidates."""
+        with np.errstate(divide="ignore"):  # an answer rules the other classes out
+            return np.log(self.posterior(beliefs).posterior) - beliefs.log_posterior
+
+    def posterior(self, beliefs: Beliefs) -> CheckedPosterior:
+        given, checks, classes = self.labels, self.checks, beliefs.num_classes
+        beliefs = beliefs.including(checks.positions, checks.labels, given)
+        kernel = Kernel(beliefs, given, self.directions)
+        if not len(checks):
+            return CheckedPosterior(beliefs, beliefs.posterior, kernel)
+        at, labels = checks.positions[-MOST_CHECKS:], checks.labels[-MOST_CHECKS:]
+        answers = (beliefs.classes[at] == labels[:, None]).astype(float)
+        expected, kernel = expected_answers(kernel, at, labels)
+        believed = np.log((1 - priors.SLIPS) * beliefs.posterior + priors.SLIPS / classes)
+        signals = np.stack([believed, np.log(beliefs.prior + 0.01), beliefs.classes == given[:, None], expected], 2)
+
+        # Each pair of a label and a class has a weight of its own, under a standard normal prior.
+        pairs, usual = (given[:, None] + 1) * classes + beliefs.classes, priors.ACCOUNT_WEIGHTS["recalibrated"]
+        count = (classes + 1) * classes * (classes <= MOST_CLASSES_WITH_PAIRS)
+        known = np.concatenate([signals[at, :, :3], pairs[at, :, None] == np.arange(count)], 2)
+        weights, second = softmax_regression(known, answers, *np.c_[usual, np.tile([[0], [1]], count)])
+        change = signals[:, :, :3] @ (weights[:3] - usual[0]).astype("f") + (weights[3:][pairs] if count else 0)
+        recalibrated = softmax(believed + change, 1)
+        weights, third = softmax_regression(signals[at], answers, *priors.ACCOUNT_WEIGHTS["systematic"])
+        systematic = softmax(signals @ weights.astype("f"), 1)
+
+        shares = softmax(priors.ACCOUNT_LOG_ODDS + np.array([(believed[at] * answers).sum(), second, third]))
+        shares[1:] *= min(len(checks) / priors.FEWEST_CHECKS, 1) ** 2
+        shares[0] = 1 - shares[1:].sum()
+        posterior = normalised(shares[0] * beliefs.posterior + shares[1] * recalibrated + shares[2] * systematic)
+        posterior[checks.positions] = beliefs.classes[checks.positions] == checks.labels[:, None]
+        return CheckedPosterior(beliefs, posterior, kernel, float(1 - shares[0]), float(shares[2]))

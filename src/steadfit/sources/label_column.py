@@ -1,0 +1,25 @@
+"""One label a row, which arose from the true class through a transition matrix."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from steadfit.label_model.beliefs import Beliefs
+from steadfit.label_model.inference import Source
+from steadfit.label_model.likelihood import Confusions
+
+
+@dataclass(frozen=True)
+class LabelColumn(Source):
+    labels: np.ndarray  # -1 where missing
+    confusions: Confusions
+    # The chance that the labeller only guessed, as the model does. That is right on an easy row, and says nothing new.
+    guessing: float = 0.0
+
+    def log_likelihood(self, beliefs: Beliefs) -> np.ndarray:
+        chances = self.confusions.at(beliefs.classes, self.labels[:, None])
+        expected = (beliefs.prior * chances).sum(1, keepdims=True)
+        return np.log((1 - self.guessing) * chances + self.guessing * expected)
+
+    def noise_range(self, earlier: tuple[float, float], beliefs: Beliefs) -> tuple[float, float]:
+        return earlier[0], max(earlier[1], beliefs.share_wrong(self.labels) if self.guessing else 0.0)
