@@ -138,3 +138,13 @@ def test_the_rate_is_found_among_many_classes(classes, separation):
 def test_skill_among_many_classes(classes, separation, expected):
     rows = scored_among(classes, separation)
     assert inferred(rows).better_than_chance is expected
+
+
+def test_nothing_is_flagged_while_it_is_likelier_that_no_label_is_wrong():
+    doubted = 0
+    for distance in np.linspace(1, 2.5, 8):
+        rows = two_gaussians(distance, rate=0.08, rows=1500)
+        if 0.5 < inferred(rows).noise.chance_of_none < 0.9:
+            doubted += 1
+            assert 0 < p_wrong_of(rows).max() < 0.5
+    assert doubted

@@ -32,11 +32,13 @@ class Noise:
         if is_clean:
             return cls(none)
         hypotheses, shares = weighed(calibrator, has_surprises=rows.num_classes == 2 and not inputs_fix_class)
-        mean = Confusions.mean_of([each.confusions for each in hypotheses], shares)
         low, high = _range(hypotheses, shares, rows.weights.sum())
         if inputs_fix_class:  # any label that the models disagree with may be a mistake
             high = max(high, rows.mean(rows.predictions[0].numpy() != rows.labels))
         chance_of_none = shares @ [each.kind in CLEAN for each in hypotheses]
+        # While no noise is the likelier, the rest should rank the rows but flag none.
+        shares = shares * (priors.LEAST_FLAGGED if chance_of_none > 0.5 else 1)
+        mean = Confusions.mean_of([each.confusions for each in hypotheses], shares)
         guessing = shares @ list(_guessing(rows, hypotheses, inputs_fix_class))
         return cls(mean, shares @ [each.rate for each in hypotheses], (low, high), chance_of_none, guessing)
 
