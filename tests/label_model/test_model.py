@@ -99,6 +99,7 @@ def labelled_by_eye(blur, rows=8000, classes=6):
 def test_mistakes_on_hard_rows_are_found_although_they_pass_for_overlap():
     rows, is_wrong = labelled_by_eye(blur=2.5)
     assert 0.1 < is_wrong.mean() < 0.3 and f1_score(is_wrong, p_wrong_of(rows) > 0.5) > 0.9
+    assert inferred(rows).noise_range[1] >= is_wrong.mean()
 
 
 def test_equal_classes_are_inferred_only_from_many_nearly_equal_counts():

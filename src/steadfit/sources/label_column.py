@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from steadfit.label_model import priors
 from steadfit.label_model.beliefs import Beliefs
 from steadfit.label_model.inference import Source
 from steadfit.label_model.likelihood import Confusions
@@ -22,4 +23,9 @@ class LabelColumn(Source):
         return np.log((1 - self.guessing) * chances + self.guessing * expected)
 
     def noise_range(self, earlier: tuple[float, float], beliefs: Beliefs) -> tuple[float, float]:
-        return earlier[0], max(earlier[1], beliefs.share_wrong(self.labels) if self.guessing else 0.0)
+        """Where labellers guess, any label that the models disagree with may be a mistake."""
+        if self.guessing < priors.LEAST_CHANGE:
+            return earlier
+        predicted = np.take_along_axis(beliefs.classes, beliefs.prior.argmax(1)[:, None], 1)[:, 0]
+        disputed = float(np.mean((predicted != self.labels)[self.labels >= 0]))
+        return earlier[0], max(earlier[1], min(disputed + priors.MARGIN, 1.0))
