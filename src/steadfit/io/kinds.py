@@ -149,13 +149,18 @@ def exported_findings(names: list[str]) -> set[str]:
     return found
 
 
+def _in_words(name: str) -> str:
+    """Return "patient id" for patientId, as for patient_id."""
+    return name_key(re.sub("(?<=[a-z])(?=[A-Z])", " ", name))
+
+
 def is_named_like_id(name: str) -> bool:
-    return _ID_NAME.fullmatch(name_key(re.sub("(?<=[a-z])(?=[A-Z])", " ", name))) is not None
+    return _ID_NAME.fullmatch(_in_words(name)) is not None
 
 
 def is_subject(column: Column, labels: np.ndarray) -> bool:
     """Whether it names dozens of patients, customers or the like, each of whom was labelled once for all their rows."""
-    words = set(name_key(re.sub("(?<=[a-z])(?=[A-Z])", " ", column.name)).split())
+    words = set(_in_words(column.name).split())
     is_named = (is_named_like_id(column.name) and not words & _CATALOGUE_NAMES) or words <= _SUBJECT_NAMES
     if column.kind not in ("category", "number") or not words or not is_named:
         return False

@@ -11,6 +11,7 @@ import torch
 from steadfit.data.batches import Inputs
 from steadfit.data.labels import match_labels
 from steadfit.data.scores import Scores, Targets
+from steadfit.data.weights import class_weights
 from steadfit.errors import InputError
 from steadfit.learners.learner import CrossFit, gathered, training_rows
 
@@ -37,13 +38,14 @@ class OwnEstimator:
         return CrossFit(type(self.estimator).__name__, [], [], scores=gathered(parts, folds))
 
     def fitted_to(
-        self, posterior: Targets, given: np.ndarray, is_corrected: np.ndarray, class_weights: np.ndarray
+        self, posterior: Targets, given: np.ndarray, flagged: np.ndarray, checked: np.ndarray, class_weight: Any
     ) -> Any:
-        """The corrected rows get their likeliest class. If it takes weights, they count partly as their given one too.
+        """Flagged and `checked` rows get their likeliest class; with weights, partly their given one too.
 
         Otherwise it would never see a right label that looks wrong, and be too sure of itself.
         """
-        rows = np.flatnonzero(posterior.weights)
+        rows, is_corrected = np.flatnonzero(posterior.weights), flagged.copy()
+        is_corrected[checked] = True
         labels, weights = np.where(is_corrected, posterior.likeliest, given)[rows], posterior.weights[rows]
         if weight_parameter(self.estimator) or _routes_weights(self.estimator):
             is_given = posterior.classes == torch.tensor(given)[:, None]
@@ -55,7 +57,7 @@ class OwnEstimator:
             weights = np.r_[weights, weights[both] * share]
             weights[both] *= 1 - share
             rows, labels = np.r_[rows, rows[both]], np.r_[labels, given[rows[both]]]
-        return self.fitted(rows, labels, weights * class_weights[labels])
+        return self.fitted(rows, labels, weights * class_weights(class_weight, self.classes, posterior.counts)[labels])
 
     def fitted(self, rows: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Any:
         from sklearn import clone, config_context

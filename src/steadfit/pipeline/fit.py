@@ -120,10 +120,8 @@ def _predictor(job: Job, trained: Trained, class_counts: np.ndarray) -> Predicto
 
 
 def _own(job: Job, own: OwnEstimator, inference: Inference, found: Audit) -> Predictor:
-    is_corrected = found.table["flagged"].to_numpy().copy()
-    is_corrected[job.annotations.checks.positions] = True
-    weights = class_weights(job.options.class_weight, job.classes, inference.posterior.counts)
-    kept = Kept(own.fitted_to(inference.posterior, job.labels, is_corrected, weights))
+    flagged, checked = found.table["flagged"].to_numpy(), job.annotations.checks.positions
+    kept = Kept(own.fitted_to(inference.posterior, job.labels, flagged, checked, job.options.class_weight))
     architecture = {"family": "estimator", "estimator": type(own.estimator).__name__}
     return Predictor(job.classes, job.examples.schema, AsGiven(), [architecture], Ensemble([kept]))
 

@@ -46,7 +46,7 @@ def judging_job(job: Job) -> Job:
         plan = replace(plan, model="convnet")
     elif plan.model == "own":  # only the user knows how to train it
         usual = _with_recipe_of(options, usual)
-    epochs = SHARE_OF_EPOCHS * job.variant(options=replace(usual, epochs=None), plan=plan).network.recipe.epochs
+    epochs = SHARE_OF_EPOCHS * job.variant(options=usual, plan=plan).network.recipe.epochs
     epochs = min(math.ceil(max(epochs, FEWEST_VISITS / job.network.rows)), job.network.recipe.epochs)
     augment = settings_for(Recipe, options.settings).get("augment", "auto")
     settings = {name: value for name, value in usual.settings.items() if name != "epochs"} | {"augment": augment}

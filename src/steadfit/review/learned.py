@@ -24,7 +24,8 @@ from steadfit.run.folder import findings_of, load_run, save_run
 def learned(first: Fitted, loop: Loop, state: ReviewState, own: OwnEstimator | None = None) -> Fitted:
     audit, facts, asked = state.audit, first.facts, first.facts.options.get("class_weight")
     if own:
-        estimator = _fitted_again(own, loop, state, asked)
+        flagged = audit.table["flagged"].to_numpy()
+        estimator = own.fitted_to(state.posterior, loop.given, flagged, state.checks.positions, asked)
         predictor = replace(first.predictor, model=Ensemble([Kept(estimator)]))
     elif embedding := loop.embedding:
         rows, predictor = embedding.sample, replace(first.predictor, model=uncorrected(first.predictor.model))
@@ -68,10 +69,3 @@ def _with_accuracy(loop: Loop, state: ReviewState, rows: np.ndarray, choices: np
     agreement = (checked.beliefs.classes[rows, choices] == loop.given[rows])[is_labelled].mean()
     accuracy = checked.posterior[rows, choices][is_labelled].mean()
     return replace(state.audit, agreement=float(agreement), accuracy=float(accuracy))
-
-
-def _fitted_again(own: OwnEstimator, loop: Loop, state: ReviewState, class_weight: Any) -> Any:
-    is_corrected, posterior = state.audit.table["flagged"].to_numpy().copy(), state.posterior
-    is_corrected[state.checks.positions] = True
-    weights = class_weights(class_weight, loop.classes, posterior.counts)
-    return own.fitted_to(posterior, loop.given, is_corrected, weights)
