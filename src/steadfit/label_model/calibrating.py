@@ -45,9 +45,9 @@ class Scored:
         targets = np.zeros(rows.classes.shape, np.float32)
         targets[: classes.shape[1]] = beliefs[self.sample].among(classes[self.sample]).posterior.T
         drawn = np.diff(targets.cumsum(0) > np.random.default_rng(0).random(len(self.sample)), axis=0, prepend=False)
-        parameters = calibrator.fit(floor, lambda f: ((targets * np.log(f)).sum(0), targets, drawn), calibrator.start)[
-            0
-        ]
+        parameters, _ = calibrator.fit(
+            floor, lambda f: ((targets * np.log(f)).sum(0), targets, drawn), calibrator.start
+        )
 
         hedge_rows, power = priors.HEDGE
         hedge = chance_of_none**power * hedge_rows / (hedge_rows + len(self.sample))

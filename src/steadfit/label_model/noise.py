@@ -36,8 +36,7 @@ class Noise:
         if inputs_fix_class:  # any label that the models disagree with may be a mistake
             high = max(high, rows.mean(rows.predictions[0].numpy() != rows.labels))
         chance_of_none = shares @ [each.kind in CLEAN for each in hypotheses]
-        # While no noise is the likelier, the rest should rank the rows but flag none.
-        shares = shares * (priors.LEAST_FLAGGED if chance_of_none > 0.5 else 1)
+        shares = shares * (priors.UNLIKELY_NOISE_KEPT if chance_of_none > 0.5 else 1)
         mean = Confusions.mean_of([each.confusions for each in hypotheses], shares)
         guessing = shares @ list(_guessing(rows, hypotheses, inputs_fix_class))
         return cls(mean, shares @ [each.rate for each in hypotheses], (low, high), chance_of_none, guessing)

@@ -33,15 +33,22 @@ EXPLAINED_POWERS, GAP_POWER = {"pairs": 8.0, "others": 2.6}, 4.0
 NEAR_THE_BORDER = 0.25, 0.11
 ANCHORS = 0.4  # the share of each class's rows, the most confident, on which confusions between pairs are counted
 MISFIT = 0.01  # nats a row that those gain on right labels too, where classes overlap, since no calibration is exact
+# Where it is likelier than not that every label is right, this share of the mean noise is kept: enough to rank the
+# rows, and seldom enough to flag one.
+UNLIKELY_NOISE_KEPT = 1 / 3
 # People err most on hard rows, where the likelihood takes it for overlap. So some labels are taken to be guesses, on
 # three grounds: easy rows that are mislabelled less often than the rest, evident mistakes in classes that seem to have
 # been collected in equal numbers, and skewed counts of classes that are known to be equal. For each: the hidden
 # mistakes for each one that shows, and the greatest chance of a guess.
 GUESSING = {"easy rows": (8.0, 0.5), "collected": (0.4, 0.2), "skewed": (2.5, 0.85)}
+SHARPENING = 2  # guesses blur the labels and not the classes, so f gets the power 1 + this times their chance
 EASY = 0.1  # the share of each class's rows, the most confident, that count as easy
 # The Dirichlet concentrations of the labels' shares, if equal classes are seen through leaning labellers and if classes
 # come as they are; and the log odds of the first. It is weighed only as far as mistakes are evident.
 EQUAL_CLASSES = 15.0, 1.5, -5.0
+# The steps towards equal shares, and the further ones for each unit of the chance of a guess. Without a trace of
+# guesses, classes that differ only by chance must not be forced to be equal.
+BALANCING_ROUNDS = 5, 50
 MOST_BIAS = 1.5  # by which a class's logit moves to reach its share; classes that separate then stay as they are
 # What seemed a mistake may have been a real outcome, which it would be costly to rule out. So in predictions, the
 # probabilities of the labels themselves keep the weight of this many rows, times this power of the chance of no noise.

@@ -56,10 +56,10 @@ class Classes(Target):
         doubt = 1 - (prior**2).sum(1).mean()
         traced = max(noise.guessing, chance_of_guessing(skew_of(counts) * bool(told), doubt, "skewed"))
         guessing = max(traced, equal * chance_of_guessing(noise.rate, doubt, "collected"))
-        prior = normalised(prior ** (1 + 2 * traced))  # guesses blur the labels, and not the classes
+        prior = normalised(prior ** (1 + priors.SHARPENING * traced))
         if equal > priors.LEAST_CHANGE:
-            # Without a trace of guesses, classes that differ only by chance must not be forced to be equal.
-            prior = towards_equal(classes, prior, count, equal, rounds=round(5 + 50 * traced))
+            fewest, per_guess = priors.BALANCING_ROUNDS
+            prior = towards_equal(classes, prior, count, equal, rounds=round(fewest + per_guess * traced))
         return prior, guessing
 
     def link(self, scores: Scores, inference: Inference) -> tuple[Calibration, np.ndarray]:
