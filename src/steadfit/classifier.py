@@ -130,6 +130,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         votes: Any = None,
         sample_weight: Any = None,
         groups: Any = None,
+        sources: Any = None,
         checked: Any = None,
         keep: Iterable[str] = (),
     ) -> Self:
@@ -137,6 +138,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
         `X` is an array, a sparse matrix, a DataFrame of any library, texts, image paths, or a Dataset of torch or
         Hugging Face. Rows of one of `groups` stay in one fold.
+        `sources` say who or what made each label, such as a site or a date: a column's name, or a value for each row.
         `y` may hold each row's class probabilities. `votes` take its place: a DataFrame or file with the columns row
         (or id), annotator and label, or with a column for each annotator.
         `checked` holds labels that a person has checked: a dict from row number to label, a Series under X's index, or
@@ -148,7 +150,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
             masked = not isinstance(self.model, nn.Module) or takes_mask(self.model)
             own_module = isinstance(self.model, nn.Module)
             y = y if votes is None or isinstance(y, str) else None
-            examples = as_examples(X, y, groups=groups, keep=keep, own_module=own_module, takes_mask=masked)
+            examples = as_examples(
+                X, y, groups=groups, sources=sources, keep=keep, own_module=own_module, takes_mask=masked
+            )
             if votes is not None:
                 index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
                 examples = with_votes(examples, votes, Columns(), index=index)
@@ -171,7 +175,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             fitted = job.with_given_arrays(fit(job, own=own))
         index, names = own_index(X, y), None
         if isinstance(X, pd.DataFrame) or is_foreign_frame(X):
-            header, aside = to_pandas(X).columns, (examples.schema.label, examples.schema.group)
+            header, aside = to_pandas(X).columns, _no_inputs(examples.schema)
             names = header[[name not in aside for name in tidy_names(header)]].tolist()
         is_named = names is not None and all(isinstance(name, str) for name in names)
         data = replace(fitted.facts.data, columns=names if is_named else [])
@@ -375,13 +379,17 @@ def _feature_names(fitted: Fitted) -> list[str]:
     return [] if is_unnamed and not (schema.label or schema.voters) else list(schema.inputs)
 
 
+def _no_inputs(schema: Schema) -> tuple[str | None, ...]:
+    return schema.label, schema.group, schema.source
+
+
 def _inputs_alone(X: Any, schema: Schema) -> Any:
-    """Without the columns that were named as the labels or the groups."""
+    """Without the columns that were named as the labels, the groups or the sources."""
     if sparse.issparse(X):
         return X.tocsr()
-    if not isinstance(X, pd.DataFrame) or not (schema.label or schema.group):
+    if not isinstance(X, pd.DataFrame) or not any(_no_inputs(schema)):
         return X
-    return X.loc[:, [name not in (schema.label, schema.group) for name in tidy_names(X.columns)]]
+    return X.loc[:, [name not in _no_inputs(schema) for name in tidy_names(X.columns)]]
 
 
 _MOST_BYTES_COPIED = 2**30

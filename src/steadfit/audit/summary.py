@@ -37,6 +37,10 @@ class Audit:
     accuracy: float | None = None
     commonest: float | None = None  # the share of the commonest true class
     annotators: pd.DataFrame | None = None  # annotators.csv, if there are votes
+    slices: pd.DataFrame | None = None  # slices.csv, if there were categories, dates or sources to compare
+    # What the checks make of the class names as a source: "untried", "trusted" or "dismissed"; "" without texts.
+    names: str = ""
+    disputed: int = 0  # the labels that the class names disagree with
 
     @property
     def noise_range(self) -> tuple[float, float]:

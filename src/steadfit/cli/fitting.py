@@ -33,6 +33,9 @@ def fit(
     ignore: flags.Ignore = None,
     keep: flags.Keep = None,
     weight: Annotated[str | None, Option(metavar="COL", help="A column that says how much each row counts.")] = None,
+    source: Annotated[
+        str | None, Option(metavar="COL", help="Who or what made each label: a site, a vendor, a batch or a date.")
+    ] = None,
     unlabelled: flags.Unlabelled = None,
     encoding: flags.Encoding = None,
     method: Annotated[str, Option(metavar="NAME", help="One of those that `steadfit methods` lists.")] = "auto",
@@ -70,6 +73,7 @@ def fit(
         unlabelled=tuple(unlabelled or ()),
         top_folders=General(**settings_for(General, settings)).top_folders_are_classes,
         weight=weight,
+        source=source,
     )
     # A faulty file is refused before torch takes its seconds and its gigabytes.
     examples = None if resume else read_data(data, columns)

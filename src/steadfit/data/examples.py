@@ -52,6 +52,7 @@ class Columns:
     annotator: str | None = None  # a line for each vote
     votes: Path | Votes | None = None  # apart from the data
     strict: bool = True  # the rules for reading, as in Schema
+    source: str | None = None  # who or what made each label
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,7 @@ class Schema:
     strict: bool = False
     last_years: dict[str, int] = field(default_factory=dict)  # column → the latest year that two digits stand for
     levels: dict[str, Levels] = field(default_factory=dict)  # by column of images
+    source: str | None = None
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,8 @@ class Examples:
     unread: dict[str, list[str]] = field(default_factory=dict)  # of later data: column → cells that did not parse
     weights: np.ndarray | None = None
     votes: Votes | None = None  # which may include some on rows that are not here
+    # Who or what made each label, by the name of its column: strings, or dates as in a Column. They are no inputs.
+    sources: dict[str, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -119,4 +123,5 @@ class Examples:
             ids=self.ids[positions],
             groups=None if self.groups is None else self.groups[positions],
             weights=None if self.weights is None else self.weights[positions],
+            sources={name: values[positions] for name, values in self.sources.items()},
         )

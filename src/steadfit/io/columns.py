@@ -83,6 +83,7 @@ def examples_from_frame(
         id=table.require(columns.id, "--id") or table.find(trained.id),
         group=table.require(columns.group, "--group") or table.find(trained.group),
         weight=table.require(columns.weight, "--weight"),
+        source=table.require(columns.source, "--source") or table.find(trained.source),
         left_out={name: reason for name, reason in trained.left_out.items() if table.find(name)},
         strict=trained.strict,
     )
@@ -104,18 +105,27 @@ def examples_from_frame(
     if roles.weight:
         place = f"{table.place}, column {roles.weight!r},"
         weights = row_weights(table.convert(roles.weight, "number").values, len(frame), place)
+    sources = _sources(table, roles) if labels is not None else {}
     skipped = tuple(Skipped(row, str(row), f"it is {what}") for row, what in odd.items())
     examples = Examples(
-        tuple(inputs), labels, rows, ids, understood, groups, skipped, source, table.unread, weights, votes
+        tuple(inputs), labels, rows, ids, understood, groups, skipped, source, table.unread, weights, votes, sources
     )
     examples = resolve_labels(examples, schema, class_names.get(label, ()), columns.unlabelled)
     return with_inspected_images(examples, schema)
 
 
+def _sources(table: FrameReader, roles: Schema) -> dict[str, np.ndarray]:
+    if (name := roles.source) is None:
+        return {}
+    if name == roles.label:
+        raise InputError(f"Column {name!r} is the label, so it cannot be the source; name who or what made the labels.")
+    return {name: table.sources(name)}
+
+
 def _label_by_name(table: FrameReader, columns: Columns) -> str | None:
     """Return the one column with a label's usual name that has no other role. Beside x, y is a coordinate."""
     others = [*table.trained.inputs, *columns.text, *columns.ignore, *columns.keep]
-    taken = set(map(table.find, [*others, columns.image, columns.id, columns.group, columns.weight]))
+    taken = set(map(table.find, [*others, columns.image, columns.id, columns.group, columns.weight, columns.source]))
     for keys in _LABEL_NAMES:
         if found := [name for key in keys for name in table.by_key.get(key, []) if name not in taken]:
             is_coordinate = keys == ("y",) and "x" in table.by_key and len(table.cells) > 2

@@ -36,6 +36,8 @@ def describe(examples: Examples) -> list[str]:
         lines.append(f"{schema.id}: the id, not a feature")
     if schema.weight:
         lines.append(f"{schema.weight}: the weight of each row")
+    if schema.source:
+        lines.append(f"{schema.source}: the source of each label, not a feature")
     if schema.group and examples.groups is not None:
         lines.append(f"{schema.group}: {counted(len(set(examples.groups)), 'group')}, each kept in one fold")
     return lines + [f"{name}: left out, as {reason}" for name, reason in schema.left_out.items()]

@@ -11,7 +11,7 @@ from steadfit.data import limits
 from steadfit.data.cells import cell_text, is_missing, name_key, object_array, to_texts
 from steadfit.data.examples import Column, Kind, Schema
 from steadfit.errors import InputError, warn
-from steadfit.io.kinds import stored_image
+from steadfit.io.kinds import guess_kind, stored_image
 from steadfit.io.notation import Notation
 from steadfit.wording import counted, listed
 
@@ -67,6 +67,10 @@ class FrameReader:
             values = to_texts(cells)
             limits.check_cell_length(place, max(map(len, set(values) if kind == "category" else values)))
         return Column(input_name, kind, values)
+
+    def sources(self, name: str) -> np.ndarray:
+        """Dates, which are cut into periods later, or else names: a site's number is no amount."""
+        return self.convert(name, "date" if guess_kind(self.cells[name]) == "date" else "category").values
 
     def _image(self, cell: object) -> str | bytes:
         if isinstance(image := stored_image(cell), bytes):

@@ -46,7 +46,7 @@ def new_inputs(
     for name, cells in table.cells.items():
         if name in declared:
             read[name] = table.convert(name, declared[name])
-        elif name in (roles.label, roles.id, roles.group, roles.weight) and name not in kept:
+        elif name in (roles.label, roles.id, roles.group, roles.weight, roles.source) and name not in kept:
             continue
         elif name in ignored:
             left_out[name] = _IGNORED
@@ -160,7 +160,13 @@ def _nameless_input(table: FrameReader, name: str, kind: Kind, columns: Columns,
         return table.convert(str(table.require(columns.text[0], "--text")), wanted, name)
     if (kind in ("image", "text") and table.find(name)) or (kind == "text" and name not in ("text", "x")):
         return None
-    aside = {roles.label, roles.id, roles.group, *(table.require(other, "--ignore") for other in columns.ignore)}
+    aside = {
+        roles.label,
+        roles.id,
+        roles.group,
+        roles.source,
+        *(table.require(other, "--ignore") for other in columns.ignore),
+    }
     guessed = {other: kinds.guess_kind(cells) for other, cells in table.cells.items() if other not in aside}
     matches = [other for other in guessed if guessed[other] == wanted]
     if len(matches) == 1:

@@ -25,6 +25,7 @@ from steadfit.io.arrays import array_column, examples_from_column, named_like, w
 from steadfit.io.arrow_tables import ClassNames, class_names_of, is_foreign_frame, to_pandas
 from steadfit.io.columns import examples_from_frame
 from steadfit.io.datasets import from_torch, inputs_and_labels
+from steadfit.io.frame_reader import FrameReader
 from steadfit.io.label_forms import named
 from steadfit.io.soft_labels import probability_columns, soft_labels
 from steadfit.io.table_files import tidy_names
@@ -40,14 +41,15 @@ def as_examples(
     *,
     schema: Schema | None = None,
     groups: Any = None,
+    sources: Any = None,
     keep: Iterable[str] = (),
     own_module: bool = False,
     takes_mask: bool = True,
 ) -> Examples:
     """Read arrays, tensors, sparse matrices, DataFrames, texts, images, a torch Dataset or Hugging Face's dicts.
 
-    With a DataFrame, `y` and `groups` may name columns. With `own_module`, arrays are passed on as they are, and
-    `takes_mask` says whether it wants the mask of a Dataset of (ids, mask, label).
+    With a DataFrame, `y`, `groups` and `sources` may name columns. With `own_module`, arrays are passed on as they are,
+    and `takes_mask` says whether it wants the mask of a Dataset of (ids, mask, label).
     """
     if isinstance(X, str | bytes | os.PathLike):
         raise InputError(f"X is the single text or path {str(X)[:80]!r}; pass a list with an entry for each row.")
@@ -61,18 +63,20 @@ def as_examples(
     if isinstance(y, str) and carried_labels is not None:
         y = None
     names = next((class_names[key] for key in label_keys if key in class_names and y is None), [])
-    columns = Columns(label=y if isinstance(y, str) else None, group=groups if isinstance(groups, str) else None)
+    label, group, source = (each if isinstance(each, str) else None for each in (y, groups, sources))
+    columns = Columns(label=label, group=group, source=source)
+    sources = None if source or sources is None else _sources(sources)
     labels, votes = (None, None) if columns.label else _labels(carried_labels if y is None else y)
     groups = None if columns.group or groups is None else np.asarray(from_torch(groups)).ravel()
     if isinstance(X, pd.DataFrame):
         inputs: pd.DataFrame | Column = X.set_axis(tidy_names(X.columns.tolist()), axis=1).reset_index(drop=True)
     elif columns != Columns():
-        raise InputError(f"{columns.label or columns.group!r} names a column, but X is no DataFrame; pass the values.")
+        raise InputError(f"{label or group or source!r} names a column, but X is no DataFrame; pass the values.")
     else:
         inputs = X if isinstance(X, Column) else _inputs(X, schema, own_module)
 
     count = inputs.values.shape[0] if isinstance(inputs, Column) else len(inputs)
-    for name, values in (("y", labels), ("groups", groups)):
+    for name, values in (("y", labels), ("groups", groups), ("sources", sources)):
         if values is not None and len(values) != count:
             raise InputError(
                 f"Found inconsistent numbers of samples: X has {count:,} rows but {name} has {len(values):,}; "
@@ -86,7 +90,15 @@ def as_examples(
             labels = named(labels, names)  # now, so that a column that repeats the names is seen to copy them
         class_names = {**class_names, None: names}
         examples = examples_from_frame(inputs, columns, schema, labels=labels, votes=votes, class_names=class_names)
+    if sources is not None:
+        examples = replace(examples, sources={"source": sources[examples.rows]})
     return examples if groups is None else replace(examples, groups=groups[examples.rows])
+
+
+def _sources(sources: Any) -> np.ndarray:
+    """As a column of them would be read."""
+    frame = pd.DataFrame({"source": np.asarray(from_torch(to_pandas(sources))).ravel()})
+    return FrameReader(frame, Schema({}, strict=True), None, None, False).sources("source")
 
 
 def _class_names(X: Any) -> ClassNames:

@@ -159,7 +159,7 @@ def _read_arrays(path: Path, columns: Columns, schema: Schema | None, split: str
 
 
 def _refuse_column_options(path: Path, columns: Columns) -> None:
-    for option in ("label", "text", "image", "id", "group", "ignore", "keep", "weight"):
+    for option in ("label", "text", "image", "id", "group", "ignore", "keep", "weight", "source"):
         if getattr(columns, option) and (option, columns.label) != ("label", "y"):
             raise InputError(f"--{option} names a column, but {path} is not a table; leave the option out.")
     if columns.voters or columns.annotator:

@@ -27,6 +27,7 @@ from steadfit.run.storage import ANNOTATORS, CHECKED, holds_annotators, new_resu
 from steadfit.run.votes import as_arrays, load_annotators, load_votes, protect_others_annotators
 from steadfit.training.checkpoints import portable
 
+_APART = ("table", "transition", "annotators", "slices")  # the fields of Audit that run.json does not hold
 _BELIEFS = ("classes", "prior", "posterior", "predicted")
 
 
@@ -55,7 +56,7 @@ def save_run(run: Path, fitted: Fitted, report: str, answers: Answers | None = N
     predictor, audit = fitted.predictor, fitted.audit
     config, arrays = predictor.representation.state()
     kind = next(name for name, cls in REPRESENTATIONS.items() if isinstance(predictor.representation, cls))
-    summary = {name: value for name, value in vars(audit).items() if name not in ("table", "transition", "annotators")}
+    summary = {name: value for name, value in vars(audit).items() if name not in _APART}
     model = predictor.architectures, predictor.model.combination
     manifest = Manifest(predictor.classes, fitted.facts, summary, *model, predictor.schema, kind, config)
     tensors = {f"model.{name}": tensor for name, tensor in predictor.model.state_dict().items()}

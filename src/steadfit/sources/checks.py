@@ -7,7 +7,7 @@ Three accounts of the answers are weighed by their evidence, so that checks whic
 3. The mistakes follow the inputs, and the answers at similar rows say more than the labels do.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -31,6 +31,7 @@ class CheckedPosterior:
     kernel: Kernel
     surprise: float = 0.0  # the belief in the second or third account
     systematic: float = 0.0  # in the third
+    questions: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # the positions to ask about first
 
     @property
     def is_surprising(self) -> bool:
