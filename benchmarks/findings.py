@@ -194,7 +194,7 @@ def folds(name: str, seed: int, shared: bool) -> dict[str, Any]:
     if not shared:
         vars(this.job)["fold_groups"] = this.job.groups
     fitted = fit(this.job)
-    return this.scores(fitted, this.job.labels >= 0) | {"estimate": fitted.audit.accuracy}
+    return this.scores(fitted, this.job.labels >= 0) | {"agreement": fitted.audit.agreement}
 
 
 def timed(work: Any, *inputs: Any) -> tuple[float, Any]:

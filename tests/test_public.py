@@ -23,7 +23,7 @@ NAMES = {
 COLUMNS = "label text image id group ignore encoding"
 FLAGS = {
     "fit": f"out {COLUMNS} keep weight method model optimizer effort no-pretrained noise-rate epochs seed device "
-    "set checked test dry-run resume overwrite unlabelled test-encoding checked-encoding annotator votes",
+    "set checked test dry-run resume overwrite unlabelled test-encoding checked-encoding annotator votes json",
     "predict": "out probabilities encoding device",
     "evaluate": "json label encoding device unlabelled",
     "audit": f"out run probabilities {COLUMNS} device unlabelled probabilities-encoding",

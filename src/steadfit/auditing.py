@@ -12,6 +12,7 @@ from steadfit.errors import InputError
 from steadfit.io.arrow_tables import to_pandas
 from steadfit.io.probabilities import as_probabilities
 from steadfit.pipeline.held_out import audit_by_probabilities
+from steadfit.pipeline.verdict import verdict_of
 
 
 def audit_labels(y: Any, probabilities: Any) -> pd.DataFrame:
@@ -48,5 +49,5 @@ def indexed(table: pd.DataFrame, index: pd.Index | None) -> pd.DataFrame:
 def audit_frame(found: Audit, index: pd.Index | None) -> pd.DataFrame:
     table = indexed(found.table, index)
     rate = np.nan if found.noise_rate is None else found.noise_rate
-    table.attrs = {"noise_rate": rate, "noise_range": found.noise_range}
+    table.attrs = {"verdict": verdict_of(found).name, "noise_rate": rate, "noise_range": found.noise_range}
     return table

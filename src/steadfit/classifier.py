@@ -43,6 +43,7 @@ from steadfit.pipeline.job import prepare
 from steadfit.pipeline.mismatch import warn_of_mismatch
 from steadfit.pipeline.options import Options
 from steadfit.pipeline.outcome import Fitted
+from steadfit.pipeline.verdict import verdict_of
 from steadfit.progress import log, narrated
 from steadfit.ranks import Ranks
 from steadfit.review.progress import Progress, progress_of
@@ -83,6 +84,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     ----------
     classes_ : the classes, in the order of `predict_proba`'s columns.
     audit_ : a DataFrame of row, id, given, suggested, p_suggested, p_wrong and flagged, under X's index.
+    verdict_ : "unverified", "contradicted", or "verified" once 30 random rows are checked.
     noise_rate_ : given or estimated; NaN if the inputs say nothing about the labels.
     noise_range_ : (low, high), which holds it. Mistakes that were made consistently may lie above.
     transition_ : entry [i, j] is the probability that a row of class i was labelled j.
@@ -277,7 +279,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return indexed(audit.table[["row"]].assign(label=class_names(self.classes_, labels)), session.index)["label"]
 
     def audit(self, X: Any, y: Any = None) -> pd.DataFrame:
-        """Like `audit_`, for rows that the model was not trained on. Its `attrs` hold noise_rate and noise_range.
+        """Like `audit_`, for rows that the model was not trained on. Its `attrs` hold verdict, noise_rate, noise_range.
 
         While the training data is at hand, `leak_of` names the training row that a row repeats.
         The training data itself gets `audit_`, since the model would favour the labels that it has seen.
@@ -338,7 +340,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if session.index is not None:
             self.audit_ = indexed(self.audit_, session.index)
         self.noise_rate_ = np.nan if fitted.facts.noise_rate is None else fitted.facts.noise_rate
-        self.noise_range_ = fitted.facts.noise_range
+        self.noise_range_, self.verdict_ = fitted.facts.noise_range, verdict_of(fitted.audit, fitted.facts.test).name
         if fitted.audit.annotators is not None:
             self.annotators_ = fitted.audit.annotators.copy()
         if isinstance(first := fitted.predictor.model.members[0], OwnModule):

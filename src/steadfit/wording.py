@@ -7,6 +7,10 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
+def with_interval(share: float, low: float, high: float) -> str:
+    return f"{share:.1%} (95% interval {low:.1%} to {high:.1%})"
+
+
 def listed(items: Iterable[object], most: int = 5) -> str:
     """The first few items in quotes, and how many more there are."""
     texts = [str(item) for item in items]

@@ -24,7 +24,8 @@ from steadfit.pipeline.fit import fit, method_reason
 from steadfit.pipeline.held_out import find_leaks
 from steadfit.pipeline.job import Job
 from steadfit.pipeline.mismatch import warn_of_mismatch
-from steadfit.pipeline.outcome import Fitted, TestFacts
+from steadfit.pipeline.outcome import Fitted
+from steadfit.pipeline.outside_evidence import measured_on_test
 from steadfit.pipeline.plan import make_plan
 from steadfit.progress import log
 from steadfit.report.excerpts import Leaks, excerpts_of
@@ -171,9 +172,8 @@ class FitRun:
             log.info("Training plainly, for comparison.")
             baseline, name = fit_plainly(job)
             plain = evaluate(baseline, self.test, ranks)["accuracy"]
-            own = evaluate(predictor, self.test, ranks, repeated)
-            on_leaks = {name: own[name] for name in ("leaked", "accuracy_without_leaks")}
-            test = TestFacts(own["accuracy"], plain, source, self.test_encoding, **on_leaks, plain_model=name)
+            own = measured_on_test(job, fitted, self.test, repeated)
+            test = replace(own, plain_accuracy=plain, plain_model=name, path=source, encoding=self.test_encoding)
         data = replace(fitted.facts.data, encoding=self.encoding, columns=old.data.columns if old else None)
         return replace(fitted, facts=replace(fitted.facts, data=data, test=test))
 

@@ -26,8 +26,8 @@ def facts(run):
 
 def test_results_go_to_stdout_and_the_rest_to_stderr(truth):
     out, err = steadfit(*FIT, "my run")
-    assert out.startswith("9 of 90 labels are flagged") and out.endswith("steadfit review 'my run'\n")
-    assert out.count("\n") == 2
+    assert out.startswith("Unverified: 9 of 90 labels are flagged") and out.endswith("steadfit review 'my run'\n")
+    assert out.count("\n") == 3
     assert "Warning: Column 'id' was left out" in err and "Data: 90 rows, 3 classes." in err
     assert set(contents("my run")) == {"run.json", "model.safetensors", "labels.csv", "history.csv", "report.html"}
     labels = pd.read_csv("my run/labels.csv")

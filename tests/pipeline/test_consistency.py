@@ -136,10 +136,10 @@ def test_the_plan_says_that_patients_share_a_fold_but_a_few_stores_stay_a_catego
 
 
 @pytest.mark.parametrize("rate", [1e-7, 0.05], ids=["untrained", "trained"])
-def test_the_estimated_accuracy_is_that_of_the_shipped_network_and_not_of_its_judges(rate):
+def test_the_held_out_agreement_is_that_of_the_shipped_network_and_not_of_its_judges(rate):
     (x, truth), (x_test, y_test) = blobs(0, 1200), blobs(1, 1200)
     model = fitted(x, noise.symmetric(truth, 0.2), "ce", "mlp", settings={"lr": rate})
-    assert model._fitted.audit.accuracy == pytest.approx(model.score(x_test, y_test), abs=0.12)
+    assert model._fitted.audit.agreement == pytest.approx(model.score(x_test, noise.symmetric(y_test, 0.2)), abs=0.12)
     assert (model.score(x_test, y_test) > 0.9) == (rate > 0.01)
 
 

@@ -72,7 +72,7 @@ def rows(page, section="suspects"):
 
 def test_filters_search_and_confusions_open_all_their_rows(opened, notes):
     page = opened(notes)
-    assert page.inner_text("h1") == "2 labels confirmed wrong, 128 more suspected"
+    assert "2 labels are confirmed wrong, and 128 more" in page.inner_text("h1")
     assert rows(page) == list(range(12))
     page.click("#suspects .more")
     assert rows(page) == list(range(60))

@@ -18,6 +18,7 @@ from steadfit.data.keys import row_keys
 from steadfit.data.votes import Votes
 from steadfit.pipeline import outcome
 from steadfit.pipeline.outcome import DataFacts, Facts
+from steadfit.pipeline.verdict import verdict_of
 from steadfit.report.confusion import confusion_of
 from steadfit.report.curves import charts_of
 from steadfit.report.excerpts import Excerpts, Leaks, excerpts_of
@@ -52,46 +53,20 @@ def words(page):
     return " ".join(unescape(re.sub("(?s)<script.*?</script>|<[^>]*>", " ", page.split("</head>")[1])).split())
 
 
-@pytest.mark.parametrize(
-    ("flags", "noise_rate", "interval", "said", "unsaid"),
-    [
-        (
-            40,
-            0.21,
-            None,
-            ["40 of 200 labels look wrong", "About 21.0%", "15.0% to 21.0%", "above", "expects 89%"],
-            "clean",
-        ),
-        (
-            40,
-            0.3,
-            (0.25, 0.36),
-            ["30.0% of the labels are wrong (95% interval 25.0% to 36.0%)", "refit RUN"],
-            "above the range",
-        ),
-        (2, 0.012, None, ["The labels look clean", "2 flagged"], "look wrong"),
-        (0, 0.3, (0.2, 0.4), ["About 30.0% of the labels look wrong"], "clean"),
-        (0, None, None, ["Cannot tell"], "%"),
-    ],
-)
-def test_the_verdict(flags, noise_rate, interval, said, unsaid):
-    audit = audit_of(
-        [0, 1] * 100,
-        [2] * flags + [0, 1] * (100 - flags // 2),
-        noise_rate,
-        interval=interval,
-        model_range=(0.15, 0.2) if flags > 2 else None,
-    )
+@pytest.mark.parametrize("flags", [0, 2, 40])
+def test_unverified_labels_are_never_called_clean_and_the_model_gets_no_accuracy(flags):
+    suggested = [2] * flags + [0, 1] * (100 - flags // 2)
+    audit = audit_of([0, 1] * 100, suggested, flags / 200, model_range=(0, flags / 200 + 0.01), agreement=0.98)
     text = words(page_of(audit, method="ce", model="mlp"))
-    assert [phrase for phrase in said if phrase not in text] == []
-    assert unsaid not in text
+    assert verdict_of(audit).headline in text and "accuracy is unknown" in text
+    assert not re.search("clean|as they are|% right", text)
 
 
-def test_a_given_rate_is_not_called_an_estimate():
-    audit = audit_of([0, 1] * 100, [2] * 40 + [0, 1] * 80, 0.2, model_range=(0.2, 0.2))
-    assert audit.verdict() == "40 of 200 labels are flagged as probably wrong, at the given noise rate of 20.0%."
-    text = words(page_of(audit, method="ce", model="mlp"))
-    assert "20.0% of the labels are taken to be wrong" in text and "20.0% to 20.0%" not in text
+def test_a_verified_report_gives_both_intervals():
+    measured = {"interval": (0.25, 0.36), "sampled": 30, "accuracy": 0.9, "accuracy_interval": (0.74, 0.97)}
+    text = words(page_of(audit_of([0, 1] * 100, [0, 1] * 100, 0.3, **measured), method="ce"))
+    assert "30.0% (95% interval 25.0% to 36.0%) of the given labels are wrong" in text
+    assert "90.0% right on 30 random rows that were checked (95% interval 74.0% to 97.0%)" in text
 
 
 def test_an_audit_without_a_model_suggests_no_command_that_needs_a_run():
@@ -171,14 +146,14 @@ def test_skipped_rows():
 def test_confirmed_labels_count_in_the_headline_and_the_confusions():
     audit = audit_of(list("aaaabbbb"), list("bbaaabbb"), confirmed=(0, 1), checked=3, model_range=(0.15, 0.2))
     audit.table.loc[:1, "flagged"] = False
-    assert "2 labels confirmed wrong, 1 more suspected" in words(page_of(audit))
+    assert "2 labels are confirmed wrong, and 1 more of the 8 suspected" in words(page_of(audit))
     assert confusion_of(audit.table, audit.confirmed).pairs == [("a", "b", 2), ("b", "a", 1)]
 
 
 @pytest.mark.parametrize(
     ("test", "said", "unsaid"),
     [
-        (None, "About 93% right on true labels", "test set"),
+        (None, "Its accuracy is unknown", "93"),
         (
             {"leaked": 12, "accuracy_without_leaks": 0.9},
             "90.0% without the 12 rows that repeat",
@@ -190,14 +165,14 @@ def test_confirmed_labels_count_in_the_headline_and_the_confusions():
             "No test row was found to repeat",
             "without the",
         ),
-        ({"is_old": True}, "An earlier model was 95.0%", "95.0% right on your test set About"),
+        ({"is_old": True}, "An earlier model was 95.0%", "always naming"),
     ],
 )
 def test_how_good_the_model_is(test, said, unsaid):
     audit = audit_of([0, 1, 1, 1], [0, 1, 1, 1], agreement=0.75, accuracy=0.931, commonest=0.6)
     text = words(page_of(audit, method="auto", test=test and outcome.TestFacts(0.95, **test)))
     assert said in text and unsaid not in text
-    assert "names the given label 75.0% of the time" in text and "commonest class would get about 60%" in text
+    assert "75.0% agreement with the given labels" in text and "75.0% of those labels name the commonest" in text
 
 
 def test_a_cut_list_keeps_the_rare_classes_and_the_order_of_suspicion():

@@ -4,6 +4,10 @@ import numpy as np
 
 from steadfit.data.annotations import Checks
 
+FEWEST_TO_VERIFY = 30  # random rows
+# What the labels reveal of the noise rate is worth this many random rows, if it is right and if it is not.
+PRIOR_ROWS = np.array([100, 4])
+
 
 def wilson(hits: np.ndarray) -> tuple[float, float, float]:
     """Returns the share of hits, and its 95% interval."""
@@ -13,12 +17,29 @@ def wilson(hits: np.ndarray) -> tuple[float, float, float]:
     return float(hits.mean()), float(low), float(high)
 
 
-def sampled_noise_rate(checks: Checks, labels: np.ndarray) -> tuple[float, float, float] | None:
-    """Returns the share of wrong labels among the random rows, and its interval; with all rows checked, exactly."""
+def sampled_noise_rate(
+    checks: Checks, labels: np.ndarray, expected: float | None = None
+) -> tuple[float, float, float] | None:
+    """Returns the share of wrong labels and its interval, from the random rows; with all rows checked, exactly.
+
+    The interval rests on those rows alone. The estimate also takes in the share that was `expected`.
+    """
     given = labels[checks.positions]
     is_wrong = checks.labels != given
     if (given >= 0).sum() == (labels >= 0).sum() > 0:
         rate = float(is_wrong[given >= 0].mean())
         return rate, rate, rate
-    is_drawn = checks.sampled & (given >= 0)
-    return wilson(is_wrong[is_drawn]) if is_drawn.any() else None
+    drawn = is_wrong[checks.sampled & (given >= 0)]
+    if not len(drawn):
+        return None
+    share, low, high = wilson(drawn)
+    return share if expected is None else updated(expected, drawn), low, high
+
+
+def updated(expected: float, hits: np.ndarray) -> float:
+    """Returns the posterior mean of a share, under a narrow and a wide beta prior around the `expected` one."""
+    from scipy.special import betaln, softmax
+
+    prior = PRIOR_ROWS * np.array([[expected], [1 - expected]]) + 0.5
+    posterior = prior + np.array([[hits.sum()], [len(hits) - hits.sum()]])
+    return float(softmax(betaln(*posterior) - betaln(*prior)) @ (posterior[0] / posterior.sum(0)))

@@ -11,14 +11,12 @@ from steadfit.audit.finding import Evidence
 from steadfit.audit.label_issues import LABEL_ISSUES
 from steadfit.audit.leaks import LEAKS
 from steadfit.audit.outliers import OUTLIERS, remotest_rows
-from steadfit.audit.sampled import sampled_noise_rate
+from steadfit.audit.sampled import FEWEST_TO_VERIFY, sampled_noise_rate
 from steadfit.label_model.inference import transition_of
-from steadfit.wording import counted
 
 FINDINGS = [LABEL_ISSUES, DUPLICATES, OUTLIERS, LEAKS]
 WIDE_RANGE = 0.12
 FEWEST_HELD_OUT = 30
-AMBIGUOUS = "From these labels alone, classes that overlap cannot be told apart from mistakes"
 
 
 @dataclass(frozen=True)
@@ -32,9 +30,12 @@ class Audit:
     model_range: tuple[float, float] | None = None  # what the given labels allow; the first release stored none
     confirmed: tuple[int, ...] = ()  # the rows whose label a check has changed
     remotest: tuple[int, ...] = ()  # the first outliers' rows, the most remote first
-    # How often the model, on rows that it did not learn from, names the given label; and, probably, the true one.
-    agreement: float | None = None
+    agreement: float | None = None  # how often the model names the given label of rows that it did not learn from
+    # On the answers of the random rows. An older RUN's accuracy has no interval, and was not measured.
     accuracy: float | None = None
+    accuracy_interval: tuple[float, float] | None = None
+    accuracy_without_checks: float | None = None
+    is_accuracy_of_judges: bool = False
     commonest: float | None = None  # the share of the commonest true class
     annotators: pd.DataFrame | None = None  # annotators.csv, if there are votes
     slices: pd.DataFrame | None = None  # slices.csv, if there were categories, dates or sources to compare
@@ -49,6 +50,18 @@ class Audit:
             return 0.0, 1.0
         low, high = self.interval or self.model_range or (0.0, 0.0)
         return min(low, self.noise_rate), max(high, self.noise_rate)
+
+    @property
+    def is_verified(self) -> bool:
+        """Whether checks have measured the noise rate."""
+        if self.interval is None:
+            return False
+        return self.sampled >= FEWEST_TO_VERIFY or self.interval[0] == self.interval[1]
+
+    @property
+    def is_uninformed(self) -> bool:
+        """Whether the inputs say nothing about the labels."""
+        return self.noise_rate is None or (self.model_range == (0.0, 1.0) and bool(self.interval))
 
     @property
     def is_rate_given(self) -> bool:
@@ -67,27 +80,6 @@ class Audit:
             return self.noise_rate, self.noise_range
         return given_rate, (given_rate, given_rate)
 
-    def verdict(self) -> str:
-        flagged, rows = int(self.table["flagged"].sum()), int(self.table["given"].notna().sum())
-        if self.noise_rate is None:
-            return "Cannot tell which labels are wrong: the inputs predict the labels no better than chance."
-        text = f"{flagged:,} of {rows:,} labels are flagged as probably wrong"
-        if self.is_rate_given:
-            return f"{text}, at the given noise rate of {self.noise_rate:.1%}."
-        span = "{:.1%} to {:.1%}".format(*self.noise_range)
-        text += f". Estimated noise rate: {self.noise_rate:.1%}"
-        if self.interval:
-            return f"{text} (95% interval {span})."
-        text += f" (range {span}; mistakes made consistently may lie above it)."
-        return f"{text} {AMBIGUOUS}; checking random rows will settle it." if self.is_ambiguous else text
-
-    def other_findings(self) -> list[str]:
-        """A line on duplicates and outliers, if there are any."""
-        duplicates, outliers = self.table.get("duplicate_of", pd.Series()), self.table.get("outlier", pd.Series())
-        counts = {"near duplicate": int(duplicates.notna().sum()), "outlier": int(outliers.sum())}
-        found = [counted(count, name) for name, count in counts.items() if count]
-        return [f"Also found: {' and '.join(found)}."] if found else []
-
 
 def audit(evidence: Evidence) -> Audit:
     table = _table(evidence, pd.DataFrame())
@@ -98,7 +90,7 @@ def revised(earlier: Audit, evidence: Evidence) -> Audit:
     """After further checks. What the evidence cannot show, such as duplicates without a likeness, stays as it was."""
     found = _summed_up(_table(evidence, earlier.table), evidence, earlier.remotest)
     found = replace(found, annotators=earlier.annotators) if found.annotators is None else found
-    return replace(found, agreement=earlier.agreement, accuracy=earlier.accuracy)  # the fit knew the held-out rows
+    return replace(found, agreement=earlier.agreement)  # the fit knew the held-out rows
 
 
 def _table(evidence: Evidence, earlier: pd.DataFrame) -> pd.DataFrame:
@@ -114,11 +106,9 @@ def _table(evidence: Evidence, earlier: pd.DataFrame) -> pd.DataFrame:
 def _summed_up(table: pd.DataFrame, evidence: Evidence, remotest: tuple[int, ...]) -> Audit:
     inference, given, checks = evidence.inference, evidence.annotations.given, evidence.annotations.checks
     noise_rate, interval = float(table["p_wrong"][given >= 0].mean()) if inference.better_than_chance else None, None
-    if sample := sampled_noise_rate(checks, given):
-        interval = sample[1:]
-        noise_rate = sample[0] if noise_rate is None else float(np.clip(noise_rate, *interval))
+    if sample := sampled_noise_rate(checks, given, noise_rate):
+        noise_rate, interval = sample[0], sample[1:]
     is_changed = (evidence.annotations.best_known != given) & (given >= 0)
-    agreement, accuracy = _accuracies(evidence)
     return Audit(
         table,
         transition_of(inference.posterior, given),
@@ -129,23 +119,20 @@ def _summed_up(table: pd.DataFrame, evidence: Evidence, remotest: tuple[int, ...
         model_range=inference.noise_range,
         confirmed=tuple(evidence.examples.rows[is_changed].tolist()),
         remotest=remotest,
-        agreement=agreement,
-        accuracy=accuracy,
+        agreement=_agreement(evidence),
         commonest=float((counts := inference.posterior.counts).max() / counts.sum()),
         annotators=annotator_table(evidence),
     )
 
 
-def _accuracies(evidence: Evidence) -> tuple[float | None, float | None]:
-    """The chance that a row's prediction is right is the posterior of the predicted class."""
+def _agreement(evidence: Evidence) -> float | None:
     inference, given = evidence.inference, evidence.annotations.given
     rows = np.arange(len(given)) if evidence.held_out is None else evidence.held_out
     rows = rows[(given[rows] >= 0) & (inference.weights[rows] > 0)]
     if len(rows) < FEWEST_HELD_OUT:
-        return None, None
+        return None
     choice = inference.beliefs.predicted[rows].argmax(1)
-    agreement = np.mean(inference.beliefs.classes[rows, choice] == given[rows])
-    return float(agreement), float(inference.beliefs.posterior[rows, choice].mean())
+    return float(np.mean(inference.beliefs.classes[rows, choice] == given[rows]))
 
 
 def exported_columns(table: pd.DataFrame) -> dict[str, np.ndarray]:

@@ -1,5 +1,6 @@
 """The command fit."""
 
+import json
 import os
 import shlex
 from dataclasses import replace
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from steadfit.cli import flags
+from steadfit.errors import InputError
 from steadfit.progress import duration, log
 from steadfit.settings import settings_for
 
@@ -59,11 +61,14 @@ def fit(
     dry_run: Annotated[bool, Option("--dry-run", help="Print the plan and a time estimate, and stop.")] = False,
     resume: Annotated[bool, Option("--resume", help="Go on with a fit that was interrupted.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace RUN's results; checked.csv is kept.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print the verdict and the figures as JSON, and no more.")] = False,
 ) -> None:
     """Train a classifier, and list the labels that are probably wrong."""
     from steadfit.io.read import read_data
     from steadfit.pipeline.general import General
 
+    if as_json and dry_run:
+        raise InputError("--json prints the result of a fit, and --dry-run makes none; leave one of them out.")
     settings, voters = flags.settings_of(assignments), tuple(label) if label and len(label) > 1 else ()
     columns = replace(
         flags.columns_of(label[0] if label and not voters else None, text, image, id_, group, ignore, encoding, keep),
@@ -111,7 +116,7 @@ def fit(
             return
         restarted = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") != "0"
         work = FitRun(job, out, encoding, answers, tested, test_encoding, checked=checked)
-        complete(work, resume=resume or restarted, overwrite=overwrite)
+        complete(work, resume=resume or restarted, overwrite=overwrite, as_json=as_json)
 
 
 def _read_as_begun(data: Path, columns: "Columns", run: Path, ranks: "Ranks") -> "Examples":
@@ -127,8 +132,9 @@ def _read_as_begun(data: Path, columns: "Columns", run: Path, ranks: "Ranks") ->
     return read_data(data, columns)
 
 
-def complete(work: "FitRun", *, resume: bool, overwrite: bool) -> None:
-    from steadfit.pipeline.evaluation import leak_line
+def complete(work: "FitRun", *, resume: bool, overwrite: bool, as_json: bool = False) -> None:
+    from steadfit.report.summary import summary_figures, summary_lines
+    from steadfit.run.folder import load_findings
 
     try:
         fitted, run = work.complete(resume=resume, overwrite=overwrite), work.run
@@ -137,14 +143,11 @@ def complete(work: "FitRun", *, resume: bool, overwrite: bool) -> None:
         raise SystemExit(128 + getattr(stop, "signal_number", 2)) from None
     if not work.job.runtime.ranks.leads:
         return
-    if fitted is None:
+    if as_json:
+        found = fitted or load_findings(run)
+        print(json.dumps(summary_figures(found.audit, found.facts), indent=2))
+    elif fitted is None:
         print(f"{run} is already complete.")
-        return
-    print(fitted.audit.verdict(), *fitted.audit.other_findings(), sep="\n")
-    if (test := fitted.facts.test) and test.is_old:
-        print(f"Test accuracy: {test.accuracy:.1%} is old, from before a refit; measure again with refit --test DATA.")
-    elif test:
-        print(f"Test accuracy: {test.accuracy:.1%}, against {test.plain_accuracy:.1%} for {test.plain_model}.")
-    if test and test.leaked:
-        print(leak_line(test.leaked, test.accuracy_without_leaks))
-    print(f"Open {run / 'report.html'}, or check the labels with: steadfit review {shlex.quote(str(run))}")
+    else:
+        print(*summary_lines(fitted.audit, fitted.facts), sep="\n")
+        print(f"Open {run / 'report.html'}, or check the labels with: steadfit review {shlex.quote(str(run))}")

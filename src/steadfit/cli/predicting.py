@@ -114,7 +114,6 @@ def audit(
 
     from steadfit.data.keys import row_keys
     from steadfit.io.read import read_data
-    from steadfit.pipeline.evaluation import leak_line
     from steadfit.pipeline.held_out import audit_by_file, audit_by_model, measured
     from steadfit.pipeline.mismatch import warn_of_mismatch
     from steadfit.pipeline.outcome import DataFacts, Facts
@@ -122,6 +121,7 @@ def audit(
     from steadfit.ranks import Ranks
     from steadfit.report.excerpts import Leaks, excerpts_of
     from steadfit.report.page import render
+    from steadfit.report.summary import summary_lines
     from steadfit.review.unlearned import learn_what_is_left
     from steadfit.run import storage
     from steadfit.run.folder import Findings, load_findings
@@ -161,9 +161,7 @@ def audit(
     with storage.claimed(out), storage.new_results(out) as folder:
         write_label_list(found.table, folder / "labels.csv")
         storage.write_report(page, folder)
-    print(found.verdict(), *found.other_findings(), sep="\n")
-    if test and test.leaked:
-        print(leak_line(test.leaked, test.accuracy_without_leaks))
-    elif is_unsought:
+    print(*summary_lines(found, facts), sep="\n")
+    if is_unsought:
         print(NOT_AT_HAND)
     print(f"Open {out / 'report.html'}; the whole list is {out / 'labels.csv'}.")

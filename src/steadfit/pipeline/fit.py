@@ -22,6 +22,7 @@ from steadfit.pipeline.end_to_end import train_end_to_end
 from steadfit.pipeline.job import Job
 from steadfit.pipeline.judging import judge, judging_reason
 from steadfit.pipeline.outcome import DataFacts, Facts, Fitted, Trained
+from steadfit.pipeline.outside_evidence import with_true_accuracy
 from steadfit.pipeline.predictor import Predictor
 from steadfit.pipeline.stack import train_stack
 from steadfit.sources.checks import CheckedRows
@@ -35,8 +36,8 @@ FEW_ROWS, FEW_CELLS = 5000, 1_000_000  # a fit on features within both takes sec
 def fit(job: Job, observer: Observer | None = None, own: OwnEstimator | None = None) -> Fitted:
     with nullcontext() if own else _threads_for(job), own_randomness(job.runtime.ranks.device):
         judges = judge(job, own)
-        directions = Embedding(judges.features()).directions if len(job.annotations.checks) else None
-        checks = CheckedRows(job.labels, job.annotations.checks, directions)
+        embedding = Embedding(judges.features()) if len(job.annotations.checks) else None
+        checks = CheckedRows(job.labels, job.annotations.checks, embedding.directions if embedding else None)
         inference = _checked(job, judges.inference, checks)
         if job.is_cross_validated:
             trained = train_stack(job, judges, inference)
@@ -50,9 +51,14 @@ def fit(job: Job, observer: Observer | None = None, own: OwnEstimator | None = N
         held_out = np.zeros(0, np.int64) if own else trained.held_out  # the user's estimator predicts without the stack
         evidence = Evidence(job.examples, job.classes, job.annotations, inference, job.features, job.likeness)
         found = audit(replace(evidence, held_out=held_out))
+        if checks.checks.sampled.any():
+            answered = checks.posterior(unchecked.beliefs), checks.checks, embedding, inference.weights
+            found = with_true_accuracy(found, *answered, job.is_cross_validated and not own)
         predictor = _own(job, own, inference, found) if own else _predictor(job, trained, inference.posterior.counts)
     facts, votes = _facts(job, trained, found), None if job.examples.schema.votes is None else job.examples.votes
-    return Fitted(predictor, found, _history(trained), facts, unchecked.beliefs.compact(), votes=votes)
+    return Fitted(
+        predictor, found, _history(trained), facts, unchecked.beliefs.compact(), votes=votes, held_out=held_out
+    )
 
 
 def fit_without_audit(job: Job, observer: Observer | None = None) -> tuple[Predictor, pd.DataFrame]:

@@ -58,6 +58,11 @@ class TestFacts:
     leaked: int | None = None  # rows that repeat training rows; an older RUN did not count them
     accuracy_without_leaks: float | None = None  # None if no row is left
     plain_model: str = "plain training"
+    commonest: float | None = None  # the share of the test set's commonest class
+    # On the test rows that are no leaks, and on held-out training labels with the same class shares.
+    comparable_accuracy: float | None = None
+    held_out_accuracy: float | None = None
+    standard_error: float = 0.0  # of their difference
 
 
 @dataclass(frozen=True)
@@ -86,3 +91,4 @@ class Fitted:
     # Likewise: `sample_weight` and `groups`, if they were passed as arrays.
     weights: np.ndarray | None = field(default=None, kw_only=True)
     groups: np.ndarray | None = field(default=None, kw_only=True)
+    held_out: np.ndarray | None = field(default=None, kw_only=True)  # as in Trained; a RUN does not keep them

@@ -4,11 +4,11 @@ import base64
 import hashlib
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import jinja2
 
-from steadfit.audit.summary import Audit
+from steadfit.pipeline.verdict import verdict_of
 from steadfit.report.annotators import annotators_shown
 from steadfit.report.confusion import confusion_of
 from steadfit.report.curves import charts_of
@@ -17,9 +17,6 @@ from steadfit.wording import counted
 
 if TYPE_CHECKING:
     from steadfit.run.folder import Findings
-
-# Some honest rows look odd in any data set.
-MOST_FLAGS_WHEN_CLEAN, HIGHEST_RATE_WHEN_CLEAN = 0.02, 0.03
 
 
 @cache
@@ -41,7 +38,7 @@ def render(findings: "Findings", excerpts: Excerpts) -> str:
     table, path = audit.table, facts.data.path
     page, script = templates().get_template("report.html"), templates().get_template("report.js").render()
     text = page.render(
-        verdict=_verdict(audit),
+        verdict=verdict_of(audit, facts.test),
         audit=audit,
         name=path and Path(path).name,
         rows=len(table),
@@ -51,6 +48,7 @@ def render(findings: "Findings", excerpts: Excerpts) -> str:
         duplicates=int(table["duplicate_of"].count()) if "duplicate_of" in table else 0,
         is_compared="duplicate_of" in table and bool(findings.schema.inputs),
         precision=table["p_wrong"][table["flagged"]].mean(),
+        commonest=table["given"].value_counts(normalize=True).max(),
         classes=len(findings.classes),
         is_opaque=set(findings.schema.inputs.values()) in ({"vectors"}, {"tokens"}),
         excerpts=excerpts,
@@ -67,14 +65,3 @@ def render(findings: "Findings", excerpts: Excerpts) -> str:
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     return text.encode(errors="replace").decode()  # a file's name may not be valid Unicode
-
-
-def _verdict(audit: Audit) -> Literal["unknown", "clean", "ambiguous", "unlocated", "noisy"]:
-    flagged, labelled = audit.table["flagged"].sum(), audit.table["given"].notna().sum()
-    if audit.noise_rate is None:
-        return "unknown"
-    if audit.is_ambiguous:
-        return "ambiguous"
-    if flagged <= MOST_FLAGS_WHEN_CLEAN * labelled and audit.noise_rate <= HIGHEST_RATE_WHEN_CLEAN:
-        return "clean" if audit.interval or audit.noise_range[1] <= 2 * HIGHEST_RATE_WHEN_CLEAN else "ambiguous"
-    return "noisy" if flagged else "unlocated"

@@ -35,7 +35,7 @@ def learned(first: Fitted, loop: Loop, state: ReviewState, own: OwnEstimator | N
             predictor = replace(
                 predictor, model=correction.applied(uncorrected(predictor.model), embedding, hidden, favour)
             )
-            audit = _with_accuracy(loop, state, rows, correction.logits.argmax(1))
+            audit = _with_agreement(loop, state, rows, correction.logits.argmax(1))
     else:
         predictor = first.predictor
     noise_rate, noise_range = audit.rate_and_range(facts.options["noise_rate"])
@@ -61,11 +61,10 @@ def _favour(loop: Loop, state: ReviewState, trust: float, class_weight: Any) -> 
     return np.log(new.clip(1e-12)) - trust * np.log(old.clip(1e-12))
 
 
-def _with_accuracy(loop: Loop, state: ReviewState, rows: np.ndarray, choices: np.ndarray) -> Audit:
-    """The report's figures, for a model that picks these candidates of these rows."""
-    if state.audit.accuracy is None or not loop.knows_accuracy:
-        return replace(state.audit, agreement=None, accuracy=None)
+def _with_agreement(loop: Loop, state: ReviewState, rows: np.ndarray, choices: np.ndarray) -> Audit:
+    """The report's figure, for a model that picks these candidates of these rows."""
+    if state.audit.agreement is None or not loop.knows_accuracy:
+        return replace(state.audit, agreement=None)
     checked, is_labelled = state.checked, loop.given[rows] >= 0
     agreement = (checked.beliefs.classes[rows, choices] == loop.given[rows])[is_labelled].mean()
-    accuracy = checked.posterior[rows, choices][is_labelled].mean()
-    return replace(state.audit, agreement=float(agreement), accuracy=float(accuracy))
+    return replace(state.audit, agreement=float(agreement))

@@ -22,6 +22,7 @@ from steadfit.features.embedding import Embedding
 from steadfit.label_model.beliefs import Beliefs
 from steadfit.label_model.inference import Inference
 from steadfit.pipeline.correction import with_own_prior
+from steadfit.pipeline.outside_evidence import with_true_accuracy
 from steadfit.review.acquisition import most_instructive
 from steadfit.run.label_list import class_numbers
 from steadfit.run.queue import Queue, Ranked
@@ -105,6 +106,8 @@ class Loop:
         beliefs = replace(checked.beliefs, posterior=checked.posterior)
         inference = Inference(beliefs, weights, self.audit.model_range or self.audit.noise_range, can_suggest)
         audit = revised(self.audit, Evidence(self.examples, self.classes, annotations, inference))
+        if self._beliefs:
+            audit = with_true_accuracy(audit, checked, checks, self.embedding, self.weights, self.knows_accuracy)
         return ReviewState(checks, checked, posterior, audit, can_suggest)
 
     def ranked(self, state: ReviewState, count: int) -> Ranked:

@@ -4,16 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from steadfit.audit.sampled import sampled_noise_rate, wilson
-from steadfit.pipeline.correction import held_out_hits
+from steadfit.audit.sampled import sampled_noise_rate
 from steadfit.review.loop import FIRST_GOAL, Loop, ReviewState
 from steadfit.sources.checks import CheckedPosterior
 from steadfit.wording import counted
 
 FEWEST_DRAWN = 10  # for a figure to be shown
 RECENT, SETTLED, NEXT_GOAL = 25, 0.03, 50  # answers; the share of the suggestions that they change; further answers
-# Of the width, above the interval for the accuracy: the models that leave a row out have seen less than the final one.
-HEADROOM = 0.15
 
 Estimate = tuple[float, float, float]  # a share, and its 95% interval
 
@@ -57,10 +54,8 @@ def progress_of(loop: Loop, state: ReviewState) -> Progress:
     if rate and state.audit.noise_rate is not None:  # the one figure that the report gives too
         rate = (state.audit.noise_rate, *rate[1:]) if sampled >= FEWEST_DRAWN or rate[1] == rate[2] else None
     accuracy = before = None
-    if loop.knows_accuracy and sampled >= FEWEST_DRAWN:
-        without, hits = held_out_hits(checked, checks, loop.embedding, loop.weights)
-        (share, low, high), before = wilson(hits), float(without.mean())
-        accuracy = share, low, min(1.0, high + HEADROOM * (high - low))
+    if (found := state.audit).accuracy is not None and found.accuracy_interval and not found.is_accuracy_of_judges:
+        accuracy, before = (found.accuracy, *found.accuracy_interval), found.accuracy_without_checks
     is_revised = checked.posterior.argmax(1) != checked.beliefs.posterior.argmax(1)
     revised = int(np.delete(is_revised, checks.positions).sum())
     changed = int((checks.labels != given).sum())

@@ -18,6 +18,7 @@ from steadfit.features.representations import REPRESENTATIONS
 from steadfit.io.write import write_table
 from steadfit.label_model.beliefs import Beliefs
 from steadfit.pipeline.outcome import Facts, Fitted
+from steadfit.pipeline.verdict import verdict_of
 from steadfit.run import migrate
 from steadfit.run.checked import Answers
 from steadfit.run.label_list import table_arrays, table_from, write_label_list
@@ -58,7 +59,8 @@ def save_run(run: Path, fitted: Fitted, report: str, answers: Answers | None = N
     kind = next(name for name, cls in REPRESENTATIONS.items() if isinstance(predictor.representation, cls))
     summary = {name: value for name, value in vars(audit).items() if name not in _APART}
     model = predictor.architectures, predictor.model.combination
-    manifest = Manifest(predictor.classes, fitted.facts, summary, *model, predictor.schema, kind, config)
+    verdict = verdict_of(audit, fitted.facts.test).name
+    manifest = Manifest(predictor.classes, fitted.facts, summary, *model, predictor.schema, kind, config, verdict)
     tensors = {f"model.{name}": tensor for name, tensor in predictor.model.state_dict().items()}
     tensors |= {f"inputs.{name}": torch.tensor(array) for name, array in arrays.items()}
     tensors["transition"] = torch.from_numpy(audit.transition)

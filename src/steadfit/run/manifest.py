@@ -33,6 +33,7 @@ class Manifest:
     schema: Schema
     input_kind: str
     input_config: dict[str, Any]
+    verdict: str = ""  # for other programs; it follows from the rest, and is not read back
 
     def text(self, run: Path) -> str:
         relative, tested = {}, self.facts.test.path if self.facts.test else None
@@ -43,6 +44,7 @@ class Manifest:
             "format": FORMAT,
             "classes": self.classes.tolist(),
             "classes_dtype": self.classes.dtype.str,
+            "verdict": self.verdict,
             **{name: value for name, value in asdict(self.facts).items() if value or name != "test"},
             "audit": self.audit,
             "architecture": {"members": self.members, **self.combination},

@@ -1,6 +1,8 @@
-"""What a RUN of format 1 or 2 lacks, made from what it has. The rest of `run` knows only the present format."""
+"""What a RUN of an older format lacks, made from what it has. The rest of `run` knows only the present format."""
 
+import math
 from dataclasses import replace
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +27,21 @@ def upgraded(entries: dict[str, Any], run: Path) -> dict[str, Any]:
     if "relative_paths" not in entries:
         paths = entries["data"]["path"], entries.get("test", {}).get("path"), entries["schema"].get("votes")
         entries["relative_paths"] = {path: _beside(run, Path(path)) for path in paths if path}
+    if "test" in entries and "held_out_accuracy" not in entries["test"]:
+        entries["test"] |= _comparison(entries)
     return entries
+
+
+def _comparison(entries: dict[str, Any]) -> dict[str, float]:
+    """Formats up to 3 kept neither the test set's classes nor its size, which is a multiple of each denominator."""
+    test, agreement = entries["test"], entries["audit"].get("agreement")
+    if agreement is None or test.get("is_old") or entries["options"].get("class_weight"):
+        return {}
+    accuracies = test["accuracy"], test.get("plain_accuracy") or 0
+    tested = math.lcm(*(Fraction(each).limit_denominator().denominator for each in accuracies))
+    found = test.get("accuracy_without_leaks") or test["accuracy"]
+    error = 0.5 * math.sqrt(1 / tested + 1 / entries["data"]["rows"])
+    return {"comparable_accuracy": found, "held_out_accuracy": agreement, "standard_error": error}
 
 
 def _beside(run: Path, recorded: Path) -> str:

@@ -1,0 +1,95 @@
+"""Measuring a fit against labels from outside its training data: a test set, and rows that were checked at random."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from steadfit.audit.sampled import wilson
+from steadfit.audit.summary import Audit
+from steadfit.data.annotations import Checks
+from steadfit.data.examples import Examples
+from steadfit.data.weights import class_weights
+from steadfit.errors import DataWarning
+from steadfit.features.embedding import Embedding
+from steadfit.pipeline.correction import held_out_hits
+from steadfit.pipeline.evaluation import evaluate
+from steadfit.pipeline.job import Job
+from steadfit.pipeline.outcome import Fitted, TestFacts
+from steadfit.sources.checks import CheckedPosterior
+
+FEWEST_DRAWN = 10  # for an accuracy to be worked out
+# Of the width, above the interval for the accuracy: the models that leave a row out have seen less than the final one.
+HEADROOM = 0.15
+
+
+def with_true_accuracy(
+    audit: Audit,
+    checked: CheckedPosterior,
+    checks: Checks,
+    embedding: Embedding | None,
+    weights: np.ndarray,
+    is_cross_validated: bool,
+) -> Audit:
+    """Adds the accuracy on the rows that were drawn at random, each predicted without its own answer.
+
+    A network that is trained end to end has seen those rows, so the models that judged its labels stand in for it.
+    """
+    if checks.sampled.sum() < FEWEST_DRAWN:
+        return audit
+    before, after = held_out_hits(checked, checks, embedding, weights)
+    if len(after) < FEWEST_DRAWN:
+        return audit
+    share, low, high = wilson(after)
+    return replace(
+        audit,
+        accuracy=share,
+        accuracy_interval=(low, min(1.0, high + HEADROOM * (high - low))),
+        accuracy_without_checks=float(before.mean()),
+        is_accuracy_of_judges=not is_cross_validated,
+    )
+
+
+def measured_on_test(job: Job, fitted: Fitted, test: Examples, leaks: np.ndarray) -> TestFacts:
+    """`leaks` are from `find_leaks`."""
+    figures = fair = evaluate(fitted.predictor, test, job.runtime.ranks, leaks)
+    on_leaks = {name: figures[name] for name in ("leaked", "accuracy_without_leaks")}
+    commonest = max(each["rows"] for each in figures["per_class"]) / figures["rows"]
+    facts = TestFacts(figures["accuracy"], **on_leaks, commonest=commonest)
+    if facts.accuracy_without_leaks is None:
+        return facts
+    if facts.leaked:
+        with warnings.catch_warnings(action="ignore", category=DataWarning):  # they were given above
+            fair = evaluate(fitted.predictor, test.taken(np.flatnonzero(leaks < 0)), job.runtime.ranks)
+    rows, recalls = np.array([(each["rows"], each["recall"]) for each in fair["per_class"][: len(job.classes)]]).T
+    return replace(facts, **at_equal_shares(np.stack([rows * recalls, rows]), _held_out_counts(job, fitted)))
+
+
+def at_equal_shares(test: np.ndarray, held_out: np.ndarray) -> dict[str, Any]:
+    """Returns both accuracies at the test set's class shares, and the standard error of their difference.
+
+    Each array is 2×K: for each class, the rows that were predicted as labelled, and all rows.
+    """
+    in_both = (test[1] > 0) & (held_out[1] > 0)
+    if not in_both.any():
+        return {}
+    hits, rows = np.stack([test, held_out], 1)[:, :, in_both]
+    shares, smoothed = rows[0] / rows[0].sum(), (hits + 1) / (rows + 2)
+    on_test, on_held_out = ((hits / rows) @ shares).tolist()
+    error = float(np.sqrt((shares**2 * smoothed * (1 - smoothed) / rows).sum()))
+    return {"comparable_accuracy": on_test, "held_out_accuracy": on_held_out, "standard_error": error}
+
+
+def _held_out_counts(job: Job, fitted: Fitted) -> np.ndarray:
+    """Copies count as one row, and class weights apply as they do to the test rows."""
+    assert fitted.beliefs
+    rows = np.arange(len(job.labels)) if fitted.held_out is None else fitted.held_out
+    weights = job.given_targets.weights
+    rows = rows[(job.labels[rows] >= 0) & (weights[rows] > 0)]
+    beliefs, labels, count = fitted.beliefs[rows].widened(), job.labels[rows], len(job.classes)
+    totals = np.bincount(beliefs.classes.ravel(), (beliefs.posterior * weights[rows, None]).ravel(), count)
+    chances = beliefs.predicted * class_weights(job.options.class_weight, job.classes, totals)[beliefs.classes]
+    is_hit = beliefs.classes[np.arange(len(rows)), chances.argmax(1)] == labels
+    once = 1 / np.broadcast_to(job.target.copies, job.labels.shape)[rows]
+    return np.stack([np.bincount(labels, once * is_hit, count), np.bincount(labels, once, count)])

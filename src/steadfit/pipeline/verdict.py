@@ -1,0 +1,116 @@
+"""The verdict that every output leads with.
+
+Labels can show that some of them are wrong, but never that they are right: a model learns a consistent mistake as if
+it were true. So the verdict says what evidence there is from outside the labels.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from steadfit.audit.sampled import FEWEST_TO_VERIFY
+from steadfit.audit.summary import Audit
+from steadfit.pipeline.outcome import TestFacts
+from steadfit.wording import counted, listed, with_interval
+
+# A test set may be somewhat harder than the training rows, though no label is wrong.
+HARDER_TEST, STANDARD_ERRORS = 0.08, 2.33
+MOST_SLICES_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Verdict:
+    name: Literal["unverified", "contradicted", "verified"]
+    headline: str
+    details: tuple[str, ...]  # each a sentence or two
+
+    def __str__(self) -> str:
+        return "\n".join([self.headline, *self.details])
+
+
+def verdict_of(audit: Audit, test: TestFacts | None = None) -> Verdict:
+    """`test` is of the model that was trained on the audited labels."""
+    suspects, noisy = _suspects(audit), _noisy_slices(audit)
+    first = [f"Check the rows where {noisy} first."] if noisy else []
+    if audit.is_verified:
+        return Verdict("verified", f"Verified: {_measured(audit)}.", (*_grounds(audit), f"{suspects}.", *first))
+    unknown = f"How many are wrong in all is unknown; checking {_rows_to_go(audit)} will tell."
+    evidence = [f"the labels where {noisy} are at odds with the rest"] if noisy else []
+    if test and is_contradicted_by(test):
+        evidence.append(
+            f"{'an earlier model was' if test.is_old else 'the model is'} right on {test.comparable_accuracy:.0%} of "
+            f"the test labels, but on {test.held_out_accuracy:.0%} of held-out training labels"
+        )
+        first.append(
+            "Either the training labels hold a consistent mistake, which the model has learned, or the test set "
+            "differs in its rows or its labels. Such a mistake is not flagged, so check random rows first."
+        )
+    if evidence:
+        details = *first, f"{suspects}. {unknown}", *_revealed(audit)
+        return Verdict("contradicted", f"Contradicted: {'; and '.join(evidence)}.", details)
+    return Verdict("unverified", f"Unverified: {suspects[0].lower()}{suspects[1:]}. {unknown}", _revealed(audit))
+
+
+def is_contradicted_by(test: TestFacts) -> bool:
+    if test.held_out_accuracy is None or test.comparable_accuracy is None:
+        return False
+    return test.held_out_accuracy - test.comparable_accuracy > HARDER_TEST + STANDARD_ERRORS * test.standard_error
+
+
+def _suspects(audit: Audit) -> str:
+    flagged, labelled = int(audit.table["flagged"].sum()), int(audit.table["given"].notna().sum())
+    confirmed = f"{counted(len(audit.confirmed), 'label is', 'labels are')} confirmed wrong"
+    if audit.confirmed:
+        return f"{confirmed}, and {f'{flagged:,}' if flagged else 'no'} more of the {labelled:,} suspected"
+    if audit.is_uninformed and not flagged:
+        return "The inputs predict the labels no better than chance, so no label can be judged"
+    if not flagged:
+        return f"None of the {counted(labelled, 'label')} is flagged"
+    return f"{flagged:,} of {counted(labelled, 'label')} {'are' if flagged > 1 else 'is'} flagged as probably wrong"
+
+
+def _measured(audit: Audit) -> str:
+    assert audit.noise_rate is not None
+    low, high = audit.noise_range
+    share = f"exactly {low:.1%}" if low == high else with_interval(audit.noise_rate, low, high)
+    text = f"{share} of the given labels are wrong"
+    if audit.accuracy is None or audit.accuracy_interval is None:
+        return text
+    model = "the models that judged them are" if audit.is_accuracy_of_judges else "the model is"
+    return f"{text}, and {model} right on {with_interval(audit.accuracy, *audit.accuracy_interval)} of the rows"
+
+
+def _grounds(audit: Audit) -> list[str]:
+    if audit.noise_range[0] == audit.noise_range[1]:
+        return ["Every label was checked."]
+    return [f"This is measured on {audit.sampled:,} rows that were drawn at random and checked."]
+
+
+def _rows_to_go(audit: Audit) -> str:
+    labelled = int(audit.table["given"].notna().sum())
+    if labelled <= FEWEST_TO_VERIFY:
+        return "all of them"
+    return counted(max(FEWEST_TO_VERIFY - audit.sampled, 1), "more random row" if audit.sampled else "random row")
+
+
+def _revealed(audit: Audit) -> tuple[str, ...]:
+    """Returns what can be said of the noise rate before it is verified."""
+    if audit.noise_rate is None:
+        return ()
+    if audit.is_rate_given:
+        return (f"The flags rest on the given noise rate of {audit.noise_rate:.1%}.",)
+    if audit.interval:
+        so_far = with_interval(audit.noise_rate, *audit.noise_range)
+        return (f"So far, {counted(audit.sampled, 'random row')} put the noise rate at {so_far}.",)
+    low, high = audit.noise_range
+    overlap = " They cannot tell mistakes from classes that overlap." * audit.is_ambiguous
+    return (
+        f"The labels themselves reveal a noise rate of {audit.noise_rate:.1%} (range {low:.1%} to {high:.1%}).{overlap}"
+        " A mistake that was made consistently looks right, and comes on top.",
+    )
+
+
+def _noisy_slices(audit: Audit) -> str:
+    if audit.slices is None:
+        return ""
+    by_column = audit.slices[audit.slices["status"] == "noisy"].groupby("column", sort=False)["value"]
+    return " or ".join(f"{listed([column])} is {listed(values, MOST_SLICES_NAMED)}" for column, values in by_column)
