@@ -111,3 +111,15 @@ def test_images_are_found_both_ways():
     steadfit("fit", exported(*tasks), "--out", "run", "--no-pretrained", "--model", "linear", "--epochs", 5)
     addresses = {task["data"]["image"] for task in checked_tasks()[1]}
     assert addresses == {f"/data/local-files/?d=images/photo%20{number}.png" for number in range(20)}
+
+
+def test_images_beside_the_table_are_served_from_the_folder_above():
+    Path("project").mkdir()
+    for number in range(12):
+        Image.new("L", (8, 8), number + 200 * (number % 2)).save(f"project/{number}.png")
+    table = pd.DataFrame({"image": [f"{number}.png" for number in range(12)], "label": ["dark", "light"] * 6})
+    table.to_csv("project/data.csv", index=False)
+    steadfit("fit", "project/data.csv", "--out", "run", "--no-pretrained", "--model", "linear", "--epochs", 2)
+    assert f"DOCUMENT_ROOT={Path.cwd()}," in steadfit("export", "run", "--label-studio", "tasks.json").err
+    addresses = {task["data"]["image"] for task in json.loads(Path("tasks.json").read_text())}
+    assert addresses == {f"/data/local-files/?d=project/{number}.png" for number in range(12)}

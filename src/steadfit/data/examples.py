@@ -1,5 +1,6 @@
 """The one form that every reader returns."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -51,6 +52,7 @@ class Columns:
     voters: tuple[str, ...] = ()  # a column for each annotator
     annotator: str | None = None  # a line for each vote
     votes: Path | Votes | None = None  # apart from the data
+    aside: Mapping[str, str] = field(default_factory=dict)  # column → why the file's layout makes it no feature
     strict: bool = True  # the rules for reading, as in Schema
     source: str | None = None  # who or what made each label
 
@@ -78,6 +80,9 @@ class Schema:
     strict: bool = False
     last_years: dict[str, int] = field(default_factory=dict)  # column → the latest year that two digits stand for
     levels: dict[str, Levels] = field(default_factory=dict)  # by column of images
+    # Whether the files of labelling tools are read by their layouts, and bare ids may name images. Label Studio's JSON
+    # export always was.
+    knows_tools: bool = False
     source: str | None = None
 
 

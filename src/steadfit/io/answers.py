@@ -12,11 +12,12 @@ from steadfit.data.cells import cell_text, is_missing, name_key, object_array, t
 from steadfit.data.examples import Schema
 from steadfit.data.identity import NO_ROW
 from steadfit.errors import InputError, warn
-from steadfit.io import label_studio
 from steadfit.io.arrow_tables import to_pandas
 from steadfit.io.parsing import parse_number
 from steadfit.io.table_files import DELIMITED, read_table
 from steadfit.io.text_files import encoding_flag, format_of
+from steadfit.io.tools.layout import layout_of
+from steadfit.io.tools.roles import sole_question
 from steadfit.io.write import unescape
 from steadfit.wording import listed
 
@@ -59,6 +60,8 @@ def answers_in(frame: pd.DataFrame, place: Path | str, schema: Schema | None) ->
     found = columns_by_key(frame)
     id_name = next((key for key in (name_key(schema and schema.id), "id") if key in found), None)
     label = found.get("label", found.get(name_key(schema.label)) if schema else None)
+    if (layout := layout_of(frame)) and label is None:
+        label = sole_question(frame, layout)
     needs_row = not schema or (id_name is None and "key" not in found)
     if missing := ["row"] * (needs_row and "row" not in found) + ["label"] * (label is None):
         raise InputError(
@@ -66,7 +69,7 @@ def answers_in(frame: pd.DataFrame, place: Path | str, schema: Schema | None) ->
             f"label, and it has {listed(frame.columns, 20) or 'none'}."
         )
     is_data = schema and schema.inputs and all(name_key(name) in found for name in schema.inputs)
-    if is_data and not {"row", "key"} & found.keys() and not label_studio.is_export(frame):
+    if is_data and not {"row", "key"} & found.keys() and not layout:
         raise InputError(
             f"{place} has no column 'row' and looks like the data, not like answers; if a person has checked all its "
             "labels, keep only the id and the label."
@@ -79,7 +82,7 @@ def answers_in(frame: pd.DataFrame, place: Path | str, schema: Schema | None) ->
     if needs_row and (lines["row"] == NO_ROW).any():
         row_number(place, "")
     lines = lines.assign(label=pd.Series(labels, dtype=object), sampled=sampled)
-    return lines.assign(rank=list(frame.attrs["ranks"])) if label_studio.is_export(frame) else lines
+    return lines.assign(rank=list(layout.ranks)) if layout else lines
 
 
 def columns_by_key(frame: pd.DataFrame) -> dict[str, Any]:
@@ -89,14 +92,15 @@ def columns_by_key(frame: pd.DataFrame) -> dict[str, Any]:
 
 def references_in(frame: pd.DataFrame, place: Path | str, row: Any, id_: Any, key: Any) -> pd.DataFrame:
     """What each line says of its row, as `Identities.find` takes it. The last three are names of columns, or None."""
-    if row is not None and id_ == "id" and frame.attrs.get("has_task_ids"):
+    layout = layout_of(frame)
+    if row is not None and id_ == "id" and layout and layout.has_task_ids:
         id_ = None
     codes, numbers = pd.factorize(_texts(frame, row))
     ids = [unescape(text) or None for text in _texts(frame, id_)]
     keys = [text.lower() or None for text in _texts(frame, key)]
     lines = pd.DataFrame({"key": keys, "id": ids}, dtype=object)
     lines.insert(0, "row", np.array([row_number(place, text) if text else NO_ROW for text in numbers], np.int64)[codes])
-    if label_studio.is_export(frame):
+    if layout:
         cells = {name_key(name): to_texts(frame[name]) for name in frame.columns}
         lines["cells"] = object_array(dict(zip(cells, line, strict=True)) for line in zip(*cells.values(), strict=True))
     return lines

@@ -97,7 +97,8 @@ def examples_from_column(
     if ids is None:
         ids = column.values if column.kind == "image" else row_names(count)
     column = _as_trained(column, schema, place) if schema else column
-    understood = Schema({column.name: column.kind}, strict=(schema or columns).strict)
+    knows_tools = schema.knows_tools if schema else bool(source)
+    understood = Schema({column.name: column.kind}, strict=(schema or columns).strict, knows_tools=knows_tools)
     examples = Examples((column,), labels, np.arange(count), ids, understood, source=source, votes=votes)
     return with_inspected_images(resolve_labels(examples, schema, class_names, columns.unlabelled), schema)
 

@@ -45,7 +45,7 @@ def examples_from_frame(
     `class_names` holds the names that a column's numbers stand for, and under None those for `labels`.
     """
     limits.check_width(source or "X", frame.shape[1])
-    trained, class_names = schema or Schema({}, strict=columns.strict), class_names or {}
+    trained, class_names = schema or Schema({}, strict=columns.strict, knows_tools=bool(source)), class_names or {}
     table = FrameReader(frame, trained, source, separator, is_training_data)
     if frame.empty:
         raise InputError(f"{table.place} has no rows or no columns; it needs a row for each example.")
@@ -86,6 +86,7 @@ def examples_from_frame(
         source=table.require(columns.source, "--source") or table.find(trained.source),
         left_out={name: reason for name, reason in trained.left_out.items() if table.find(name)},
         strict=trained.strict,
+        knows_tools=trained.knows_tools,
     )
     inputs, roles = trained_inputs(table, columns, roles) if schema else new_inputs(table, columns, roles, labels)
     if needs_inputs and not schema:

@@ -40,7 +40,19 @@ def describe(examples: Examples) -> list[str]:
         lines.append(f"{schema.source}: the source of each label, not a feature")
     if schema.group and examples.groups is not None:
         lines.append(f"{schema.group}: {counted(len(set(examples.groups)), 'group')}, each kept in one fold")
-    return lines + [f"{name}: left out, as {reason}" for name, reason in schema.left_out.items()]
+    return lines + _of_left_out(schema.left_out)
+
+
+def _of_left_out(reasons: dict[str, str]) -> list[str]:
+    """Many columns with one reason, such as a tool's bookkeeping, share a line."""
+    lines = []
+    for reason in dict.fromkeys(reasons.values()):
+        names = [name for name in reasons if reasons[name] == reason]
+        if len(names) > 3 and reason.startswith("it is "):
+            lines.append(f"{', '.join(names)}: left out, as each {reason.removeprefix('it ')}")
+        else:
+            lines += [f"{name}: left out, as {reason}" for name in names]
+    return lines
 
 
 def _of_votes(examples: Examples, votes: Votes) -> list[str]:

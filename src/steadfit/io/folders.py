@@ -1,17 +1,18 @@
 """Reading a folder of images or text files, with one subfolder for each class."""
 
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from steadfit.data import limits
 from steadfit.data.cells import object_array
 from steadfit.data.examples import Column, Columns, Examples, Kind, Schema
 from steadfit.errors import InputError, warn
 from steadfit.io.arrays import examples_from_column
 from steadfit.io.kinds import UNREAD_PICTURES
-from steadfit.io.text_files import open_text
+from steadfit.io.table_files import is_table
+from steadfit.io.text_files import whole_text
 from steadfit.wording import counted, listed
 
 _CLUTTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN"}
@@ -64,6 +65,8 @@ def read_class_folders(
     for parts in (name.split("/") for name in names if name.count("/") > 1):
         inner[parts[0]].add(parts[-2])
     if not columns.top_folders:
+        if labelled and path.is_dir() and not any(len(names) > 1 for names in inner.values()):
+            _refuse_labels_in_table(path, classes)
         _refuse_splits(folder, classes, set(inner), split)
     if labelled and not classes:
         raise InputError(
@@ -76,7 +79,7 @@ def read_class_folders(
         _check_nested_folders(folder, classes, inner, split, may_refuse=columns.top_folders is not None)
 
     root = folder.absolute()
-    values = (_text_of(root / name, columns.encoding) if kind == "text" else str(root / name) for name in names)
+    values = (whole_text(root / name, columns.encoding) if kind == "text" else str(root / name) for name in names)
     column = Column(kind, kind, object_array(values))
     examples = examples_from_column(column, labels if classes else None, schema, path, columns, ids=object_array(names))
     if labelled:
@@ -86,11 +89,14 @@ def read_class_folders(
     return examples
 
 
-def _text_of(path: Path, encoding: str | None) -> str:
-    with open_text(path, encoding) as file:
-        text = file.read(limits.MAX_CELL_CHARACTERS + 1)
-    limits.check_cell_length(str(path), len(text))
-    return text.removeprefix("\ufeff").strip()
+def _refuse_labels_in_table(folder: Path, classes: list[str]) -> None:
+    """A folder without classes that has a table in it is a data set as a tool or a competition lays it out."""
+    is_classless = len(classes) < 2 or all(_SPLITS & set(re.split("[^a-z]+", name.lower())) for name in classes)
+    paths = [Path(entry) for entry in _visible(folder) if entry.is_file()]
+    tables = sorted(path for path in paths if is_table(path) and path.suffix.lower() != ".txt")
+    if is_classless and tables:
+        meant = max(tables, key=lambda path: bool(re.search("train|label|export", path.name.lower())))
+        raise InputError(f"{folder} has no subfolder for each class; if {meant} holds the labels, pass that instead.")
 
 
 def _refuse_splits(folder: Path, classes: list[str], nested: set[str], split: str) -> None:

@@ -11,6 +11,7 @@ import pandas as pd
 from steadfit.data.cells import cell_text, is_missing, name_key, to_texts
 from steadfit.data.examples import Columns, Schema
 from steadfit.errors import InputError
+from steadfit.io.tools import tools_of
 from steadfit.wording import listed
 
 HEAD_ROWS = 50  # among which the header is looked for
@@ -41,6 +42,8 @@ def names_a_column(cells: Sequence[Any], expected: set[str]) -> bool:
 def header_position(head: Sequence[Row], expected: set[str]) -> int:
     """Return the position of the first row that holds an expected name or, failing that, is no title."""
     rows = [cells for _, cells in head]
+    if tools_of(rows[0]):  # whose cells may hold anything, such as the task's keywords
+        return 0
     filled = [[i for i, cell in enumerate(row) if not is_missing(cell)] for row in rows]
     ends = Counter(positions[-1] for positions in filled)
     usual_end = max(ends, key=lambda end: (ends[end], end))

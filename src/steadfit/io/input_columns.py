@@ -50,6 +50,8 @@ def new_inputs(
             continue
         elif name in ignored:
             left_out[name] = _IGNORED
+        elif name in columns.aside and name not in kept:
+            left_out[name] = columns.aside[name]
         elif name in exported and name not in kept:
             left_out[name] = _FINDINGS
         elif (kind := kinds.guess_kind(cells)) is None:
@@ -132,7 +134,7 @@ def warn_of_left_out(roles: Schema, columns: Columns) -> None:
     guessed_id = {roles.id: _AN_ID} if roles.id and not columns.id else {}
     for name, reason in (guessed_id | roles.left_out).items():
         remedy = f" To use it, pass --keep {shlex.quote(name)}." if reason in _DOUBTS else ""
-        if reason != _IGNORED:
+        if reason != _IGNORED and name not in columns.aside:
             warn(f"Column {name!r} was left out of the features: {reason}.{remedy}")
 
 

@@ -8,8 +8,7 @@ import pandas as pd
 
 from steadfit.data import limits
 from steadfit.errors import InputError
-from steadfit.io import label_studio
-from steadfit.io.text_files import lines_of, open_text
+from steadfit.io.text_files import lines_of, open_text, whole_text
 
 
 def read_json_lines(path: Path, encoding: str | None) -> pd.DataFrame:
@@ -30,7 +29,7 @@ def read_json_lines(path: Path, encoding: str | None) -> pd.DataFrame:
 
 
 def read_json(path: Path, encoding: str | None) -> pd.DataFrame:
-    """Read an array of records, which an object may wrap, pandas' other layouts, JSON Lines or Label Studio's."""
+    """Read an array of records, which an object may wrap, pandas' other layouts, or JSON Lines."""
     with open_text(path, encoding) as file:
         text = file.read().removeprefix("\ufeff")
     limits.check_nesting(path, text)
@@ -42,16 +41,24 @@ def read_json(path: Path, encoding: str | None) -> pd.DataFrame:
         raise InputError(f"{path}, line {error.lineno}, is not valid JSON ({error.msg}); correct it.") from error
     except ValueError as error:
         raise InputError(f"{path} holds a number with thousands of digits; put it in quotation marks.") from error
-    if label_studio.are_tasks(document):
-        _check_keys([task["data"] for task in document], path)
-        try:
-            return label_studio.table_of(document, path)
-        except (AttributeError, LookupError, TypeError) as error:
-            raise InputError(f"{path} is from Label Studio, but an annotation is damaged; export it again.") from error
     frame = _from_records(document, path) if _are_records(document) else _from_object(document, path)
     if frame is None:
         raise InputError(f'{path} holds no table; write an array with an object for each row: [{{"label": …}}, …].')
     return frame
+
+
+def read_json_records(paths: list[Path], encoding: str | None) -> pd.DataFrame:
+    """Read files that each hold one record."""
+    records = []
+    for path in paths:
+        limits.check_nesting(path, text := whole_text(path, encoding))
+        try:
+            records.append(json.loads(text))
+        except ValueError:
+            records.append(None)
+        if not isinstance(records[-1], dict):
+            raise InputError(f"{path} is not a JSON object, like the files beside it; fetch it again or remove it.")
+    return _from_records(records, paths[0].parent)
 
 
 def _are_records(value: Any) -> bool:

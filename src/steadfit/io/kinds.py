@@ -145,7 +145,8 @@ def exported_findings(names: list[str]) -> set[str]:
         elif pair[0] == "label weight" and pair[1] in ("duplicate of", "outlier"):
             found.add(names[place + 1])
         elif pair[0] == "original label" and "label weight" in stems[place:]:  # between the two are its votes
-            found.update(names[place + 1 : stems.index("label weight", place)])
+            between = slice(place + 1, stems.index("label weight", place))
+            found.update([] if "original label" in stems[between] else names[between])
     return found
 
 

@@ -17,13 +17,18 @@ from steadfit.io.headers import expected_names, refuse_missing_header
 from steadfit.io.label_forms import NO_MARKERS, with_numeric_labels
 from steadfit.io.shards import is_hub_shard, is_saved_dataset, read_shards, shards_of, table_names
 from steadfit.io.soft_labels import soft_labels
-from steadfit.io.table_files import DELIMITED, TABLE_KINDS, Table, is_table, read_table
+from steadfit.io.table_files import DELIMITED, TABLE_KINDS, Table, is_table, read_plain_table, read_records, with_frame
 from steadfit.io.text_files import format_of
+from steadfit.io.tools import as_lines
+from steadfit.io.tools.image_ids import with_image_paths
+from steadfit.io.tools.label_studio import stored_annotations
+from steadfit.io.tools.layout import layout_of
+from steadfit.io.tools.roles import for_a_copy
 from steadfit.io.vote_tables import with_own_votes
 from steadfit.io.votes import with_votes
 from steadfit.wording import listed
 
-Content = tuple[Kind | Literal["table"], list[str]]  # what a folder holds, and in which files
+Content = tuple[Kind | Literal["table", "records"], list[str]]  # what a folder holds, and in which files
 
 
 def read_data(
@@ -57,7 +62,7 @@ def read_data(
             raise InputError(f"{path} does not exist; check the path.")
         content = _content_of(path, schema)
         if table := _table_at(path, content, columns, schema, split):
-            if table.dialect or format_of(path) == ".xlsx":
+            if (table.dialect or format_of(path) == ".xlsx") and not layout_of(table.frame):
                 refuse_missing_header(path, table.header, table.frame, expected_names(columns, schema), schema)
             read = partial(
                 examples_from_frame,
@@ -86,7 +91,8 @@ def source_table(examples: Examples, columns: Columns) -> Table | None:
     """Return the table that the training data was read from, if it was one."""
     if (path := examples.source) is None or (path.is_dir() and examples.schema.label is None and not examples.votes):
         return None
-    return _table_at(path, _content_of(path, examples.schema), columns, examples.schema, "train")
+    table = _table_at(path, _content_of(path, examples.schema), columns, examples.schema, "train")
+    return table and with_frame(table, for_a_copy(table.frame, examples.schema))
 
 
 def is_part_of(data: Path, file: Path) -> bool:
@@ -102,12 +108,22 @@ def is_part_of(data: Path, file: Path) -> bool:
 
 def _table_at(path: Path, content: Content | None, columns: Columns, schema: Schema | None, split: str) -> Table | None:
     strict, expected = (schema or columns).strict, expected_names(columns, schema)
-    read = partial(read_table, encoding=columns.encoding, expected=expected, strict=strict, trusts_quotes=not strict)
+    read = partial(
+        read_plain_table, encoding=columns.encoding, expected=expected, strict=strict, trusts_quotes=not strict
+    )
     if path.is_file() and is_table(path):
-        return read(path)
-    if content and content[0] == "table":
-        return read_shards(path, shards_of(path, content[1], split), read, strict)
-    return None
+        table = read(path)
+    elif content and content[0] == "table":
+        table = read_shards(path, shards_of(path, content[1], split), read, strict)
+    elif content and content[0] == "records":
+        table = read_records(path, content[1], columns.encoding)
+    else:
+        return None
+    knows_tools = schema is None or schema.knows_tools
+    lines = as_lines(table.frame, path, columns.encoding, knows_tools)
+    if lines is None and knows_tools and path.is_file():
+        lines = with_image_paths(table.frame, path, columns, schema)
+    return with_frame(table, lines)
 
 
 def _content_of(path: Path, schema: Schema | None) -> Content | None:
@@ -117,6 +133,8 @@ def _content_of(path: Path, schema: Schema | None) -> Content | None:
     if idx_files(path):
         return None
     names = list(file_names(path))
+    if annotations := stored_annotations(path, names):
+        return "records", annotations
     images, tables = list(filter(has_image_suffix, names)), table_names(names)
     texts = [name for name in names if name.lower().endswith(".txt")]
     trained_on = set(schema.inputs.values()) if schema else set()

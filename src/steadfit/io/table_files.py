@@ -3,7 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,11 @@ from steadfit.errors import InputError, reading
 from steadfit.io.arrow_tables import ClassNames, read_arrow, read_parquet
 from steadfit.io.delimited import Dialect, FaultyLine, likely_dialects, split_rows
 from steadfit.io.headers import HEAD_ROWS, Row, filled_rows, header_position
-from steadfit.io.json_files import read_json, read_json_lines
+from steadfit.io.json_files import read_json, read_json_lines, read_json_records
 from steadfit.io.odd_rows import is_note
 from steadfit.io.text_files import check_compression, format_of
+from steadfit.io.tools import as_lines, may_be_omitted
+from steadfit.io.tools.layout import layout_of
 from steadfit.io.workbooks import sheet_rows
 from steadfit.wording import counted
 
@@ -60,7 +62,28 @@ def unused_name(name: str, is_taken: Callable[[str], bool], start: int = 2) -> s
     return next(candidate for candidate in candidates if not is_taken(candidate))
 
 
-def read_table(
+def read_table(path: Path, encoding: str | None = None, expected: Iterable[str] = ()) -> Table:
+    """Read any table format, and a labelling tool's file as a line for each answer."""
+    table = read_plain_table(path, encoding, expected)
+    return with_frame(table, as_lines(table.frame, path, encoding, knows_tools=True))
+
+
+def with_frame(table: Table, frame: pd.DataFrame | None) -> Table:
+    """Return the table with another frame, if there is one. Each column keeps the name that the file has for it."""
+    if frame is None:
+        return table
+    layout, written = layout_of(frame), dict(zip(table.frame.columns, table.header, strict=True))
+    names = [layout.headers.get(name, name) if layout else name for name in frame.columns]
+    return replace(table, frame=frame, header=[written.get(name, name) for name in names])
+
+
+def read_records(folder: Path, names: Sequence[str], encoding: str | None) -> Table:
+    """Read a table that is kept as a JSON file for each row."""
+    frame = read_json_records([folder / name for name in names], encoding)
+    return Table(frame, frame.columns.tolist())
+
+
+def read_plain_table(
     path: Path,
     encoding: str | None = None,
     expected: Iterable[str] = (),
@@ -68,7 +91,7 @@ def read_table(
     strict: bool = False,
     trusts_quotes: bool = False,
 ) -> Table:
-    """Read any table format. `expected` names columns that help to tell the header from a title above it.
+    """Read the cells as they are. `expected` names columns that help to tell the header from a title above it.
 
     `strict` refuses a short row, which is otherwise filled up, and a table that goes on in another sheet.
     """
@@ -125,7 +148,7 @@ def _fitted_to_header(
     path: Path, header: Sequence[Any], head: list[Row], rest: Iterable[Row], strict: bool
 ) -> Iterator[Sequence[Any]]:
     width, named = len(header), max(i for i, name in enumerate(header, 1) if not is_missing(name))
-    written = 0
+    written, named = 0, min(named, width - may_be_omitted(header))
     for count, (line, cells) in enumerate(itertools.chain(head, rest), 1):
         written += len(cells)
         if len(cells) != width:

@@ -94,6 +94,14 @@ def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
         raise InputError(f"The encoding {encoding} is unknown; use a name such as utf-8, cp1252 or utf-16.") from error
 
 
+def whole_text(path: Path, encoding: str | None) -> str:
+    """Return a file that holds one example's text."""
+    with open_text(path, encoding) as file:
+        text = file.read(limits.MAX_CELL_CHARACTERS + 1)
+    limits.check_cell_length(str(path), len(text))
+    return text.removeprefix("\ufeff").strip()
+
+
 def lines_of(path: Path, encoding: str | None) -> Iterator[str]:
     """Yield the lines of a file, with their line breaks and without a byte-order mark."""
     most = limits.MAX_LINE_CHARACTERS

@@ -12,8 +12,9 @@ from steadfit.data.cells import name_key, object_array, row_names, to_texts
 from steadfit.data.examples import Columns, Examples, Schema
 from steadfit.data.keys import column_keys, row_keys
 from steadfit.errors import InputError, warn
-from steadfit.io import label_studio
 from steadfit.io.frame_reader import column_named
+from steadfit.io.tools.layout import layout_of
+from steadfit.io.tools.roles import with_roles
 from steadfit.io.votes import from_columns, from_lines
 from steadfit.wording import listed
 
@@ -24,11 +25,9 @@ def with_own_votes(
     frame: pd.DataFrame, columns: Columns, schema: Schema | None, labelled: bool, place: str, read: Reader
 ) -> Examples:
     """Later data that is laid out as the training data was, and has no labels but its votes, gets their majority."""
-    if questions := frame.attrs.get("questions"):
-        others = [name for name in questions if name_key(name) != name_key(columns.label or "label")]
-        if {"row", "key"} <= set(frame.columns):  # of tasks that steadfit wrote
-            others += ["key"]
-        columns = replace(columns, annotator=label_studio.ANNOTATOR, ignore=(*columns.ignore, *others))
+    if layout := layout_of(frame):
+        frame, columns, aside = with_roles(frame, layout, columns, schema, labelled, place)
+        columns = replace(columns, aside=aside)
     elif schema and labelled and not (columns.voters or columns.annotator):
         has_label = columns.label or {"label", name_key(schema.label or "label")} & set(map(name_key, frame.columns))
         if schema.annotator in frame.columns:
@@ -66,7 +65,7 @@ def _with_vote_lines(
     with warnings.catch_warnings(action="ignore"):  # they are given once the lines are joined
         lines = read(frame, columns)
     # Under the strict rules, a fit records an id only if it is the example's.
-    is_told = columns.strict and bool(schema or columns.id or label_studio.is_export(frame))
+    is_told = columns.strict and bool(schema or columns.id)
     numbers, is_id_of_vote = _examples_of(frame, lines, is_told)
     firsts = np.unique(numbers, return_index=True)[1]
     if lines.schema.label is None:
@@ -78,17 +77,16 @@ def _with_vote_lines(
                 f"Each line of {place} has its own {name!r}, but an annotator has several with the same inputs; pass "
                 f"--id {shlex.quote(name)} if each is an example, or --ignore {shlex.quote(name)} to join them."
             )
-        columns = replace(columns, ignore=(*columns.ignore, name))
-    if len(firsts) == len(frame) and not schema and not label_studio.is_export(frame):
+        columns = replace(columns, aside={**columns.aside, name: "it is the id of a vote"})
+    if len(firsts) == len(frame) and not schema and not layout_of(frame):
         warn(
             f"No two lines of {place} have the same id or inputs, so each row has one vote. If lines do share an "
             "example, name its column with --id."
         )
     of_votes = [] if schema else _varying(lines, numbers, place, columns.strict)
     votes = from_lines(numbers, cells, frame[lines.schema.label], place)
-    examples = read(
-        frame.iloc[firsts].reset_index(drop=True), replace(columns, ignore=(*columns.ignore, *of_votes)), votes=votes
-    )
+    aside = {**columns.aside, **dict.fromkeys(of_votes, "it differs between the votes on one example")}
+    examples = read(frame.iloc[firsts].reset_index(drop=True), replace(columns, aside=aside), votes=votes)
     assert examples.votes is not None
     has_ids = not np.array_equal(examples.ids, row_names(len(firsts))[examples.rows]) or examples.schema.id
     return replace(

@@ -23,6 +23,8 @@ from steadfit.io.arrow_tables import to_pandas
 from steadfit.io.label_forms import resolve_labels
 from steadfit.io.soft_labels import probability_columns
 from steadfit.io.table_files import read_table, tidy_names
+from steadfit.io.tools.layout import layout_of
+from steadfit.io.tools.roles import sole_question, without_rejected
 from steadfit.wording import counted, listed
 
 NAMELESS = "(no name)"
@@ -60,6 +62,9 @@ def _read(votes: Any, examples: Examples, encoding: str | None, index: pd.Index 
         return next((found[key] for key in map(name_key, filter(None, names)) if key in found), None)
 
     annotator, label = column(*_ANNOTATORS), column(*_LABELS, examples.schema.label)
+    if layout := layout_of(votes):
+        annotator, label = column(layout.annotator) or annotator, label or sole_question(votes, layout)
+        votes = without_rejected(votes, layout, place) if examples.schema.knows_tools else votes
     id_, row = column(examples.schema.id, *_IDS), column("row")
     key = column("key") if row is not None else None
     if annotator is not None and (label is None or (id_ is None and row is None)):

@@ -7,24 +7,25 @@ from typing import Any
 from urllib.parse import quote
 from xml.sax.saxutils import quoteattr
 
-import numpy as np
 import pandas as pd
 
 from steadfit.data.cells import cell_text
 from steadfit.data.examples import Column, Examples
 from steadfit.errors import InputError
 from steadfit.files import replacing
-from steadfit.io.label_studio import LOCAL_FILES
+from steadfit.io.tools.addresses import LOCAL_FILES
+from steadfit.progress import log
 from steadfit.run.folder import load_findings
 from steadfit.run.outputs import protect
 from steadfit.run.source import unchanged_source
 from steadfit.terminal import printable
+from steadfit.wording import listed
 
 QUESTION = "label"
 
 
 def export_tasks(run: Path, out: Path, data: Path | None = None, encoding: str | None = None) -> tuple[int, str]:
-    """The most suspect first. Returns their number, and the labelling configuration that shows them."""
+    """Write the tasks, the most suspect first. Returns their number, and the labelling setup that shows them."""
     if out.suffix.lower() != ".json":
         raise InputError(f"Label Studio imports JSON; name a file such as {out.stem}.json.")
     protect(out, run, data)
@@ -52,6 +53,13 @@ def export_tasks(run: Path, out: Path, data: Path | None = None, encoding: str |
     # XML has no way to hold a control character.
     choices = [f"    <Choice value={quoteattr(printable(cell_text(name)))}/>" for name in findings.classes]
     question = [f'  <Choices name="{QUESTION}" toName="{target}" choice="single">', *choices, "  </Choices>"]
+    if images := examples.of_kind("image"):
+        root = _document_root(images[0], examples)
+        folders = sorted({str(root / Path(os.path.relpath(path, root)).parts[0]) for path in images[0].values})
+        log.info(
+            "To show the images, start Label Studio with LABEL_STUDIO_LOCAL_FILES_SERVING_ENABLED=true and "
+            f"LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT={root}, and add a local storage for {listed(folders)}."
+        )
     return len(tasks), "\n".join(["<View>", *views, *question, "</View>"])
 
 
@@ -78,10 +86,16 @@ def _cells(column: Column) -> list[str]:
 
 
 def _addresses(images: Column, examples: Examples) -> list[str]:
-    """From the data's folder, which Label Studio must be told to serve."""
+    root = _document_root(images, examples)
+    return [LOCAL_FILES + quote(Path(os.path.relpath(path, root)).as_posix()) for path in images.values]
+
+
+def _document_root(images: Column, examples: Examples) -> Path:
+    """Return the data's folder, or one above it, since Label Studio only serves files in subfolders of its root."""
     if examples.source is None or any(isinstance(image, bytes) for image in images.values):
         raise InputError(
             "Label Studio needs each image as a file, and these are stored in a table; use steadfit review."
         )
-    root = (examples.source if examples.source.is_dir() else examples.source.parent).absolute()
-    return [LOCAL_FILES + quote(Path(os.path.relpath(path, root)).as_posix()) for path in np.asarray(images.values)]
+    own = examples.source if examples.source.is_dir() else examples.source.parent
+    above_images = {Path(os.path.normpath(path)).parent.parent for path in images.values}
+    return Path(os.path.commonpath([os.path.normpath(own.absolute()), *above_images]))
