@@ -9,7 +9,7 @@ import pandas as pd
 
 from steadfit.data.cells import to_texts
 from steadfit.data.label_lists import parsed_container
-from steadfit.io.kinds import exported_findings, guess_kind, is_exported_weight
+from steadfit.io.kinds import guess_kind, is_exported_weight
 from steadfit.io.tools.label_studio import OF_REGIONS, Record, choices_in, data_cells, our_columns
 from steadfit.io.tools.layout import ANNOTATOR, LABEL, Layout, Lines, Tool, column_of, label_of
 
@@ -24,8 +24,10 @@ _MOST_GRADES = 11
 def _from_flat(frame: pd.DataFrame) -> Lines:
     """These exports mix a task's data with its answers and do not say which is which, so the cells have to."""
     frame = _with_tables_spread(frame)
-    added = {"original_label", *filter(is_exported_weight, frame), *exported_findings(frame.columns.tolist())}
-    names = [name for name in frame if name not in {*_BOOKKEEPING, *our_columns(frame), *added}]
+    names = frame.columns.tolist()
+    if "original_label" in names and any(map(is_exported_weight, names)):  # a corrected copy ends in our own columns
+        names = names[: names.index("original_label")]
+    names = [name for name in names if name not in {*_BOOKKEEPING, *our_columns(frame)}]
     results = {name: labels for name in names if (labels := _flat_labels(frame[name])) is not None}
     tasks = pd.factorize(to_texts(frame["id"]))[0] if "id" in frame else np.arange(len(frame))
     firsts = np.unique(tasks, return_index=True)[1]

@@ -134,6 +134,7 @@ def _set_aside(frame: pd.DataFrame, layout: Layout, columns: Columns) -> dict[st
     if not layout.tool:
         return {}
     reasons = {name: f"it is no input of the task in {layout.tool}" for name in frame if name not in layout.inputs}
+    reasons |= {name: "it went into the label" for name in layout.spent if name in reasons}
     reasons |= dict.fromkeys(layout.questions, "it holds the answers to another question")
     doubts = {name: "it may hold the answers to another question" for name in layout.doubtful if name in reasons}
     if columns.label in frame and len(layout.inputs) > 1:
