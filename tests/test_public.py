@@ -28,7 +28,7 @@ FLAGS = {
     "evaluate": "json label encoding device unlabelled",
     "audit": f"out run probabilities {COLUMNS} device unlabelled probabilities-encoding",
     "review": "queue out data port encoding checked checked-encoding",
-    "refit": "data checked device encoding checked-encoding test test-encoding",
+    "refit": "data checked device encoding checked-encoding test test-encoding add label votes",
     "export": "corrected label-studio onnx accept data encoding",
     "corrupt": f"noise rate out map inclusive truth seed {COLUMNS}",
     "bench": "data out only epochs seed rows jobs device overwrite",

@@ -31,6 +31,7 @@ from steadfit.progress import log
 from steadfit.report.excerpts import Leaks, excerpts_of
 from steadfit.report.page import render
 from steadfit.run import storage
+from steadfit.run.batches import Addition
 from steadfit.run.checked import Answers
 from steadfit.run.folder import Findings, earlier_findings, findings_of, save_run
 from steadfit.run.manifest import Manifest
@@ -66,7 +67,7 @@ def warn_of_new_labels(examples: Examples, classes: np.ndarray, encoding: str | 
     if new:
         remedy = f" It was read as {encoding}; if that is wrong, name its encoding with {flag}." if encoding else ""
         rows = counted(int((positions >= len(classes)).sum()), "row")
-        warn(f"The labels of {rows} in {examples.source} ({listed(new)}) match no class ({listed(classes)}).{remedy}")
+        warn(f"The labels of {rows} in {examples.place} ({listed(new)}) match no class ({listed(classes)}).{remedy}")
 
 
 def plan_lines(job: Job) -> list[str]:
@@ -87,6 +88,7 @@ class FitRun:
     refitted: Findings | None = None  # of the RUN that a refit replaces
     checked: Path | None = None
     leaks: Leaks | None = None  # of the test set, once it is measured
+    addition: Addition | None = None  # of a refit that adds a batch
 
     def complete(self, *, resume: bool, overwrite: bool) -> Fitted | None:
         """None if the RUN is complete already. Ctrl-C and SIGTERM leave checkpoints, and raise KeyboardInterrupt."""
@@ -101,7 +103,7 @@ class FitRun:
         with ExitStack() as held:
             if not ranks.once(lambda: self.claim(held, checkpoints, resume, overwrite)):
                 return None
-            for line in [f"Reading {self.job.examples.source}."] * bool(self.refitted) + plan_lines(self.job):
+            for line in [f"Reading {self.job.examples.place}."] * bool(self.refitted) + plan_lines(self.job):
                 log.info(line)
             fitted = self.train(replace(self.job, runtime=replace(self.job.runtime, checkpoints=checkpoints)))
             ranks.once(lambda: self.write(fitted))
@@ -126,13 +128,13 @@ class FitRun:
     def claim(self, held: ExitStack, checkpoints: Checkpoints, resume: bool, overwrite: bool) -> bool:
         """Whether there is work to do."""
         run = self.run
-        examples = self.job.examples
-        votes = Path(examples.schema.votes) if examples.schema.votes else None
-        storage.protect_inputs(run, examples.source, self.test.source if self.test else None, self.checked, votes)
+        storage.protect_inputs(run, *self.job.examples.paths, self.test.source if self.test else None, self.checked)
         if self.job.annotations.are_votes:
             protect_others_annotators(run)
         storage.protect_others_files(run)
         held.enter_context(storage.claimed(run))
+        if self.refitted and Manifest.read(run).facts.data.added != self.refitted.facts.data.added:
+            raise InputError(f"Another refit has just added a batch to {run}; run this command again.")
         if storage.checkpoint_files(run):
             if not resume and not overwrite:
                 raise InputError(f"{run} holds an unfinished fit; go on with --resume, or start anew with --overwrite.")
@@ -174,7 +176,12 @@ class FitRun:
             plain = evaluate(baseline, self.test, ranks)["accuracy"]
             own = measured_on_test(job, fitted, self.test, repeated)
             test = replace(own, plain_accuracy=plain, plain_model=name, path=source, encoding=self.test_encoding)
-        data = replace(fitted.facts.data, encoding=self.encoding, columns=old.data.columns if old else None)
+        added = [vars(part.file) for part in job.examples.parts[1:]]
+        data = replace(fitted.facts.data, encoding=self.encoding, added=added)
+        if self.refitted and old:
+            changes = old.data.changes if data.fingerprint == old.data.fingerprint else []
+            changes = self.addition.changes(self.refitted, findings_of(fitted)) if self.addition else changes
+            data = replace(data, columns=old.data.columns, changes=changes)
         return replace(fitted, facts=replace(fitted.facts, data=data, test=test))
 
     def write(self, fitted: Fitted) -> None:

@@ -33,7 +33,7 @@ class Finding:
     The columns' kinds say how labels.csv is read back.
     """
 
-    columns: Mapping[str, Literal["class", "number", "flag", "row"]]
+    columns: Mapping[str, Literal["class", "number", "flag", "row", "text"]]
     find: Callable[[Evidence], Mapping[str, Any]]
     revise: Callable[[pd.DataFrame, Evidence], Mapping[str, Any]] | None = None  # columns of earlier findings
 

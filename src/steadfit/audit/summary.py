@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from steadfit.audit.annotators import annotator_table
+from steadfit.audit.batches import BATCHES
 from steadfit.audit.duplicates import DUPLICATES
 from steadfit.audit.finding import Evidence
 from steadfit.audit.label_issues import LABEL_ISSUES
@@ -14,7 +15,7 @@ from steadfit.audit.outliers import OUTLIERS, remotest_rows
 from steadfit.audit.sampled import FEWEST_TO_VERIFY, sampled_noise_rate
 from steadfit.label_model.inference import transition_of
 
-FINDINGS = [LABEL_ISSUES, DUPLICATES, OUTLIERS, LEAKS]
+FINDINGS = [LABEL_ISSUES, DUPLICATES, OUTLIERS, LEAKS, BATCHES]
 WIDE_RANGE = 0.12
 FEWEST_HELD_OUT = 30
 

@@ -149,5 +149,6 @@ def complete(work: "FitRun", *, resume: bool, overwrite: bool, as_json: bool = F
     elif fitted is None:
         print(f"{run} is already complete.")
     else:
-        print(*summary_lines(fitted.audit, fitted.facts), sep="\n")
+        changes = fitted.facts.data.changes if work.addition else []
+        print(*summary_lines(fitted.audit, fitted.facts), *changes, sep="\n")
         print(f"Open {run / 'report.html'}, or check the labels with: steadfit review {shlex.quote(str(run))}")

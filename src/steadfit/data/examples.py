@@ -96,6 +96,26 @@ class Skipped:
 
 
 @dataclass(frozen=True)
+class DataFile:
+    """One of the files or folders that hold a RUN's data, and what the user said about it."""
+
+    path: str
+    encoding: str | None = None
+    label: list[str] = field(default_factory=list)  # as --label, where its columns differ from the first file's
+    votes: str | None = None
+
+
+@dataclass(frozen=True)
+class Part:
+    """What one file gave to data that was joined from several."""
+
+    file: DataFile
+    schema: Schema
+    lines: np.ndarray  # its own row numbers
+    rows: np.ndarray  # those that they have in the whole
+
+
+@dataclass(frozen=True)
 class Examples:
     """The readable rows of a data set. Every array has one entry for each of them."""
 
@@ -112,9 +132,27 @@ class Examples:
     votes: Votes | None = None  # which may include some on rows that are not here
     # Who or what made each label, by the name of its column: strings, or dates as in a Column. They are no inputs.
     sources: dict[str, np.ndarray] = field(default_factory=dict)
+    parts: tuple[Part, ...] = ()  # if files were added to the first, which is the `source`
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def paths(self) -> list[Path]:
+        """Every file and folder that they were read from, with their votes."""
+        added = [path for part in self.parts for path in (part.file.path, part.file.votes)]
+        return [Path(path) for path in (self.source, self.schema.votes, *added) if path]
+
+    @property
+    def place(self) -> str:
+        """Where they were read from, for a message."""
+        added = ", ".join(part.file.path for part in self.parts[1:])
+        return f"{self.source} (with {added})" if added else str(self.source)
+
+    @property
+    def batch_source(self) -> str:
+        """The entry of `sources` that names each row's batch, once a RUN has several."""
+        return "added batch" if "batch" in (self.schema.source, *self.schema.inputs) else "batch"
 
     def of_kind(self, *kinds: Kind) -> list[Column]:
         return [column for column in self.inputs if column.kind in kinds]

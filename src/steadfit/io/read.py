@@ -14,6 +14,7 @@ from steadfit.io.arrays import array_column, examples_from_column, wants_tensor
 from steadfit.io.columns import examples_from_frame
 from steadfit.io.folders import file_names, read_class_folders
 from steadfit.io.headers import expected_names, refuse_missing_header
+from steadfit.io.joined_tables import joined_table
 from steadfit.io.label_forms import NO_MARKERS, with_numeric_labels
 from steadfit.io.shards import is_hub_shard, is_saved_dataset, read_shards, shards_of, table_names
 from steadfit.io.soft_labels import soft_labels
@@ -52,11 +53,8 @@ def read_data(
         raise InputError("Votes come in one layout; use a repeated --label, --annotator or --votes, but only one.")
     columns = replace(columns, strict=schema.strict) if schema else columns
     if columns.votes is not None:
-        plain = replace(columns, votes=None, unlabelled=(NO_MARKERS,))
-        examples = read_data(path, plain, schema=schema, labelled=False, is_training_data=is_training_data)
-        examples = with_votes(examples, columns.votes, columns, schema)
-        is_from_text = format_of(Path(examples.schema.votes or "")) in DELIMITED
-        return with_numeric_labels(examples) if is_from_text and columns.strict else examples
+        examples = read_without_votes(path, columns, schema=schema, is_training_data=is_training_data)
+        return with_votes_apart(examples, columns, schema)
     with reading(path):
         if not path.exists():
             raise InputError(f"{path} does not exist; check the path.")
@@ -87,8 +85,27 @@ def read_data(
         return read_class_folders(path, content[1], kind, columns, schema, labelled=labelled, split=split)
 
 
+def read_without_votes(path: Path, columns: Columns, *, schema: Schema | None, is_training_data: bool) -> Examples:
+    """Read data whose labels are to come from `with_votes_apart`."""
+    plain = replace(columns, votes=None, unlabelled=(NO_MARKERS,))
+    return read_data(path, plain, schema=schema, labelled=False, is_training_data=is_training_data)
+
+
+def with_votes_apart(examples: Examples, columns: Columns, schema: Schema | None) -> Examples:
+    examples = with_votes(examples, columns.votes, columns, schema)
+    is_from_text = format_of(Path(examples.schema.votes or "")) in DELIMITED
+    return with_numeric_labels(examples) if is_from_text and columns.strict else examples
+
+
 def source_table(examples: Examples, columns: Columns) -> Table | None:
-    """Return the table that the training data was read from, if it was one."""
+    """Return the table that the training data was read from, if it was one, or one for all its parts."""
+    if examples.parts:
+        each = [
+            (part.file, replace(examples, source=Path(part.file.path), schema=part.schema, parts=()))
+            for part in examples.parts
+        ]
+        tables = [source_table(own, replace(columns, encoding=file.encoding)) for file, own in each]
+        return joined_table(examples, list(filter(None, tables))) if all(tables) else None
     if (path := examples.source) is None or (path.is_dir() and examples.schema.label is None and not examples.votes):
         return None
     table = _table_at(path, _content_of(path, examples.schema), columns, examples.schema, "train")

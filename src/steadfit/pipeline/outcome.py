@@ -46,6 +46,8 @@ class DataFacts:
     encoding: str | None = None
     votes: str = ""  # a hash; the fingerprint knows only their majority
     columns: list[str] | None = None  # of the DataFrame that was passed as X
+    added: list[dict[str, Any]] = field(default_factory=list)  # each DataFile that refit --add joined to the first
+    changes: list[str] = field(default_factory=list)  # what the latest of those brought
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,8 @@ def render(findings: "Findings", excerpts: Excerpts) -> str:
     text = page.render(
         verdict=verdict_of(audit, facts.test),
         audit=audit,
-        name=path and Path(path).name,
+        name=path and Path(path).name + f" and {counted(len(facts.data.added), 'added file')}" * bool(facts.data.added),
+        changes=facts.data.changes,
         rows=len(table),
         labelled=int(table["given"].notna().sum()),
         flagged=int(table["flagged"].sum()),

@@ -16,9 +16,10 @@ from steadfit.progress import log
 from steadfit.ranks import Ranks
 from steadfit.review.loop import Loop
 from steadfit.run.checked import Answers
+from steadfit.run.earlier_rows import keeps_rows
 from steadfit.run.folder import load_beliefs, load_findings, load_predictor
 from steadfit.run.manifest import Manifest
-from steadfit.run.source import differs, keeps_rows, stored_answers, unchanged_source
+from steadfit.run.source import differs, stored_answers, unchanged_source
 
 
 def open_run(run: Path, data: Path | None, encoding: str | None) -> tuple[Loop, Answers]:

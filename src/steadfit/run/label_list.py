@@ -25,6 +25,10 @@ def table_arrays(table: pd.DataFrame, classes: np.ndarray) -> dict[str, np.ndarr
     for name, kind in _kinds(table).items():
         if kind == "class":
             arrays[name] = class_numbers(table[name], classes).astype(np.int32)
+        elif kind == "text":
+            codes, texts = pd.factorize(table[name])
+            arrays[name] = codes.astype(np.int32)
+            arrays[f"{name}.texts"] = np.frombuffer(json.dumps(texts.tolist()).encode(), np.uint8)
         else:
             arrays[name] = table[name].to_numpy(np.int64, na_value=-1) if kind == "row" else table[name].to_numpy()
     return arrays
@@ -35,6 +39,8 @@ def table_from(arrays: Mapping[str, np.ndarray], classes: np.ndarray) -> pd.Data
     table = pd.DataFrame({"row": arrays["row"], "id": object_array(ids)})
     for name, kind in _kinds(arrays).items():
         values = arrays[name]
+        if kind == "text":
+            values = object_array([*json.loads(arrays[f"{name}.texts"].tobytes()), None])[values]
         table[name] = (
             class_names(classes, values) if kind == "class" else row_numbers(values) if kind == "row" else values
         )

@@ -37,7 +37,8 @@ class Manifest:
 
     def text(self, run: Path) -> str:
         relative, tested = {}, self.facts.test.path if self.facts.test else None
-        for path in filter(None, [self.facts.data.path, tested, self.schema.votes]):
+        added = [file[name] for file in self.facts.data.added for name in ("path", "votes")]
+        for path in filter(None, [self.facts.data.path, tested, self.schema.votes, *added]):
             with suppress(ValueError):  # on another drive
                 relative[path] = Path(os.path.relpath(path, run.resolve())).as_posix()
         entries = {
@@ -82,11 +83,17 @@ class Manifest:
 
 def _follow_project(entries: dict[str, Any], run: Path) -> None:
     """A RUN that was copied or moved together with its data belongs to that copy, not to the original."""
-    for part, name in (("data", "path"), ("test", "path"), ("schema", "votes")):
-        path = entries.get(part, {}).get(name)
+    added = [(file, name) for file in entries["data"].get("added", []) for name in ("path", "votes")]
+    for part, name in (
+        (entries["data"], "path"),
+        (entries.get("test", {}), "path"),
+        (entries["schema"], "votes"),
+        *added,
+    ):
+        path = part.get(name)
         if path in entries["relative_paths"] and Path(path).is_absolute():
             beside = Path(os.path.normpath(run.resolve() / entries["relative_paths"][path]))
-            entries[part][name] = str(beside) if beside.exists() else path
+            part[name] = str(beside) if beside.exists() else path
 
 
 @contextmanager

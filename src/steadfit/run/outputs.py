@@ -40,11 +40,15 @@ def protect(out: Path, run: Path | None, *inputs: Path | None, is_queue: bool = 
     for role, facts in (("trained", trained), ("tested", manifest.facts.test)):
         if facts and facts.path and _holds(Path(facts.path), out):
             raise InputError(f"{out} is the data that {run} was {role} on; choose another file to write.")
+    if any(_holds(Path(file[name]), out) for file in trained.added for name in ("path", "votes") if file[name]):
+        raise InputError(f"{out} is a batch that {run} was trained on; choose another file to write.")
     if schema.votes and is_same_file(out, Path(schema.votes)):
         raise InputError(f"{out} holds the votes that {run} was trained on; choose another file to write.")
     if "label weight" in names or "predicted" in names:  # an export, or predictions
         return
-    if out.name in [Path(path).name for path in (trained.path, schema.votes) if path]:
+    if out.name in [
+        Path(path).name for path in (trained.path, schema.votes, *(file["path"] for file in trained.added)) if path
+    ]:
         raise InputError(f"{out} may be the data that {run} was trained on, moved; choose another file to write.")
     if {"annotator", "label"} <= names:
         raise InputError(f"{out} holds annotators' votes; choose another file to write.")
