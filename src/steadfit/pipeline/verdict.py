@@ -12,8 +12,9 @@ from steadfit.audit.summary import Audit
 from steadfit.pipeline.outcome import TestFacts
 from steadfit.wording import counted, listed, with_interval
 
-# A test set may be somewhat harder than the training rows, though no label is wrong.
-HARDER_TEST, STANDARD_ERRORS = 0.08, 2.33
+# A test set may be somewhat harder than the training rows, though no label is wrong. So a gap in accuracy counts only
+# if it is large, and more than such a set would show by chance.
+LARGE_GAP, HARDER_TEST, STANDARD_ERRORS = 0.1, 0.05, 2.33
 MOST_SLICES_NAMED = 3
 
 
@@ -53,7 +54,8 @@ def verdict_of(audit: Audit, test: TestFacts | None = None) -> Verdict:
 def is_contradicted_by(test: TestFacts) -> bool:
     if test.held_out_accuracy is None or test.comparable_accuracy is None:
         return False
-    return test.held_out_accuracy - test.comparable_accuracy > HARDER_TEST + STANDARD_ERRORS * test.standard_error
+    gap = test.held_out_accuracy - test.comparable_accuracy
+    return gap > max(LARGE_GAP, HARDER_TEST + STANDARD_ERRORS * test.standard_error)
 
 
 def _suspects(audit: Audit) -> str:
