@@ -84,6 +84,7 @@ def test_a_fit_finds_the_wrong_labels():
         "flagged",
         "duplicate_of",
         "outlier",
+        "reason",
     ]
     assert audit["row"][audit["flagged"]].tolist() == WRONG.tolist()
     assert audit["suggested"].tolist() == model.predict(X).tolist() == NAMES[TRUTH].tolist()

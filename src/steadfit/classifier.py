@@ -46,9 +46,9 @@ from steadfit.pipeline.outcome import Fitted
 from steadfit.pipeline.verdict import verdict_of
 from steadfit.progress import log, narrated
 from steadfit.ranks import Ranks
+from steadfit.review.loop import suspects_of
 from steadfit.review.progress import Progress, progress_of
 from steadfit.review.session import Session, by_row
-from steadfit.review.suspects import suspects_with_reasons
 from steadfit.review.unlearned import not_learned, unlearned_source
 from steadfit.run import storage
 from steadfit.run.export import corrected_labels
@@ -83,7 +83,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     Attributes
     ----------
     classes_ : the classes, in the order of `predict_proba`'s columns.
-    audit_ : a DataFrame of row, id, given, suggested, p_suggested, p_wrong and flagged, under X's index.
+    audit_ : a DataFrame of row, id, given, suggested, p_suggested, p_wrong, flagged and reason, under X's index.
     verdict_ : "unverified", "contradicted", or "verified" once 30 random rows are checked.
     noise_rate_ : given or estimated; NaN if the inputs say nothing about the labels.
     noise_range_ : (low, high), which holds it. Mistakes that were made consistently may lie above.
@@ -228,8 +228,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def suspects(self) -> pd.DataFrame:
         """The flagged lines of `audit_`, the most suspect first, under X's index and with a `reason` for each."""
         check_is_fitted(self)
-        session = self._session
-        return indexed(suspects_with_reasons(self._fitted.audit.table, self.classes_, session.checks()), session.index)
+        table = self._fitted.audit.table
+        positions = suspects_of(table)[: table["flagged"].sum()]
+        return indexed(
+            table.iloc[positions[~np.isin(positions, self._session.checks().positions)]], self._session.index
+        )
 
     def queue(self, count: int = 10) -> pd.DataFrame:
         """The next rows to check, under X's index; `row` is their position. Those marked `sampled` are random."""

@@ -32,6 +32,7 @@ def report_of(examples, test=None):
         p_wrong=(GIVEN != SUGGESTED) * np.linspace(0.99, 0.6, 400),
         flagged=(GIVEN != SUGGESTED) & ~np.isin(ROWS, [100, 101]),
         duplicate_of=row_numbers(originals),
+        reason="",
         outlier=np.isin(ROWS, [150, 250]),
     )
     audit = Audit(table, np.eye(3), 0.3, checked=2, model_range=(0.28, 0.32), confirmed=(100, 101), remotest=(250, 150))

@@ -32,7 +32,7 @@ def audit_of(given, suggested, noise_rate=0.2, **more):
     rows, flagged = np.arange(len(given)), np.asarray(given) != np.asarray(suggested)
     p_wrong = flagged * np.linspace(0.9, 0.8, len(rows))
     table = pd.DataFrame({"row": rows, "id": rows.astype(str), "given": given, "suggested": suggested})
-    return Audit(table.assign(p_wrong=p_wrong, flagged=flagged), np.zeros((0, 0)), noise_rate, **more)
+    return Audit(table.assign(p_wrong=p_wrong, flagged=flagged, reason=""), np.zeros((0, 0)), noise_rate, **more)
 
 
 def excerpts(audit, *inputs, skipped=(), **more):
@@ -134,7 +134,7 @@ def test_a_rows_votes_are_shown_by_label():
     votes = Votes(np.r_[0, [1] * 7], np.arange(8), np.array(["cat", "dog"] + ["cat"] * 6, object), np.ones(8), names)
     examples = Examples((), None, np.arange(2), np.array(["0", "1"]), Schema({}), votes=votes)
     [look] = excerpts_of(examples, audit, np.arange(2)).suspects
-    assert look.votes == [("cat", "6: c, d, e, f, g, …"), ("dog", "1: b")]
+    assert look.votes == [("cat", "6 votes (annotators c, d, e, f, g, …)"), ("dog", "1 vote (annotator b)")]
 
 
 def test_skipped_rows():

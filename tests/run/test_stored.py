@@ -44,7 +44,9 @@ def test_a_run_predicts_the_same(run):
 def test_a_run_opens_whole_and_can_be_saved_again(run):
     before, labels = json.loads(Path(run, "run.json").read_text()), pd.read_csv(f"{run}/labels.csv")
     labels = labels.astype({name: "Int64" for name in labels if name == "duplicate_of"})
+    labels = labels.drop(columns="reason", errors="ignore")  # an empty one is read back as NaN
     model = load(run)
+    assert (model.audit_["reason"].str.startswith("It looks like") == model.audit_["flagged"]).all()
     pd.testing.assert_frame_equal(
         model.audit_[list(labels)].drop(columns="id"), labels.sort_values("row", ignore_index=True).drop(columns="id")
     )

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from steadfit.audit.influence import Predict
 from steadfit.audit.likeness import Likeness
 from steadfit.data.annotations import Annotations
 from steadfit.data.batches import Inputs
@@ -24,6 +25,8 @@ class Evidence:
     likeness: Likeness | None = None
     leaks: np.ndarray | None = None  # of held-out data: the training row that each row repeats, or -1
     held_out: np.ndarray | None = None  # the positions whose scores show the classifier's accuracy, if not all
+    predict: Predict | None = None  # the model, to ask which columns move it
+    directions: np.ndarray | None = None  # of the rows' features, once there are checks
 
 
 @dataclass(frozen=True)

@@ -13,21 +13,24 @@ from steadfit.audit.spaces import spaces_of
 from steadfit.data.batches import Inputs
 from steadfit.data.examples import Examples
 
+MOST_KEPT = 10  # neighbours
+
 
 @dataclass(frozen=True)
 class Likeness:
     originals: np.ndarray  # the position of the first row of each row's group of duplicates, which may be its own
     remoteness: np.ndarray  # from the other rows; 0 at the 95th percentile, or where they are too few to say
+    neighbours: np.ndarray  # the positions of each row's nearest distinct rows, the nearest first; -1 for none
 
 
 def likeness_of(examples: Examples, keys: np.ndarray, labels: np.ndarray, features: Inputs | None) -> Likeness:
     """`labels` are by number, with -1 for none."""
     rows = np.arange(len(examples))
     if not examples.inputs:
-        return Likeness(rows, np.zeros(len(rows)))
+        return Likeness(rows, np.zeros(len(rows)), np.zeros((len(rows), 0), np.int32))
     distinct, place = distinct_rows(keys)
     groups, remoteness = np.arange(len(distinct)), np.zeros(len(distinct))
-    is_repeated = np.bincount(place) > 1
+    is_repeated, near = np.bincount(place) > 1, np.zeros((len(distinct), 0), np.int32)
     if (count := neighbour_count(labels[distinct])) < FEWEST_NEIGHBOURS:
         is_repeated &= not is_table(examples)
     else:
@@ -37,6 +40,7 @@ def likeness_of(examples: Examples, keys: np.ndarray, labels: np.ndarray, featur
             neighbours = nearest(points.coordinates, count)
             comparison = Comparison(examples, distinct, examples, distinct, neighbours, points.are_thumbnails)
             if not links:
+                near = np.append(distinct, -1).astype(np.int32)[neighbours.positions[:, :MOST_KEPT]]
                 remoteness, repeated = remoteness_of(points, neighbours), np.flatnonzero(is_repeated)
                 is_repeated[repeated] = comparison.are_telling(np.stack([repeated, repeated]))
                 common = repeated[~is_repeated[repeated]]  # what recurs by chance is no stray
@@ -46,7 +50,7 @@ def likeness_of(examples: Examples, keys: np.ndarray, labels: np.ndarray, featur
     is_grouped = (is_repeated | (np.bincount(groups)[groups] > 1))[place]
     firsts = np.full(len(distinct), len(rows))
     np.minimum.at(firsts, groups, distinct)
-    return Likeness(np.where(is_grouped, firsts[groups][place], rows), remoteness[place])
+    return Likeness(np.where(is_grouped, firsts[groups][place], rows), remoteness[place], near[place])
 
 
 def distinct_rows(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

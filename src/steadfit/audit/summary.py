@@ -12,6 +12,7 @@ from steadfit.audit.finding import Evidence
 from steadfit.audit.label_issues import LABEL_ISSUES
 from steadfit.audit.leaks import LEAKS
 from steadfit.audit.outliers import OUTLIERS, remotest_rows
+from steadfit.audit.reasons import reasons_for
 from steadfit.audit.sampled import FEWEST_TO_VERIFY, sampled_noise_rate
 from steadfit.label_model.inference import transition_of
 
@@ -101,7 +102,7 @@ def _table(evidence: Evidence, earlier: pd.DataFrame) -> pd.DataFrame:
         table = table.assign(**columns)
         if columns and finding.revise:
             table = table.assign(**finding.revise(table, evidence))
-    return table
+    return table.assign(reason=reasons_for(table, evidence, earlier))
 
 
 def _summed_up(table: pd.DataFrame, evidence: Evidence, remotest: tuple[int, ...]) -> Audit:

@@ -264,6 +264,12 @@ def _typed_like(label: Any, example: Any) -> Any:
     return int(number) if isinstance(example, int) and number.is_integer() else number
 
 
+def class_numbers(names: pd.Series, classes: np.ndarray) -> np.ndarray:
+    """Positions among `classes`, and -1 where there is no name."""
+    codes, distinct = pd.factorize(names)
+    return np.append(match_labels(distinct.to_numpy(object), classes)[0], -1)[codes]
+
+
 def class_names(classes: np.ndarray, index: np.ndarray) -> pd.Series:
     """Return the class at each index, and None for -1."""
     if (index >= 0).all():

@@ -2,6 +2,7 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -50,11 +51,14 @@ def fit(job: Job, observer: Observer | None = None, own: OwnEstimator | None = N
         inference = _checked(job, unchecked, checks)
         held_out = np.zeros(0, np.int64) if own else trained.held_out  # the user's estimator predicts without the stack
         evidence = Evidence(job.examples, job.classes, job.annotations, inference, job.features, job.likeness)
-        found = audit(replace(evidence, held_out=held_out))
+        predictor = None if own else _predictor(job, trained, inference.posterior.counts)
+        predict = partial(predictor.probabilities, ranks=job.runtime.ranks) if predictor else None
+        found = audit(replace(evidence, held_out=held_out, predict=predict, directions=checks.directions))
         if checks.checks.sampled.any():
             answered = checks.posterior(unchecked.beliefs), checks.checks, embedding, inference.weights
             found = with_true_accuracy(found, *answered, job.is_cross_validated and not own)
-        predictor = _own(job, own, inference, found) if own else _predictor(job, trained, inference.posterior.counts)
+        predictor = _own(job, own, inference, found) if own else predictor
+    assert predictor
     facts, votes = _facts(job, trained, found), None if job.examples.schema.votes is None else job.examples.votes
     return Fitted(
         predictor, found, _history(trained), facts, unchecked.beliefs.compact(), votes=votes, held_out=held_out

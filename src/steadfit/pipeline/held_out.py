@@ -3,12 +3,14 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from steadfit.audit.finding import Evidence
+from steadfit.audit.influence import Predict
 from steadfit.audit.leaks import leaks_of
 from steadfit.audit.likeness import likeness_of
 from steadfit.audit.summary import Audit, audit
@@ -38,7 +40,9 @@ def audit_by_model(examples: Examples, predictor: Predictor, ranks: Ranks, train
     labels = _known_labels(examples, predictor.classes)
     scores, features = predictor.log_probabilities(examples, labels, ranks), _features(examples, predictor, ranks)
     leaks = None if training is None else find_leaks(examples, training, predictor, ranks)
-    return _audit(examples, predictor.classes, labels, scores, features, leaks)
+    return _audit(
+        examples, predictor.classes, labels, scores, features, leaks, partial(predictor.probabilities, ranks=ranks)
+    )
 
 
 def find_leaks(
@@ -111,12 +115,13 @@ def _audit(
     scores: Scores,
     features: Inputs | None = None,
     leaks: np.ndarray | None = None,
+    predict: Predict | None = None,
 ) -> Audit:
     annotations = Annotations.single(labels, len(classes))
     likeness = likeness_of(examples, row_keys(examples), labels, features)
     copies = copies_of(likeness.originals, labels)
     inference = TARGETS["class"](annotations, Assumptions(scores_are_probabilities=True), copies).infer(scores)
-    found = audit(Evidence(examples, classes, annotations, inference, features, likeness, leaks))
+    found = audit(Evidence(examples, classes, annotations, inference, features, likeness, leaks, predict=predict))
     found.table["given"] = found.table["given"].where(labels >= 0, examples.labels)
     return found
 

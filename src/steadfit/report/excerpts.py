@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from steadfit.audit.summary import Audit
+from steadfit.audit.typical import Cells
 from steadfit.data.examples import Examples, Skipped
-from steadfit.report.cell_views import Cells, clipped, side_by_side
+from steadfit.report.cell_views import clipped, side_by_side
 from steadfit.report.listing import Card, Listing, Member, listing_of, round_robin
 from steadfit.report.row_views import Content, RowView, Size, Viewer, content_of, id_text
 from steadfit.wording import counted
@@ -138,7 +139,7 @@ def _outliers(viewer: Viewer, remotest: tuple[int, ...], room: int) -> Listing:
     order = round_robin(given)
 
     def content(position: int) -> Content:
-        cells = viewer.by_class.unusual(position, viewer.cells.numbers([position])[0], CARD.cells)
+        cells = viewer.by_class.unusual(position, CARD.cells)
         return content_of(examples, position, CARD, cells)
 
     cards = ((i, Card([_member(examples, int(positions[i]), given[i])])) for i in order)

@@ -13,13 +13,6 @@ LARGEST_LOSSLESS = 64  # pixels on a side
 SURVEYED = 64
 
 
-def is_picture(column: Column) -> bool:
-    if column.kind == "tensor":
-        shape = column.values.shape[1:]
-        return len(shape) == 3 and bool({shape[0], shape[2]} & {1, 3}) and sorted(shape)[1] >= 8
-    return column.kind in ("image", "pixels")
-
-
 def picture_of(column: Column, position: int, side: int) -> Image.Image | None:
     """Returns the picture, at most `side` pixels long, or None if its file can no longer be read."""
     try:

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from steadfit.audit.typical import Cells, Typical, is_picture
 from steadfit.data.cells import cell_text
 from steadfit.data.examples import Column, Examples
 from steadfit.data.votes import Votes
-from steadfit.report.cell_views import NAME_LENGTH, Cell, Cells, ClassCells, clipped, number_text
-from steadfit.report.pictures import data_url, is_picture, picture_of
+from steadfit.report.cell_views import NAME_LENGTH, Cell, ClassCells, clipped, number_text
+from steadfit.report.pictures import data_url, picture_of
+from steadfit.wording import counted
 
 __all__ = ["Cell", "Content", "RowView", "Size", "Viewer", "clipped", "content_of", "id_text", "number_text"]
 
@@ -41,6 +43,7 @@ class RowView(Content):
     given: str
     suggested: str
     p_wrong: float
+    reason: str
 
 
 def content_of(examples: Examples, position: int, size: Size, cells: list[Cell]) -> Content:
@@ -66,8 +69,8 @@ class Viewer:
         self.examples, self.table, self.cells = examples, table, Cells(examples)
         self.picture, self.entries = next(filter(is_picture, examples.inputs), None), self.cells.entries
         codes, names = pd.factorize(table["given"])
-        code_of = {cell_text(name): code for code, name in enumerate(names)}
-        self.by_class = ClassCells(self.cells, codes, code_of, table["p_wrong"].to_numpy() < 0.5)
+        self._codes = {cell_text(name): code for code, name in enumerate(names)}
+        self.by_class = ClassCells(Typical(self.cells, codes, (table["p_wrong"].to_numpy() < 0.5) & (codes >= 0)))
 
     def look(self, position: int, size: Size) -> RowView:
         return next(self.looks(np.array([position]), size))
@@ -75,10 +78,9 @@ class Viewer:
     def looks(self, positions: np.ndarray, size: Size) -> Iterator[RowView]:
         for start in range(0, len(positions), CHUNK):
             chunk = positions[start : start + CHUNK]
-            lines = self.table.iloc[chunk][["row", "id", "given", "suggested", "p_wrong"]].itertuples(index=False)
-            for position, values, line in zip(chunk.tolist(), self.cells.numbers(chunk), lines, strict=True):
+            for position, line in zip(chunk.tolist(), self.table.iloc[chunk].itertuples(index=False), strict=True):
                 row, classes = int(line.row), (cell_text(line.given), cell_text(line.suggested))
-                cells = self.by_class.for_suggestion(position, values, *classes, size.cells)
+                cells = self.by_class.for_suggestion(position, self._codes.get(classes[1], -1), line.reason, size.cells)
                 yield RowView(
                     **vars(content_of(self.examples, position, size, cells)),
                     row=row,
@@ -86,6 +88,7 @@ class Viewer:
                     given=clipped(classes[0]),
                     suggested=clipped(classes[1]),
                     p_wrong=float(line.p_wrong),
+                    reason=line.reason,
                 )
 
 
@@ -103,7 +106,8 @@ def _votes(votes: Votes, row: int) -> list[tuple[str, str]]:
         if votes.are_probabilities:
             return f"{votes.strengths[own].sum():.0%}"
         names = [clipped(votes.names[annotator], 24) for annotator in votes.annotators[own[:MOST_VOTERS]]]
-        return f"{len(own)}: {', '.join(names + ['…'] * (len(own) > MOST_VOTERS))}"
+        voters = ", ".join(names + ["…"] * (len(own) > MOST_VOTERS))
+        return f"{counted(len(own), 'vote')} ({'annotator' if len(own) == 1 else 'annotators'} {voters})"
 
     ranked = sorted(by_label.items(), key=lambda pair: -votes.strengths[pair[1]].sum())
     return [(label, who(own)) for label, own in ranked[:MOST_VOTED]]

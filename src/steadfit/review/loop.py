@@ -105,7 +105,8 @@ class Loop:
         can_suggest = self.better_than_chance or checked.systematic > 0.5
         beliefs = replace(checked.beliefs, posterior=checked.posterior)
         inference = Inference(beliefs, weights, self.audit.model_range or self.audit.noise_range, can_suggest)
-        audit = revised(self.audit, Evidence(self.examples, self.classes, annotations, inference))
+        evidence = Evidence(self.examples, self.classes, annotations, inference)
+        audit = revised(self.audit, replace(evidence, directions=self.embedding.directions if self.embedding else None))
         if self._beliefs:
             audit = with_true_accuracy(audit, checked, checks, self.embedding, self.weights, self.knows_accuracy)
         return ReviewState(checks, checked, posterior, audit, can_suggest)

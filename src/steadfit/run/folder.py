@@ -123,6 +123,7 @@ def load_findings(run: Path) -> Findings:
     if table is None:
         with undamaged(run, "labels.csv") as path:
             table = migrate.audit_table(path, manifest.classes, manifest.facts.data.rows)
+    table = migrate.with_reasons(table)
     with undamaged(run, "history.csv") as path:
         history = pd.read_csv(path)
     audit = Audit(table, transition, **manifest.audit, annotators=load_annotators(run, manifest.classes))

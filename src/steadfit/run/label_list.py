@@ -1,6 +1,7 @@
 """The audit's table. labels.csv is the user's copy of it, and what steadfit reads is in model.safetensors."""
 
 import json
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pandas as pd
 from steadfit.audit.finding import row_numbers
 from steadfit.audit.summary import FINDINGS
 from steadfit.data.cells import object_array
-from steadfit.data.labels import class_names, match_labels
+from steadfit.data.labels import class_names, class_numbers
 from steadfit.io.write import write_table
 
 
@@ -31,6 +32,8 @@ def table_arrays(table: pd.DataFrame, classes: np.ndarray) -> dict[str, np.ndarr
             arrays[f"{name}.texts"] = np.frombuffer(json.dumps(texts.tolist()).encode(), np.uint8)
         else:
             arrays[name] = table[name].to_numpy(np.int64, na_value=-1) if kind == "row" else table[name].to_numpy()
+    if "reason" in table:
+        arrays["reason"] = np.frombuffer(zlib.compress(json.dumps(table["reason"].tolist()).encode(), 1), np.uint8)
     return arrays
 
 
@@ -44,13 +47,9 @@ def table_from(arrays: Mapping[str, np.ndarray], classes: np.ndarray) -> pd.Data
         table[name] = (
             class_names(classes, values) if kind == "class" else row_numbers(values) if kind == "row" else values
         )
+    if "reason" in arrays:
+        table["reason"] = object_array(json.loads(zlib.decompress(arrays["reason"].tobytes())))
     return table
-
-
-def class_numbers(names: pd.Series, classes: np.ndarray) -> np.ndarray:
-    """Positions among `classes`, and -1 where there is no name."""
-    codes, distinct = pd.factorize(names)
-    return np.append(match_labels(distinct.to_numpy(object), classes)[0], -1)[codes]
 
 
 def _kinds(present: Mapping[str, object] | pd.DataFrame) -> dict[str, str]:

@@ -75,6 +75,16 @@ def audit_table(path: Path, classes: np.ndarray, rows: int) -> pd.DataFrame:
     return table.sort_values("row", ignore_index=True)
 
 
+def with_reasons(table: pd.DataFrame) -> pd.DataFrame:
+    """Formats up to 3 kept none, so these say no more than the table does."""
+    from steadfit.audit.reasons import opening  # which `predict` is quicker without
+
+    if "reason" in table:
+        return table
+    lines = zip(table["given"], table["suggested"], table["flagged"], strict=True)
+    return table.assign(reason=object_array(opening(label, other) if flag else "" for label, other, flag in lines))
+
+
 def _flags(cells: pd.Series) -> list[bool]:
     return [text.lower() == "true" for text in to_texts(cells)]
 

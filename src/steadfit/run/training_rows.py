@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from steadfit.audit.finding import row_numbers
+from steadfit.audit.reasons import renumbered
 from steadfit.audit.summary import Audit
 from steadfit.data.cells import to_texts
 from steadfit.data.examples import Examples
@@ -48,5 +49,6 @@ def stored_audit(findings: Findings, examples: Examples, keys: np.ndarray, train
     table = audit.table.iloc[at].reset_index(drop=True).assign(row=examples.rows, id=examples.ids)
     if "duplicate_of" in table:
         table["duplicate_of"] = row_numbers(table["duplicate_of"].map(row_now).to_numpy(np.int64, na_value=-1))
+    table["reason"] = renumbered(table["reason"], row_now.to_dict())
     confirmed, remotest = (tuple(row_now[list(rows)].tolist()) for rows in (audit.confirmed, audit.remotest))
     return replace(audit, table=table, confirmed=confirmed, remotest=remotest)

@@ -1,0 +1,137 @@
+"""Why each flagged row is flagged, in words.
+
+A reason is stored and shipped with the model, so it names columns and rows but never quotes a cell.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from steadfit.audit.finding import Evidence
+from steadfit.audit.influence import Telling, has_columns, telling_columns
+from steadfit.audit.typical import Cells, Typical
+from steadfit.data.cells import cell_text
+from steadfit.data.labels import class_numbers
+from steadfit.wording import counted, listed
+
+# What lies between these two needs the model or the features. It is kept while the suggestion stays the same.
+OPENING, CHECKS = "It looks like ", " In the checks, "
+BECAUSE = ", mostly because of "
+MOST_ROWS_NAMED, NAME_LENGTH = 3, 80
+_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
+_ROWS = re.compile(r"(\(rows? )([\d, ]+)(?=\))")
+
+
+def reasons_for(table: pd.DataFrame, evidence: Evidence, earlier: pd.DataFrame) -> np.ndarray:
+    """Returns a reason for each flagged row of the audit's table, and "" for the others."""
+    flagged = np.flatnonzero(table["flagged"])
+    flagged = flagged[np.argsort(-table["p_wrong"].to_numpy()[flagged], kind="stable")]
+    given, suggested = evidence.annotations.given, class_numbers(table["suggested"], evidence.classes)
+    reasons, names = np.full(len(table), "", object), [_name(each) for each in evidence.classes.tolist()]
+    if "reason" in earlier:
+        kept = flagged[class_numbers(earlier["suggested"].iloc[flagged], evidence.classes) == suggested[flagged]]
+        reasons[kept] = [
+            "".join(text.partition(OPENING)[1:]).partition(CHECKS)[0] for text in earlier["reason"].iloc[kept]
+        ]
+    new = flagged[reasons[flagged] == ""]
+    columns = _columns(table, evidence, new, suggested)
+    copies, votes = _copies(evidence, new, suggested), _votes(evidence, suggested)
+    for position, label, other in zip(new.tolist(), given[new].tolist(), suggested[new].tolist(), strict=True):
+        sentences = [opening(names[label], names[other], columns.get(position, []))]
+        if position in copies:
+            sentences.append(f"A copy of it {_rows([copies[position]])} is labelled {names[other]}.")
+        elif not columns.get(position):
+            sentences += _similar_rows(evidence, position, label, other, names)
+        if count := int(votes[position]):
+            sentences.append(f"It has {counted(count, 'vote')} for {names[other]}.")
+        reasons[position] = " ".join(sentences)
+    for positions, sentences in _checked_rows(evidence, flagged, suggested, names):
+        reasons[positions] += np.array(sentences, object)
+    return reasons
+
+
+def opening(label: object, other: object, columns: Telling | None = None) -> str:
+    named = [listed([name]) + (f" ({how})" if how else "") for name, how in columns or ()]
+    because = BECAUSE + " and ".join(filter(None, [", ".join(named[:-1]), named[-1]])) if named else ""
+    return f"{OPENING}{_name(other)} rather than {_name(label)}{because}."
+
+
+def named_columns(reason: str) -> list[str]:
+    """Returns the columns in a reason, each as `listed` quotes it."""
+    return _QUOTED.findall(reason.partition(BECAUSE)[2])
+
+
+def renumbered(reasons: pd.Series, row_now: Mapping[int, int]) -> pd.Series:
+    """Returns them for the same rows in another order."""
+
+    def moved(found: re.Match[str]) -> str:
+        return found[1] + ", ".join(str(row_now.get(int(row), row)) for row in re.findall(r"\d+", found[2]))
+
+    return reasons.str.replace(_ROWS, moved, regex=True)
+
+
+def _name(label: object) -> str:
+    text = " ".join(cell_text(label).split())
+    return text if len(text) <= NAME_LENGTH else text[: NAME_LENGTH - 1] + "…"
+
+
+def _rows(rows: Sequence[int]) -> str:
+    return f"({'row' if len(rows) == 1 else 'rows'} {', '.join(map(str, rows[:MOST_ROWS_NAMED]))})"
+
+
+def _columns(table: pd.DataFrame, evidence: Evidence, positions: np.ndarray, others: np.ndarray) -> dict[int, Telling]:
+    examples = evidence.examples
+    if evidence.predict is None or not len(positions) or not has_columns(examples):
+        return {}
+    typical = Typical(Cells(examples), evidence.annotations.given, table["p_wrong"].to_numpy() < 0.5)
+    return telling_columns(examples, typical, positions, others[positions], evidence.predict)
+
+
+def _copies(evidence: Evidence, positions: np.ndarray, suggested: np.ndarray) -> dict[int, int]:
+    """Returns, by position, the row of a copy that has the suggested label."""
+    if evidence.likeness is None:
+        return {}
+    groups, labels = evidence.likeness.originals, evidence.annotations.best_known
+    at = np.flatnonzero(np.isin(groups, groups[positions]))[::-1]
+    first = {(groups[i], labels[i]): int(evidence.examples.rows[i]) for i in at}
+    return {i: first[groups[i], suggested[i]] for i in positions.tolist() if (groups[i], suggested[i]) in first}
+
+
+def _votes(evidence: Evidence, suggested: np.ndarray) -> np.ndarray:
+    """Returns each row's number of votes for its suggestion."""
+    votes = evidence.annotations
+    is_for = (votes.labels == suggested[votes.positions]) & (votes.strengths == 1)
+    return np.bincount(votes.positions[is_for], minlength=len(suggested))
+
+
+def _similar_rows(evidence: Evidence, position: int, label: int, other: int, names: list[str]) -> Iterator[str]:
+    if evidence.likeness is None:
+        return
+    near = evidence.likeness.neighbours[position]
+    labels = evidence.annotations.best_known[near := near[near >= 0]]
+    if rows := evidence.examples.rows[near[labels == other]].tolist():
+        yield (
+            f"Of the {len(near)} most similar rows, {counted(len(rows), 'is', 'are')} labelled {names[other]} "
+            f"{_rows(rows)} and {(labels == label).sum() or 'none'} {names[label]}."
+        )
+
+
+def _checked_rows(
+    evidence: Evidence, flagged: np.ndarray, suggested: np.ndarray, names: list[str]
+) -> Iterator[tuple[np.ndarray, list[str]]]:
+    """Yields the rows that are suspected of a mistake which checks have found, and a sentence for each."""
+    given, checks, directions = evidence.annotations.given, evidence.annotations.checks, evidence.directions
+    pairs = pd.Series(flagged).groupby([given[flagged], suggested[flagged]]).indices if len(checks) else {}
+    for (label, other), at in pairs.items():
+        has_label = given[checks.positions] == label
+        if not len(alike := checks.positions[has_label & (checks.labels == other)]):
+            continue
+        own, verb = flagged[at], "was" if len(alike) == 1 else "were"
+        likeness = np.zeros((len(own), len(alike))) if directions is None else directions[own] @ directions[alike].T
+        nearest = evidence.examples.rows[alike[np.argsort(-likeness, 1, kind="stable")[:, :MOST_ROWS_NAMED]]]
+        found = (
+            f"{len(alike):,} of {counted(int(has_label.sum()), 'row')} labelled {names[label]} {verb} {names[other]}"
+        )
+        yield own, [f"{CHECKS}{found} {_rows(rows)}." for rows in nearest.tolist()]
