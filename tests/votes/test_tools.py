@@ -246,6 +246,21 @@ def test_a_category_on_which_annotators_never_differ_is_an_input():
     assert read_data(path).schema.inputs == {"course": "category", "text": "text", "floor": "number"}
 
 
+def test_a_text_that_differs_within_a_task_is_not_taken_for_an_answer():
+    frame = pd.read_csv(converted(tasks())).rename(columns=str.title)
+    frame.to_csv("titled.csv", index=False)
+    assert read_data("titled.csv").schema.inputs == {"Text": "text"}
+    frame.loc[0, "Text"] += "!"
+    frame.to_csv("edited.csv", index=False)
+    with pytest.raises(InputError, match="same 'id' differ in 'Text'"):
+        read_data("edited.csv")
+
+
+def test_an_annotator_is_no_further_source():
+    with pytest.warns(DataWarning, match="--source changes nothing"):
+        assert read_data(mturk(), Columns(source="WorkerId")).sources == {}
+
+
 def test_a_rating_is_read_from_its_json():
     path = converted(tasks(1, more=lambda row: {"stars": {"rating": 1 + row % 3}}))
     assert read_data(path, Columns(label="stars")).labels.tolist() == [1, 2, 3] * 8
@@ -336,6 +351,7 @@ def paths_in(examples):
         "http://localhost:8080/data/local-files/?d=project/photos/{}.png",
         "s3://bucket/photos/{}.png",
         "https://example.org/{}.png?signature=1",
+        "https://example.org/view/{}",
     ],
 )
 def test_images_are_found_beside_the_export(address):

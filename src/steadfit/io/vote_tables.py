@@ -61,6 +61,9 @@ def _with_vote_lines(
 ) -> Examples:
     """An example has the number of its first line as its row."""
     annotator = column_named(frame, str(columns.annotator), "--annotator", place)
+    if columns.source and name_key(columns.source) == name_key(annotator):
+        warn(f"Column {annotator!r} names the annotators, whom annotators.csv compares, so --source changes nothing.")
+        columns = replace(columns, source=None)
     cells, frame = frame[annotator], frame.drop(columns=annotator)
     with warnings.catch_warnings(action="ignore"):  # they are given once the lines are joined
         lines = read(frame, columns)

@@ -15,6 +15,7 @@ from urllib.parse import unquote
 
 import pandas as pd
 
+from steadfit.data.cells import name_key
 from steadfit.data.images import has_image_suffix
 from steadfit.io.text_files import whole_text
 from steadfit.io.tools.layout import Layout, Lines, column_of
@@ -25,6 +26,7 @@ _SERVED = re.compile(r"(?:https?://[^/]+)?(?:/data/local-files/?\?d=(.+)|/data/(
 _REMOTE = re.compile(r"(?:https?|s3|gs|azure-blob)://[^/]+/([^?#]+).*")
 _EMBEDDED = re.compile(r"data:image/[\w.+-]+;base64,")
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
+_OF_IMAGES = re.compile(r"\b(image|img|photo|picture)")
 _DEPTH = 3  # of the folders that are searched, as in media/upload/7/
 
 
@@ -46,14 +48,16 @@ def with_local_files(frame: pd.DataFrame, layout: Layout, path: Path, encoding: 
         root, prefix = (folder.resolve().parent, "../") if path.is_dir() else (folder, "")
         found = defaultdict(list)
         for name in files_below(root):
-            found[_as_uploaded(name.rpartition("/")[2])].append(prefix + name)
+            own = _as_uploaded(name.rpartition("/")[2])
+            for key in (own, own.rpartition(".")[0]) if has_image_suffix(own) else (own,):
+                found[key].append(prefix + name)
         return found
 
     for name in layout.inputs:
         cells = frame[name].tolist()
         strings = {cell for cell in cells if isinstance(cell, str)}
         new: dict[str, Any] = {cell: _decoded(cell) for cell in strings if _EMBEDDED.match(cell)}
-        places = {cell: place for cell in strings if (place := _place(cell))}
+        places = {cell: place for cell in strings if (place := _place(cell, bool(_OF_IMAGES.search(name_key(name)))))}
         if not new and 2 * len(places) <= len(strings):  # an address among texts is one more text
             continue
         found = {place: place for place in places.values() if _is_at(folder, place)}
@@ -77,12 +81,12 @@ def with_local_files(frame: pd.DataFrame, layout: Layout, path: Path, encoding: 
     return frame, replace(layout, lost_files=lost_files)
 
 
-def _place(address: str) -> str | None:
-    """Return the path within an address that names a file."""
+def _place(address: str, is_image: bool) -> str | None:
+    """Return the path within an address that names a file. That of an image need not have a suffix."""
     if served := _SERVED.fullmatch(address):
         return unquote(next(filter(None, served.groups()))).replace("\\", "/")
     place = unquote(remote[1]) if (remote := _REMOTE.fullmatch(address)) else ""
-    return place if has_image_suffix(place) or place.lower().endswith(".txt") else None
+    return place if is_image or has_image_suffix(place) or place.lower().endswith(".txt") else None
 
 
 def _is_at(folder: Path, place: str) -> bool:

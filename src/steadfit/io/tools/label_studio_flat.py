@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steadfit.data.cells import to_texts
+from steadfit.data.cells import name_key, to_texts
 from steadfit.data.label_lists import parsed_container
 from steadfit.io.kinds import guess_kind, is_exported_weight
 from steadfit.io.tools.label_studio import OF_REGIONS, Record, choices_in, data_cells, our_columns
@@ -23,7 +23,8 @@ _MOST_GRADES = 11
 
 def _from_flat(frame: pd.DataFrame) -> Lines:
     """These exports mix a task's data with its answers and do not say which is which, so the cells have to."""
-    frame = _with_tables_spread(frame)
+    respelled = {name: own for name in frame if (own := name_key(name).replace(" ", "_")) in _BOOKKEEPING - {*frame}}
+    frame = _with_tables_spread(frame.rename(columns=respelled))
     names = frame.columns.tolist()
     if "original_label" in names and any(map(is_exported_weight, names)):  # a corrected copy ends in our own columns
         names = names[: names.index("original_label")]
@@ -35,6 +36,9 @@ def _from_flat(frame: pd.DataFrame) -> Lines:
     texts = {name: to_texts(frame[name]) for name in names}
 
     varying = [name for name in names if (texts[name] != texts[name][firsts][tasks]).any()]
+    shown = [name for name in names if all(texts[name]) and guess_kind(frame[name].iloc[firsts]) in ("text", "image")]
+    if set(shown) <= set(varying):  # then the ids are at fault, which is reported where the lines are joined
+        varying = [name for name in varying if name not in shown]
     answers = [name for name in names if name in results or name in varying or _CLASHING + name in names]
     answers = [name for name in answers if not any(texts[name][is_unanswered])]
     is_settled = bool(answers and varying) and len(frame) - len(firsts) >= _AGREEMENTS
@@ -57,7 +61,7 @@ def _from_flat(frame: pd.DataFrame) -> Lines:
     bare = {name: f"original {name.removeprefix(_CLASHING)}" for name in inputs if name.startswith(_CLASHING)}
     bare |= {LABEL: f"original {LABEL}"} if LABEL in inputs and answers else {}
     layout = Layout([bare.get(name, name) for name in inputs], answers, ANNOTATOR, "id", has_task_ids=True)
-    headers = {new: name for name, new in bare.items()}
+    headers = {new: name for name, new in (respelled | bare).items()}
     layout = replace(layout, doubtful=[bare.get(name, name) for name in doubtful], headers=headers, aliases=bare)
     return frame.assign(**{name: results[name] for name in answers if name in results}).rename(columns=bare), layout
 
@@ -102,4 +106,4 @@ def _with_tables_spread(frame: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
-TOOLS = (Tool("Label Studio", ("annotation_id", "lead_time"), _from_flat),)
+TOOLS = (Tool("Label Studio", ("(?i)annotation[ _]id", "(?i)lead[ _]time"), _from_flat),)

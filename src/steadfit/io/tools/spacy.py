@@ -42,7 +42,7 @@ def _cats(cell: Any) -> dict[str, float] | None:
         cats = {each["label"]: each["value"] for each in cats}
     if not isinstance(cats, dict):
         return None
-    cats = {name: value for name, value in cats.items() if value is not None}
+    cats = {name: value for name, value in cats.items() if not is_missing(value)}
     is_numeric = all(isinstance(value, int | float) for value in cats.values())
     return {name: float(value) for name, value in cats.items()} if is_numeric else None
 
