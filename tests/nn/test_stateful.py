@@ -196,3 +196,42 @@ def test_bad_settings(bad):
 def test_mismatched_shapes(new, logits, index):
     with pytest.raises(ValueError, match="one index and 3 logits"):
         call(new(LABEL, 3), logits, index)
+
+
+@every_criterion
+def test_the_audit_weighs_the_nth_visit_by_one_over_n(new):
+    criterion, index = new([1, 0, 2], 3), torch.tensor([0, 1])
+    for probabilities in ([0.7, 0.1, 0.2], [0.1, 0.7, 0.2]):
+        call(criterion, torch.tensor([probabilities] * 2).log(), index)
+    audit = criterion.audit()  # of the mean (0.5, 0.3, 0.2)
+    assert audit[["row", "given", "suggested", "flagged"]].to_numpy(int).tolist() == [
+        [0, 1, 0, 1],
+        [1, 0, 0, 0],
+        [2, 2, 2, 0],
+    ]
+    assert audit["p_wrong"][:2].tolist() == close([5 / 8, 3 / 8]) and np.isnan(audit["p_wrong"][2])
+    assert audit["p_suggested"][:2].tolist() == close([0.5, 0.5])
+
+
+def test_an_overflow_does_not_spoil_the_audit():
+    criterion = GradientSwitching(LABEL, 3, EPOCHS)
+    for logits in (LOGITS, torch.full((1, 3), torch.inf)):
+        criterion(logits, ROW, 0)
+    assert criterion.audit()["p_wrong"][0] == close(5 / 8)
+
+
+@every_criterion
+def test_a_row_whose_label_changes_starts_afresh(new):
+    criterion, fresh = new([1, 1], 3), new([1, 2], 3).state_dict()
+    call(criterion, LOGITS.expand(2, -1), torch.arange(2))
+    trained = copy.deepcopy(criterion.state_dict())
+    criterion.relabel([0, 1], [1, 2])
+    assert same_state(criterion, {name: torch.stack([trained[name][0], fresh[name][1]]) for name in fresh})
+
+
+def test_a_state_from_before_the_audit_loads_and_has_nothing_to_audit():
+    model = torch.nn.ModuleDict({"loss": GradientSwitching(LABEL, 3, EPOCHS)})
+    model.load_state_dict({"loss.labels": LABEL, "loss.pool": torch.ones(1, 3)})
+    assert model["loss"].pool.tolist() == [[1, 1, 1]]
+    with pytest.raises(ValueError, match="nothing to audit yet"):
+        model["loss"].audit()

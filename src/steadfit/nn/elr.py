@@ -39,10 +39,13 @@ class ELR(StatefulLoss):
         if not 0 <= target_momentum <= 1:
             raise ValueError(f"target_momentum must be from 0 to 1, not {target_momentum}.")
         self.target_momentum, self.regulariser_weight = target_momentum, regulariser_weight
-        self.register_buffer("targets", torch.zeros(len(self.labels), num_classes))
+
+    def fresh_state(self, labels: Tensor) -> dict[str, Tensor]:
+        targets = torch.zeros(len(labels), self.num_classes, device=labels.device)
+        return super().fresh_state(labels) | {"targets": targets}
 
     def forward(self, logits: Tensor, index: Tensor) -> Tensor:
-        logits, index, labels = self.aligned(logits, index)
+        logits, index, labels = self.visit(logits, index)
         loss = F.cross_entropy(logits, labels)
         if not self.training:
             return loss

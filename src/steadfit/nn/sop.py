@@ -48,15 +48,17 @@ class SOP(StatefulLoss):
     def __init__(
         self, labels: Labels, num_classes: int, epochs: int, *, u_lr: float = ROW_LR, v_lr: float = ROW_LR
     ) -> None:
-        super().__init__(labels, num_classes)
         if epochs < 1:
             raise ValueError(f"epochs must be at least 1, not {epochs}.")
-        self.u_lr, self.v_lr = u_lr, v_lr
-        self.register_buffer("u", torch.full((len(self.labels),), starting_size(epochs)))
-        self.register_buffer("v", torch.full((len(self.labels), num_classes), starting_size(epochs)))
+        self.start, self.u_lr, self.v_lr = starting_size(epochs), u_lr, v_lr
+        super().__init__(labels, num_classes)
+
+    def fresh_state(self, labels: Tensor) -> dict[str, Tensor]:
+        v = torch.full((len(labels), self.num_classes), self.start, device=labels.device)
+        return super().fresh_state(labels) | {"u": v[:, 0].clone(), "v": v}
 
     def forward(self, logits: Tensor, index: Tensor) -> Tensor:
-        logits, index, labels = self.aligned(logits, index)
+        logits, index, labels = self.visit(logits, index)
         if not self.training:
             return F.cross_entropy(logits, labels)
         u, v = self.u[index].requires_grad_(), self.v[index].requires_grad_()

@@ -95,10 +95,12 @@ class GradientSwitching(StatefulLoss):
         self.epochs, self.warmup_epochs = epochs, math.ceil(warmup * epochs - 1e-9)
         self.predicted_weight, self.random_weight = predicted_weight, random_weight
         self.confidence, self.renormalise = confidence, renormalise
-        self.register_buffer("pool", F.one_hot(self.labels, num_classes).float())
+
+    def fresh_state(self, labels: Tensor) -> dict[str, Tensor]:
+        return super().fresh_state(labels) | {"pool": F.one_hot(labels, self.num_classes).float()}
 
     def forward(self, logits: Tensor, index: Tensor, epoch: int) -> Tensor:
-        logits, index, labels = self.aligned(logits, index)
+        logits, index, labels = self.visit(logits, index)
         if not self.training or epoch < self.warmup_epochs:
             return F.cross_entropy(logits, labels)
         pool = self.pool[index]
