@@ -15,7 +15,7 @@ from steadfit.training.recipe import Recipe
 
 NAMES = {
     "steadfit": "Classifier audit_labels load",
-    "steadfit.optim": "CDR",
+    "steadfit.optim": "CDR select_critical",
     "steadfit.nn": "ELR SOP GradientSwitching apl_loss dmi_loss forward_loss gce_loss peer_loss sl_loss",
     "steadfit.noise": "asymmetric instance pairflip symmetric",
     "steadfit.methods": "Method register",
@@ -51,6 +51,10 @@ SIGNATURES = {
     "audit_labels": "y probabilities",
     "load": "path model",
     "optim.CDR": "params lr * noise_rate momentum weight_decay rule",
+    "optim.select_critical": "parameters noise_rate",
+    "nn.ELR.audit": "self",
+    "nn.ELR.relabel": "self index labels",
+    "nn.ELR.synchronize": "self",
     "nn.ELR": "labels num_classes * target_momentum regulariser_weight",
     "nn.ELR.forward": "self logits index",
     "nn.SOP": "labels num_classes epochs * u_lr v_lr",
