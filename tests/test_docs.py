@@ -37,7 +37,7 @@ def write_files():
 
 @pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_examples_run(page, request, tmp_path, monkeypatch):
-    if page.stem in ("images", "text"):
+    if page.stem in ("images", "pytorch", "text"):
         request.getfixturevalue("text_encoder")  # stands for the hub's being within reach
     monkeypatch.chdir(tmp_path)
     write_files()

@@ -58,6 +58,13 @@ def save_text_model(folder, pooling=None, class_name="BertModel", **config):
     return model
 
 
+def save_trainable_bert(folder):
+    """With transformers' own initial weights and no dropout, so that a few steps can teach it something."""
+    model = save_text_model(folder, hidden_dropout_prob=0, attention_probs_dropout_prob=0)
+    torch.manual_seed(0)
+    type(model)(model.config).save_pretrained(folder)
+
+
 def save_timm_model(folder, architecture="test_vit", size=160):
     import timm
     from safetensors.torch import save_file

@@ -1,0 +1,1 @@
+"""The robust losses inside other libraries' training loops."""
