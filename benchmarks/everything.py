@@ -15,6 +15,8 @@ WITH_DATA = (
     "findings",
     "from_scratch",
     "languages",
+    "trainer",
+    "fine_tuning",
     "serving",
     "ranks",
 )

@@ -186,7 +186,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         kept = stored_answers(None, findings_of(fitted), Identities.of(examples, job.keys))
         if job.answers is not None:
             kept.add(job.answers)
-        session = Session(fitted, kept, self.device, index, examples, job.features, own)
+        features = None if job.plan.fine_tuning else job.features  # the predictor may have others
+        session = Session(fitted, kept, self.device, index, examples, features, own)
         session.note_changes(None)
         self._begin(session)
         if names is not None or len(getattr(X, "shape", ())) == 2:

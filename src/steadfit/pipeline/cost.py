@@ -16,8 +16,10 @@ from steadfit.features.encoding import Encoding
 from steadfit.hardware import free_memory
 from steadfit.models.network import Network
 from steadfit.models.simple import MLP
+from steadfit.pipeline.fine_tuning import fine_tuning_job
 from steadfit.pipeline.job import Job
 from steadfit.pipeline.stack import RIDGE_FOLDS
+from steadfit.training.recipe import Recipe
 from steadfit.training.scoring import evaluating
 from steadfit.training.seeds import own_randomness
 
@@ -39,8 +41,9 @@ def check_memory(job: Job) -> None:
         needs["the features; use a sample, or --ignore some columns"] = (
             min(size, MOST_COPIED_BYTES) if is_streamed else size
         )
-    elif job.runtime.ranks.device.type == "cpu":
-        needs["a training step; lower --set batch_size or image_size"] = _step_bytes(job)
+    trained = fine_tuning_job(job) if job.plan.fine_tuning else job
+    if not trained.plan.has_features and job.runtime.ranks.device.type == "cpu":
+        needs["a training step; lower --set batch_size or image_size"] = _step_bytes(trained)
     if (total := sum(needs.values())) > (free := free_memory()):
         raise InputError(
             f"This fit needs about {total / 2**30:,.1f} GiB of memory and {free / 2**30:,.1f} GiB is free, "
@@ -50,7 +53,7 @@ def check_memory(job: Job) -> None:
 
 def estimated_seconds(job: Job) -> float:
     """From a few timed batches. Methods that make extra passes take longer."""
-    ranks, rows, seconds = job.runtime.ranks, len(job.examples), 0.0
+    ranks, seconds = job.runtime.ranks, 0.0
     if isinstance(features := job.plan.representation, Features):
         encodings = (block.encoding(job.examples, ranks.device) for block in features.blocks)
         seconds += sum(_encoding_seconds(encoding) for encoding in encodings if encoding)
@@ -62,13 +65,21 @@ def estimated_seconds(job: Job) -> float:
             job.network.recipe,
             job.options.method_class.networks + (not job.plan.has_features),  # the judges cost about one training
         )
+    seconds += passes * _training_seconds(job, recipe)
+    if job.plan.fine_tuning:
+        tuning = fine_tuning_job(job)
+        seconds += _training_seconds(tuning, tuning.network.recipe)
+    return START_SECONDS + seconds / ranks.size
+
+
+def _training_seconds(job: Job, recipe: Recipe) -> float:
+    ranks = job.runtime.ranks
     with own_randomness(ranks.device), torch.enable_grad():
         network, batch = _trial(job, recipe.batch_size)
         network, batch = network.placed_on(ranks.device).train(), batch.to(ranks.device)
         step = _timed(lambda: network(batch).sum().backward(), ranks.device)
     # A third more for the optimizer, validation and the audit.
-    seconds += 4 / 3 * step * passes * recipe.epochs * math.ceil(rows / recipe.batch_size)
-    return START_SECONDS + seconds / ranks.size
+    return 4 / 3 * step * recipe.epochs * math.ceil(len(job.examples) / recipe.batch_size)
 
 
 def _may_stack(job: Job) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import asdict, replace
 
 import numpy as np
+from torch import Tensor
 
 from steadfit.data.batches import Pixels
 from steadfit.data.folds import validation_split
@@ -11,12 +12,13 @@ from steadfit.data.scores import Targets
 from steadfit.label_model.beliefs import moved_to
 from steadfit.label_model.inference import Inference
 from steadfit.learners.learner import Member, out_of_fold
-from steadfit.models.network import Ensemble
+from steadfit.models.network import Ensemble, Network
 from steadfit.pipeline.job import Job
 from steadfit.pipeline.outcome import Trained
 from steadfit.progress import log
 from steadfit.training.context import Task
 from steadfit.training.engine import Observer, train
+from steadfit.training.method import Method
 
 HIGHEST_RATE = 0.9  # that a method is told
 
@@ -51,16 +53,26 @@ def train_network(
     title: str,
     noise_rate: float = 0.0,
     observer: Observer | None = None,
+    *,
+    method: Method | None = None,
+    head: dict[str, Tensor] | None = None,
 ) -> Member:
-    """Trains on `rows`, towards each one's likeliest class."""
-    inputs, labels, recipe, method = job.inputs, targets.likeliest, job.network.recipe, job.network.method()
+    """Trains on `rows`, by default with the job's method and from a random head."""
+    inputs, labels, recipe, method = job.inputs, targets.likeliest, job.network.recipe, method or job.network.method()
     if not isinstance(inputs, Pixels):
         recipe = replace(recipe, augment="none")
     elif recipe.augment == "auto":
         recipe = replace(recipe, augment="shift-flip" if mirroring_keeps_classes(inputs, labels) else "shift")
     if isinstance(inputs, Pixels) and recipe.relight:
         inputs = inputs.relighting(harmless_relighting(inputs, labels))
-    architecture, new_network = job.network.maker(inputs.shape, recipe.augment == "shift-flip")
+    architecture, build = job.network.maker(inputs.shape, recipe.augment == "shift-flip")
+
+    def new_network() -> Network:
+        network = build()
+        if head:
+            network.head.load_state_dict(head)
+        return network
+
     equal_classes = job.options.general.equal_classes
     task = Task(inputs, labels, targets.num_classes, rows, held_out, noise_rate, equal_classes, targets.weights)
     networks, history = train(task, method, recipe, new_network, job.runtime, title, observer)

@@ -20,6 +20,7 @@ from steadfit.learners.estimator import OwnEstimator
 from steadfit.models.network import Ensemble
 from steadfit.models.own import Kept
 from steadfit.pipeline.end_to_end import train_end_to_end
+from steadfit.pipeline.fine_tuning import fine_tuned_if_better
 from steadfit.pipeline.job import Job
 from steadfit.pipeline.judging import judge, judging_reason
 from steadfit.pipeline.outcome import DataFacts, Facts, Fitted, Trained
@@ -42,6 +43,8 @@ def fit(job: Job, observer: Observer | None = None, own: OwnEstimator | None = N
         inference = _checked(job, judges.inference, checks)
         if job.is_cross_validated:
             trained = train_stack(job, judges, inference)
+            if job.plan.fine_tuning:
+                trained = fine_tuned_if_better(job, trained, inference)
         else:
             trained = train_end_to_end(job, inference, observer)
 
@@ -95,7 +98,7 @@ def method_reason(job: Job) -> str:
 
 def _threads_for(job: Job) -> AbstractContextManager[object]:
     """It depends on the data alone, and not on the machine's load, since the number of threads changes the rounding."""
-    if not job.plan.has_features or job.plan.model == "own":
+    if not job.plan.has_features or job.plan.model == "own" or job.plan.fine_tuning:
         return nullcontext()
     is_small = len(job.inputs) <= FEW_ROWS and len(job.inputs) * job.inputs.shape[0] <= FEW_CELLS
     return one_thread() if is_small else nullcontext()
@@ -126,7 +129,8 @@ def _predictor(job: Job, trained: Trained, class_counts: np.ndarray) -> Predicto
         weights = class_weights(job.options.class_weight, job.classes, class_counts)
         trained.model.favour(torch.tensor(weights).clamp(min=1e-12).log().float())
     architectures = [architecture for member in trained.members for architecture in member.architectures]
-    return Predictor(job.classes, job.examples.schema, job.plan.representation, architectures, trained.model)
+    representation = trained.representation or job.plan.representation
+    return Predictor(job.classes, job.examples.schema, representation, architectures, trained.model)
 
 
 def _own(job: Job, own: OwnEstimator, inference: Inference, found: Audit) -> Predictor:
@@ -150,7 +154,7 @@ def _facts(job: Job, trained: Trained, found: Audit) -> Facts:
         options.method,
         " + ".join(dict.fromkeys(member.name for member in trained.members)),
         *found.rate_and_range(options.noise_rate),
-        [*job.plan.reasons, method_reason(job)],
+        [*job.plan.reasons, method_reason(job), *trained.reasons],
         vars(options.general) | {name: value for member in trained.members for name, value in member.settings.items()},
         options.as_json(),
     )

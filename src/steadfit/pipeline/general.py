@@ -14,6 +14,6 @@ class General:
     width: int | None = setting(None, "of mlp's hidden layers, or of convnet's first stage", low=1)
     dropout: float | None = setting(None, "in mlp", high=0.95)
     image_size: int | None = setting(None, "pixels on the longer side", low=4)
-    finetune: bool = setting(False, "train a pretrained encoder too, not only a head on its features")
+    finetune: bool = setting(False, "train a pretrained encoder too; auto keeps it if it beats its frozen features")
     folds: int = setting(5, "of the trees and networks that auto cross-validates", low=2, high=10)
     equal_classes: bool | None = setting(None, "whether the true classes are equally common, if you know")

@@ -43,10 +43,15 @@ class NetworkPlan:
         return (ImageRecipe if self.plan.version > 1 else FirstImageRecipe)(shape, self.rows, self.options.preset)
 
     @property
+    def recipe_changes(self) -> dict[str, Any]:
+        """Where an encoder is fine-tuned afterwards, the user's settings are for that, and would ruin a small head."""
+        return {} if self.plan.fine_tuning else self.options.recipe_changes()
+
+    @property
     def is_asked_for(self) -> bool:
         """Whether the user set anything about the network."""
         general = self.options.general
-        return bool(self.options.recipe_changes() or general.width or general.dropout is not None)
+        return bool(self.recipe_changes or general.width or general.dropout is not None)
 
     def maker(self, shape: tuple[int, ...], mirrored: bool = False) -> tuple[Architecture, Callable[[], Network]]:
         general, classes, module = self.options.general, self.classes, self.options.model
@@ -67,7 +72,7 @@ class NetworkPlan:
     @property
     def recipe(self) -> Recipe:
         """The model's recipe, scaled to the data and the effort, with the method's and the user's changes."""
-        options, changes, name = self.options, self.options.recipe_changes(), self.name
+        options, changes, name = self.options, self.recipe_changes, self.name
         if name == "pretrained" and not options.pretrained:
             name = "resnet"
         if getattr(options.model, "name_or_path", ""):  # a Hugging Face model, which a fresh network's rate would ruin
@@ -90,7 +95,7 @@ class NetworkPlan:
     @property
     def head_recipe(self) -> Recipe:
         """Of the networks that are cross-validated."""
-        recipe, effort, changes = self.recipe, self.options.preset, self.options.recipe_changes()
+        recipe, effort, changes = self.recipe, self.options.preset, self.recipe_changes
         batch_size = int(np.clip(self.rows // 24, 32, 256))
         epochs = int(np.clip(effort.head_steps // math.ceil(self.rows / batch_size), *effort.head_epochs))
         own: dict[str, Any] = {"batch_size": batch_size, "epochs": epochs, "validation": 0.0}

@@ -13,6 +13,7 @@ if TYPE_CHECKING:  # run.json is read without the code that trains
     from steadfit.audit.summary import Audit
     from steadfit.data.batches import Inputs
     from steadfit.data.votes import Votes
+    from steadfit.features.representations import Representation
     from steadfit.label_model.beliefs import Beliefs
     from steadfit.label_model.inference import Inference
     from steadfit.learners.learner import CrossFit, Member
@@ -35,6 +36,8 @@ class Trained(NamedTuple):
     members: Sequence[Member]
     predicted: np.ndarray  # the model's probabilities of each row's candidates
     held_out: np.ndarray | None = None  # the rows that it did not learn from, unless every row's are out of fold
+    representation: Representation | None = None  # if it is not the plan's
+    reasons: tuple[str, ...] = ()  # for what training has decided
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,8 @@ from steadfit.pipeline.text_encoders import TEXT_ENCODER, choose_by_vocabulary, 
 IMAGE_ENCODER = "hf:facebook/dinov2-small"
 # A checkpoint fits only the features that it was made on. Version 1 pools plainly, knows English alone,
 # and has the first release's rules for convnet. Versions 1 and 2 keep constant columns and rare categories.
-PLAN_VERSION = 3
+# Up to version 3, auto fine-tunes an encoder from a random head, and always keeps it.
+PLAN_VERSION = 4
 LONGEST_SIDE = {"linear": 32, "mlp": 32, "lenet": 32, "convnet": 96}  # for files; other models take 224
 
 
@@ -32,6 +33,7 @@ class Plan:
     reasons: list[str] = field(default_factory=list)
     is_sparse: bool = False
     version: int = PLAN_VERSION
+    fine_tuning: "Plan | None" = None  # of an encoder that may replace the models on frozen features
 
     @property
     def has_features(self) -> bool:
@@ -40,9 +42,20 @@ class Plan:
 
 def make_plan(examples: Examples, options: Options, version: int = PLAN_VERSION) -> Plan:
     plan = replace(_plan(examples, options, version), version=version)
+    if plan.backbone and options.pretrained and options.method == "auto" and version > 3:
+        return _frozen_then_fine_tuned(examples, options, version)
     if isinstance(plan.representation, Features):
         plan.representation.prunes = version > 2
     return plan
+
+
+def _frozen_then_fine_tuned(examples: Examples, options: Options, version: int) -> Plan:
+    frozen = make_plan(examples, replace(options, settings={**options.settings, "finetune": False}), version)
+    assert isinstance(frozen.representation, Features)
+    encoders = (str(block.backbone) for block in frozen.representation.blocks if block.backbone)
+    fine_tuning = _for_backbone(examples, options, next(encoders, TEXT_ENCODER), version)
+    reason = f"Then {fine_tuning.backbone} is fine-tuned, and kept if it agrees with clearly more held-out labels."
+    return replace(frozen, fine_tuning=fine_tuning, reasons=[*frozen.reasons, reason])
 
 
 def _plan(examples: Examples, options: Options, version: int) -> Plan:
