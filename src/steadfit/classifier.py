@@ -5,6 +5,7 @@ import numbers
 import os
 import re
 import sys
+import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -22,12 +23,13 @@ from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
 from steadfit.auditing import audit_frame, indexed, own_index
+from steadfit.data.checks import with_checked_classes
 from steadfit.data.examples import Columns, Examples, Schema
 from steadfit.data.identity import Identities
 from steadfit.data.keys import row_keys
 from steadfit.data.labels import class_names, match_labels
 from steadfit.data.weights import row_weights
-from steadfit.errors import InputError
+from steadfit.errors import DataWarning, InputError
 from steadfit.io.answers import as_answers
 from steadfit.io.arrow_tables import is_foreign_frame, to_pandas
 from steadfit.io.description import describe_classes
@@ -235,37 +237,49 @@ class Classifier(ClassifierMixin, BaseEstimator):
             table.iloc[positions[~np.isin(positions, self._session.checks().positions)]], self._session.index
         )
 
-    def queue(self, count: int = 10) -> pd.DataFrame:
-        """The next rows to check, under X's index; `row` is their position. Those marked `sampled` are random."""
-        check_is_fitted(self)
-        if not isinstance(count, numbers.Integral) or count < 0:
-            raise InputError(f"count is {count!r}; pass the number of rows that you want to check.")
-        return indexed(self._session.queue(int(count)), self._session.index)
+    def queue(self, count: int | None = None, *, random: int = 0, reviewer: str | None = None) -> pd.DataFrame:
+        """The next rows to check, under X's index; `row` is their position. Those marked `sampled` are random.
 
-    def learn(self, answers: Any) -> Self:
+        The first `random` rows are all random. There are that many by default, or else 10. Each `reviewer` gets
+        rows of their own, but for one in ten.
+        """
+        check_is_fitted(self)
+        random = _row_count("random", random)
+        count = (random or 10) if count is None else _row_count("count", count)
+        return indexed(self._session.queue(count, random, reviewer), self._session.index)
+
+    def learn(self, answers: Any, *, reviewer: str | None = None, new_classes: Iterable[Any] = ()) -> Self:
         """Add checked labels. The attributes, the queue and the predictions follow at once, without a new fit.
 
         `answers` is a dict from `row` to the true label, a Series under X's index, or a DataFrame or file with the
-        columns row (or id) and label. A later answer replaces an earlier one, and None is no answer.
+        columns row (or id) and label. "(drop)" drops a row, and None is no answer. A label that is no class must be
+        among `new_classes`. A later answer replaces the same `reviewer`'s earlier one, but never another's.
         """
         check_is_fitted(self)
         with narrated(self.verbose):
-            self._session.learn(answers, self._adopt)
+            self._session.learn(answers, reviewer, new_classes, self._adopt)
         return self
+
+    def conflicts(self) -> pd.DataFrame:
+        """The rows on which reviewers disagree. To settle them, add a column `label` and pass that to `learn`."""
+        check_is_fitted(self)
+        return indexed(self._session.answers.conflicts(), self._session.index)
 
     def progress(self) -> Progress:
         """What the checks have shown and gained, and whether to go on. Print it, or read its fields."""
         check_is_fitted(self)
-        return progress_of(self._session.loop, self._session.state())
+        return progress_of(self._session.loop, self._session.state()).of_team(self._session.answers)
 
-    def review(self, *, port: int | None = None, wait: bool | None = None) -> "Page":
-        """Serve the review page, whose answers this model learns as they come.
+    def review(
+        self, *, port: int | None = None, wait: bool | None = None, random: int = 0, reviewer: str | None = None
+    ) -> "Page":
+        """Serve the review page, whose answers this model learns as they come. It starts with `random` random rows.
 
         With `wait`, as in a script, it returns after Ctrl-C. Without, as in a notebook or at a prompt, it returns at
         once, and the page has a `url` and is served until its `close()`.
         """
         check_is_fitted(self)
-        page = self._session.page(port, self._adopt)
+        page = self._session.page(port, _row_count("random", random), reviewer, self._adopt)
         print(f"The answers are also kept in {page.review.answers.path}.")
         if wait or (wait is None and not hasattr(sys, "ps1") and "ipykernel" not in sys.modules):
             page.wait()
@@ -274,13 +288,18 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return page
 
     def corrected(self, accept: float | None = None) -> pd.Series:
-        """The labels under X's index, with the answers in place, and suggestions at least as probable as `accept`."""
+        """The labels under X's index, with the answers in place, and suggestions at least as probable as `accept`.
+
+        A dropped row has None.
+        """
         check_is_fitted(self)
         if accept is not None and not (isinstance(accept, numbers.Real) and 0 <= accept <= 1):
             raise InputError(f"accept is {accept!r}; pass a probability from 0 to 1, such as 0.9.")
         audit, session = self._fitted.audit, self._session
-        labels = corrected_labels(audit, self.classes_, session.checks(), accept, "accept")[0]
-        return indexed(audit.table[["row"]].assign(label=class_names(self.classes_, labels)), session.index)["label"]
+        with warnings.catch_warnings(action="ignore", category=DataWarning):  # new classes were confirmed in `learn`
+            classes = with_checked_classes(self.classes_, session.answers.table())
+        labels = corrected_labels(audit, classes, session.answers.checks(classes), accept, "accept")[0]
+        return indexed(audit.table[["row"]].assign(label=class_names(classes, labels)), session.index)["label"]
 
     def audit(self, X: Any, y: Any = None) -> pd.DataFrame:
         """Like `audit_`, for rows that the model was not trained on. Its `attrs` hold verdict, noise_rate, noise_range.
@@ -368,6 +387,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return tags
 
 
+def _row_count(name: str, count: Any) -> int:
+    if not isinstance(count, numbers.Integral) or count < 0:
+        raise InputError(f"{name} is {count!r}; pass the number of rows that you want to check.")
+    return int(count)
+
+
 def _own_copy(examples: Examples) -> Examples:
     """So that the caller can go on changing X and y in place. Inputs too large to hold twice stay shared."""
     is_large = any(getattr(column.values, "nbytes", 0) > _MOST_BYTES_COPIED for column in examples.inputs)
@@ -418,7 +443,7 @@ def load(path: str | os.PathLike[str], model: Any = None) -> Classifier:
     page = report.read_text(encoding="utf-8") if report.exists() else ""
     answers, source = stored_answers(run, findings_of(fitted)).kept_in(None), unlearned_source(run)
     session = Session(fitted, answers, source=source or (None, None), report=page or None)
-    session.shared[run.resolve()] = answers.labels()
+    session.shared[run.resolve()] = answers.said()
     classifier._begin(session)
     if source:
         try:

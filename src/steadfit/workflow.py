@@ -72,7 +72,8 @@ def warn_of_new_labels(examples: Examples, classes: np.ndarray, encoding: str | 
 
 def plan_lines(job: Job) -> list[str]:
     heading = f"Data: {counted(len(job.examples), 'row')}, {counted(len(job.classes), 'class', 'classes')}."
-    checks = [f"Checks: {counted(len(job.annotations.checks), 'row')}."] if len(job.annotations.checks) else []
+    counts = {"Checks": len(job.annotations.checks), "Dropped": len(job.annotations.checks.dropped)}
+    checks = [f"{name}: {counted(count, 'row')}." for name, count in counts.items() if count]
     columns, classes = [f"  {line}" for line in describe(job.examples)], describe_classes(job.classes, job.labels)
     return [heading, *columns, classes, *checks, *job.plan.reasons, method_reason(job)]
 
@@ -112,6 +113,7 @@ class FitRun:
     def identity(self) -> dict[str, Any]:
         checks, options = self.job.annotations.checks, self.job.options.as_json()
         weights = np.asarray(1.0 if self.job.examples.weights is None else self.job.examples.weights)
+        answered = checks.positions.tobytes() + checks.labels.tobytes() + checks.dropped.tobytes()
         votes = {"votes": self.job.votes_digest} if self.job.examples.votes else {}
         return (
             options
@@ -121,7 +123,7 @@ class FitRun:
                 "data": self.job.fingerprint,
                 "strict": self.job.examples.schema.strict,
                 "groups": hashlib.sha256(self.job.groups.tobytes()).hexdigest()[:16],
-                "checks": hashlib.sha256(checks.positions.tobytes() + checks.labels.tobytes()).hexdigest()[:16],
+                "checks": hashlib.sha256(answered).hexdigest()[:16],
             }
         )
 
@@ -145,7 +147,7 @@ class FitRun:
             if resume and self.is_stored():
                 return False
             raise InputError(f"{run} already holds results; replace them with --overwrite, or choose another --out.")
-        if len(self.stored_answers().table()) and not len(self.job.annotations.checks):
+        if len(self.stored_answers().table()) and self.job.answers is None:
             log.info(f"{run / 'checked.csv'} is kept but not used; steadfit refit learns from it.")
         return True
 

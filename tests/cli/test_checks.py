@@ -18,7 +18,8 @@ def test_from_a_queue_to_a_corrected_copy(pets, truth):
     out, _ = steadfit("review", "run", "--queue", 18, "--out", "queue.csv")
     queue = pd.read_csv("queue.csv")
     queue.assign(label=np.array(truth)[queue["row"]]).to_csv("queue.csv", index=False)
-    assert "95% interval" in steadfit(*out.rpartition("steadfit ")[2].split()).out
+    out = steadfit(*out.rpartition("steadfit ")[2].split()).out
+    assert "95% interval" in steadfit(*out.partition("To refit: steadfit ")[2].splitlines()[0].split()).out
     assert set(pd.read_csv("run/checked.csv")["row"]) == set(queue["row"])
     assert not labels("run")["flagged"][queue["row"]].any()
 

@@ -24,7 +24,16 @@ def test_only_checked_labels_change(run, data, tmp_path):
     assert "2 labels changed" in steadfit("export", run, "--corrected", tmp_path / "out.csv").out
     source, out = cells(data), cells(tmp_path / "out.csv")
     assert data.read_bytes() == before
-    assert list(out) == ["text", "Key", "label", "original_label", "label_weight", "duplicate_of", "outlier"]
+    assert list(out) == [
+        "text",
+        "Key",
+        "label",
+        "original_label",
+        "changed_by",
+        "label_weight",
+        "duplicate_of",
+        "outlier",
+    ]
     assert out[["text", "Key", "original_label"]].to_numpy().tolist() == source.to_numpy().tolist()
     assert out["label"][out["label"] != source["label"]].to_dict() == {7: "cat", 9: "'=owl"}
     assert out["label_weight"].astype(float)[[0, 1, 7, 8, 59]].tolist() == [1, 0.05, 1, 0.9, 0]

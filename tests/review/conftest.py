@@ -1,3 +1,4 @@
+import copy
 import shutil
 
 import numpy as np
@@ -6,6 +7,8 @@ import pytest
 from commands import steadfit
 from report.conftest import chromium, data, markup, trained  # noqa: F401
 from safetensors.torch import load_file, save_file
+
+from steadfit import Classifier
 
 
 @pytest.fixture
@@ -51,3 +54,21 @@ def _ruled_run(ruled, unseen, tmp_path_factory):
 @pytest.fixture
 def ruled_run(_ruled_run, tmp_path):
     return shutil.copytree(_ruled_run, tmp_path / "ruled")
+
+
+@pytest.fixture(scope="session")
+def _model(ruled):
+    return Classifier(effort="quick").fit(*ruled[:2])
+
+
+@pytest.fixture
+def model(_model):
+    return copy.deepcopy(_model)
+
+
+@pytest.fixture(scope="session")
+def with_copies(ruled):
+    """A model of 100 rows, and of 15 more that are one input between two classes."""
+    x, labels = ruled[0][:100].reset_index(drop=True), ruled[2][:100].tolist()
+    between = pd.DataFrame([[2.5, 2.5] + [0.0] * 12] * 15, columns=x.columns)
+    return Classifier(effort="quick").fit(pd.concat([x, between], ignore_index=True), labels + ["ant"] * 15)

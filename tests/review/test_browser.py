@@ -1,3 +1,4 @@
+import copy
 import re
 import shutil
 import signal
@@ -18,12 +19,15 @@ from steadfit.run.folder import load_findings
 from steadfit.run.source import stored_answers
 
 expect.set_options(timeout=30_000)
+LAPTOP, PHONE = {"width": 1280, "height": 720}, {"width": 375, "height": 740}
+on_both = pytest.mark.parametrize("size", [LAPTOP, PHONE], ids=["laptop", "phone"])
 
 
 @pytest.fixture
 def new_tab(chromium):
-    def new_tab(server):
+    def new_tab(server, size=LAPTOP):
         page = context.new_page()
+        page.set_viewport_size(size)
         page.on("pageerror", lambda error: errors.append(error))
         page.goto(getattr(server, "url", server))
         settle(page)
@@ -62,6 +66,13 @@ def press(page, *keys):
         settle(page)
 
 
+def tap(page, *selectors):
+    for selector in selectors:
+        page.click(selector)
+        settle(page)
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
 def row_on(page):
     return int(re.match(r"Row (\d+)", page.inner_text("#about"))[1])
 
@@ -70,8 +81,8 @@ def saved(run):
     return stored_answers(run, load_findings(run)).labels()
 
 
-def write_answers(run, labels):
-    pd.DataFrame({"row": range(len(labels)), "label": list(labels)}).to_csv(run / "checked.csv", index=False)
+def write_answers(run, labels, **more):
+    pd.DataFrame({"row": range(len(labels)), "label": list(labels), **more}).to_csv(run / "checked.csv", index=False)
 
 
 def test_answer_skip_undo_and_reload(run, serve, new_tab, markup):
@@ -96,15 +107,22 @@ def test_answer_skip_undo_and_reload(run, serve, new_tab, markup):
     assert saved(run) == {}
 
 
-def test_any_earlier_answer_can_be_changed_from_a_new_tab(run, serve, new_tab, markup):
+@on_both
+def test_an_old_answer_is_changed_without_losing_the_place(run, serve, new_tab, markup, size):
     write_answers(run, ["cat"] * 29)
-    page = new_tab(serve(run))
-    waiting = row_on(page)
-    page.locator("#answers button").nth(10).click()
-    expect(page.locator("#about")).to_contain_text("Row 18 · answered cat")
-    press(page, "1")
-    assert saved(run) == dict.fromkeys(range(29), "cat") | {18: markup} and row_on(page) == waiting
-    expect(page.locator("#answers button").first).to_contain_text(f"Row 18: cat → {markup}")
+    page = new_tab(serve(run), size)
+    waiting, answers = row_on(page), page.locator("#answers button")
+    answers.nth(20).click()
+    expect(page.locator("#why")).to_contain_text("You answered cat")
+    scrolled = page.evaluate("answers.scrollTop")
+    tap(page, "#class-1")
+    expect(answers.nth(20)).to_contain_text(f"Row 8: kept {markup}")
+    assert saved(run) == dict.fromkeys(range(29), "cat") | {8: markup} and row_on(page) == 8
+    assert page.evaluate("answers.scrollTop") == scrolled > 0
+    tap(page, "#back")
+    assert row_on(page) == 7
+    tap(page, "#skip")
+    assert row_on(page) == waiting
 
 
 def test_two_tabs_get_other_rows_and_a_clash_is_shown(run, serve, new_tab, markup):
@@ -164,10 +182,10 @@ def test_a_refit_from_the_page_brings_new_suggestions(run, serve, new_tab):
     write_answers(run, ["cat"])
     page = new_tab(serve(run))
     press(page, "f", *"sum", "Enter")
-    assert row_on(page) == 1 and page.is_visible("#take")
+    assert row_on(page) == 1 and page.is_enabled("#take")
     page.click("#refit")
-    expect(page.locator("#last")).to_contain_text("those of the new fit", timeout=120_000)
-    assert row_on(page) == 1 and page.is_hidden("#take") and load_findings(run).audit.checked == 1
+    expect(page.locator("#last")).to_contain_text("has a new model", timeout=120_000)
+    assert row_on(page) == 1 and page.is_disabled("#take") and load_findings(run).audit.checked == 1
 
 
 def test_progress_follows_the_answers(ruled_run, ruled, serve, new_tab):
@@ -176,24 +194,127 @@ def test_progress_follows_the_answers(ruled_run, ruled, serve, new_tab):
         if count == 2:
             expect(page.locator("#goal")).to_have_text("2 of 100 checked")
             assert "%" not in page.inner_text("#figures")
-            assert page.is_hidden("#take") and page.is_visible("#keep")  # drawn at random, and not suspect
+            assert page.is_disabled("#take") and page.is_enabled("#keep")  # drawn at random, and not suspect
         press(page, str(1 + ["ant", "bee", "fly"].index(truth[row_on(page)])))
     expect(page.locator("#figures")).to_contain_text(re.compile("Wrong labels: .*interval.*Accuracy.*other rows"))
 
     write_answers(ruled_run, truth[:200])
+    expect(page.locator("#advice")).to_contain_text("Go on with 30 more random rows")
+    write_answers(ruled_run, truth[:200], sampled=True)
     expect(page.locator("#advice")).to_contain_text("You can stop")
     write_answers(ruled_run, truth)
     expect(page.locator("#figures")).to_contain_text(f"exactly {(ruled[1] != ruled[2]).mean():.1%}")
 
 
-def test_a_wide_row_shows_the_columns_for_both_classes(ruled_run, ruled, serve, new_tab):
+@on_both
+def test_a_table_row_has_the_evidence_first_and_keeps_the_choice(ruled_run, ruled, serve, new_tab, size):
     write_answers(ruled_run, ruled[2][:100])
-    page = new_tab(serve(ruled_run))
+    page = new_tab(serve(ruled_run), size)
     press(page, "f", *"bee", "Enter")
-    names = page.locator("#inputs tr > th:first-child")
-    assert names.all_inner_texts()[1::5] == ["Most like bee", "Most like ant"] and names.count() == 11
-    page.click("#all-columns")
-    assert sorted(names.all_inner_texts()[1:]) == sorted(ruled[0])
+    names = page.locator("#inputs tr:not(.title) > th")
+    assert names.count() == 4
+    tap(page, "#all-columns", "#take")
+    evidence, rest = names.all_inner_texts()[:4], names.all_inner_texts()[4:]
+    assert rest == [name for name in ruled[0] if name not in evidence]
+
+
+@on_both
+def test_a_row_comes_with_its_question_reason_and_confidence(run, serve, new_tab, size):
+    def places():
+        return [page.locator(name).bounding_box() for name in ("#keep", "#take", "#drop", "#skip", "#undo")]
+
+    page = new_tab(serve(run), size)
+    assert page.inner_text("#question") == "Is this cat?" and page.inner_text("#why").startswith("Flagged")
+    assert (page.inner_text("#given-chance"), page.inner_text("#suggested-chance")) == ("1%", "99%")
+    first = places()
+    assert first[0]["y"] + first[0]["height"] <= size["height"]
+    tap(page, "#keep", "#keep")
+    assert page.inner_text("#why").startswith("Drawn at random") and page.is_disabled("#take") and places() == first
+
+
+@on_both
+def test_a_row_is_dropped_or_gets_a_new_class(run, serve, new_tab, size):
+    def type_class(name):
+        tap(page, "#choose")
+        press(page, *name, "Enter")
+
+    page = new_tab(serve(run), size)
+    tap(page, "#drop")
+    second = row_on(page)
+    type_class("at")  # which "cat" only contains
+    assert page.locator("#matches button").all_inner_texts() == ["No, it is cat", "Yes, add at"]
+    assert saved(run) == {0: "(drop)"}
+    tap(page, "text=Yes, add at")
+    third = row_on(page)
+    type_class("cta")
+    tap(page, "text=No, it is cat")
+    fourth = row_on(page)
+    tap(page, "#class-4")
+    assert saved(run) == {0: "(drop)", second: "at", third: "cat", fourth: "at"}
+    expect(page.locator("#refit-advice")).to_contain_text("new class 'at', and to train without 1 dropped row")
+
+
+@on_both
+def test_copies_are_shown_and_reached(with_copies, new_tab, size, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    model = copy.deepcopy(with_copies)
+    with model.review(port=0, wait=False) as server:
+        page = new_tab(server, size)
+        while row_on(page) < 100:
+            tap(page, "#skip")
+        assert "also goes to 14 identical rows" in page.inner_text("#notes")
+        tap(page, "#drop-all")
+        assert page.inner_text("#tally").endswith("15 dropped")
+        tap(page, "#undo", "#class-3")
+        assert page.inner_text("#tally") == "1 checked · 1 changed" and row_on(page) < 100
+    assert set(model.corrected()[100:]) == {"fly"}
+
+
+@on_both
+def test_an_answer_that_is_undone_is_not_the_suggestion(ruled_run, serve, new_tab, size):
+    page = new_tab(server := serve(ruled_run), size)
+    before = page.inner_text("#editor")
+    tap(page, f"#digits button:not(:text('{page.inner_text('#given')}')) >> nth=-1")
+    server.review.caught_up()
+    tap(page, "#back")
+    assert page.inner_text("#editor") == before
+    tap(page, "#undo")
+    assert page.inner_text("#editor") == before and saved(ruled_run) == {}
+
+
+@on_both
+def test_random_rows_lead_to_the_verdict_the_report_and_the_export(ruled_run, ruled, serve, new_tab, size):
+    steadfit("review", ruled_run, "--random", 28, "--out", sheet := ruled_run.parent / "q.csv")
+    truth, lines = ruled[2].to_numpy(), pd.read_csv(sheet)
+    lines.assign(label=truth[lines["row"]]).to_csv(ruled_run / "checked.csv", index=False)
+    page = new_tab(serve(ruled_run), size)
+    expect(page.locator("#headline")).to_contain_text("Contradicted")  # by the test set
+    tap(page, "#verify")
+    expect(page.locator("#goal")).to_have_text("28 of 30 random rows checked")
+    for _ in range(2):
+        tap(page, f"#digits :text('{truth[row_on(page)]}')")
+    expect(page.locator("#headline")).to_contain_text("Verified")
+
+    with page.expect_download() as download:
+        page.click("#download")
+    changed = pd.read_csv(download.value.path()).dropna(subset="changed_by")["label"]
+    assert download.value.suggested_filename == "data-corrected.csv"
+    assert (
+        changed.to_dict() == {row: name for row, name in saved(ruled_run).items() if name != ruled[1].iloc[row]} != {}
+    )
+    with page.expect_popup() as report:
+        page.click("#report")
+    expect(report.value.locator("body")).to_contain_text(page.inner_text("#headline").partition(": ")[2][:30])
+
+
+@on_both
+def test_the_banner_goes_when_the_server_is_back(run, serve, new_tab, size):
+    page = new_tab(server := serve(run), size)
+    server.close()
+    tap(page, "#skip")
+    assert "does not answer" in page.inner_text("#error")
+    serve(run)
+    expect(page.locator("#error")).to_be_hidden()
 
 
 def test_a_filter_counts_its_suspects_and_says_where_they_end(run, serve, new_tab):
@@ -203,12 +324,12 @@ def test_a_filter_counts_its_suspects_and_says_where_they_end(run, serve, new_ta
     press(page, *"cat", "Enter")
     assert page.inner_text("#suspects").startswith("2 suspects left")
     press(page, "Space", "Space")
-    assert page.inner_text("#suspects").startswith("No suspects are left")
+    assert "labelled cat, none is flagged" in page.inner_text("#suspects")
 
 
 def test_picking_among_a_thousand_classes_leaves_the_row_in_view(run, serve, new_tab):
-    review = Review(run)
-    review.names += [f"kind {i}" for i in reversed(range(1000))]
+    review, names = Review(run), [f"kind {i}" for i in reversed(range(1000))]
+    review.choices = lambda: review.names + names
     page = new_tab(serve(review))
     press(page, "c")
     row, picker = (page.locator(name).bounding_box() for name in ("#inputs", "#picker"))
@@ -248,31 +369,54 @@ def test_an_image_that_has_moved_cannot_be_answered(serve, new_tab, tmp_path):
     assert "cannot be read" in page.inner_text("#inputs") and len(saved(tmp_path / "run")) == 1
 
 
-def test_the_command_survives_a_kill_and_learns_when_it_is_stopped(run, new_tab):
+def test_two_reviewers_and_a_sheet_lose_nothing_when_a_server_is_killed(run, new_tab, tmp_path):
     def started(port):
-        command = [sys.executable, "-m", "steadfit", "review", run, "--port", port]
+        command = [sys.executable, "-m", "steadfit", "review", run, "--port", port, "--reviewer", "first"]
         # A shell's background job, which may be running the tests, ignores Ctrl-C.
         heeding = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
         servers.append(subprocess.Popen(command, stdout=subprocess.PIPE, text=True, preexec_fn=heeding))
         return re.search(r"http://127\.0\.0\.1:(\d+)/\w+/", servers[-1].stdout.readline())
 
-    servers = []
+    def give(name, page, key, label):
+        given[row_on(page), name] = label
+        press(page, key)
+
+    servers, given, other = [], {}, Page(Review(run, reviewer="second"), 0)
     try:
-        page = new_tab((address := started("0"))[0])
-        press(page, "s", "3", "3")
+        first, second = new_tab((address := started("0"))[0]), new_tab(other, PHONE)
+        for _ in range(4):
+            give("first", first, "3", "cat")
+            give("second", second, "2", "=SUM(A1)")
+        steadfit("review", run, "--reviewer", "third", "--queue", 5, "--out", tmp_path / "q.csv")
         servers[0].kill()
         servers[0].wait()
-        before, row = saved(run), row_on(page)
-        press(page, "3")
-        assert "may or may not be saved" in page.inner_text("#error") and len(before) == 3
+        press(first, "3")
+        assert "may or may not be saved" in first.inner_text("#error")
+        for _ in range(6):
+            is_shared = "second opinion" in second.inner_text("#why")
+            give("second", second, "2", "=SUM(A1)")
+        assert is_shared  # the tenth
 
         started(address[1])
-        expect(page.locator("#error")).to_contain_text("was not saved")
-        press(page, "3")
-        assert saved(run) == before | {row: "cat"} and page.is_hidden("#error")
+        expect(first.locator("#error")).to_contain_text("was not saved")
+        give("first", first, "3", "cat")
+        (sheet := pd.read_csv(tmp_path / "q.csv").assign(label="cat")).to_csv(tmp_path / "q.csv", index=False)
+        given |= {(row, "third"): "cat" for row in sheet["row"]}
+        steadfit("review", run, "--checked", tmp_path / "q.csv")
+        assert {line[:2]: label for line, label in stored_answers(run, load_findings(run)).said().items()} == given
+        assert len(given) == 20 and len(saved(run)) == 18
+
+        for page in (first, second):
+            expect(page.locator("#open-conflicts")).to_have_text("1 conflict")
+        tap(second, "#conflicts button")
+        assert "second: =SUM(A1)" in second.inner_text("#why") and "cat" in second.inner_text("#why")
+        tap(second, "#class-3")
+        expect(first.locator("#disputed")).to_be_hidden()
+        assert len(pd.read_csv(run / "checked.csv")) == 21
         servers[1].send_signal(signal.SIGINT)
-        assert "now follow the answers" in servers[1].stdout.read() and load_findings(run).audit.checked == 4
+        assert "now follow the answers" in servers[1].stdout.read() and load_findings(run).audit.checked == 19
     finally:
+        other.close()
         for server in servers:
             server.kill()
             server.communicate()

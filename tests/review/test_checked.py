@@ -29,14 +29,14 @@ def test_no_file_an_empty_file_and_a_header_hold_no_answers(tmp_path):
         assert opened(tmp_path).labels() == {}
 
 
-def test_later_answers_win_and_empty_ones_change_nothing(tmp_path):
+def test_a_later_answer_takes_the_earlier_ones_place_and_an_empty_one_changes_nothing(tmp_path):
     first = {"row": [1, 2, 3], "label": ["NA", "007", "b"], "key": ["a1", "a2", None], "sampled": [True, False, False]}
     opened(tmp_path).add(lines(pd.DataFrame(first)))
     opened(tmp_path).add(lines({1: "x; y", 2: None, 4: "-1"}))
     assert opened(tmp_path).table()[["row", "label", "key"]].to_numpy().tolist() == [
+        [1, "x; y", "a1"],
         [2, "007", "a2"],
         [3, "b", "a3"],
-        [1, "x; y", "a1"],
         [4, "-1", "a4"],
     ]
     assert opened(tmp_path).table().set_index("row")["sampled"][1]
@@ -47,11 +47,10 @@ def test_edits_in_a_spreadsheet_are_kept(tmp_path):
     answers.add(lines({9: "cat"}))
     answers.path.write_text("\ufeffNote;Row;Label;sampled\r\nblurry;1;cat;WAHR\r\n'=ask;2;;\r\n;3;dog;\r\n", "utf-8")
     answers.add(lines({1: "dog", 4: "cat"}))
-    header = "row,label,key,sampled,Note\n2,,a2,false,'=ask\n3,dog,a3,false,\n"
-    assert answers.path.read_text() == header + "1,dog,a1,true,blurry\n4,cat,a4,false,\n"
-    answers.withdraw(1)
-    answers.withdraw(4)
-    assert answers.path.read_text() == header + "1,,a1,true,blurry\n"
+    header, rest = "row,label,key,sampled,id,reviewer,Note\n", "2,,a2,false,,,'=ask\n3,dog,a3,false,,,\n"
+    assert answers.path.read_text() == f"{header}1,dog,a1,true,,,blurry\n{rest}4,cat,a4,false,,,\n"
+    answers.withdraw((1, "", 0), (4, "", 0))
+    assert answers.path.read_text() == f"{header}1,,a1,true,,,blurry\n{rest}"
 
 
 @pytest.mark.parametrize(("line", "message"), [("first,cat", "'first' in its row column"), (",cat", "row column")])

@@ -13,16 +13,6 @@ from steadfit import Classifier
 from steadfit.errors import InputError
 
 
-@pytest.fixture(scope="module")
-def _model(ruled):
-    return Classifier(effort="quick").fit(*ruled[:2])
-
-
-@pytest.fixture
-def model(_model):
-    return copy.deepcopy(_model)
-
-
 def check(model, truth, rounds=4):
     for _ in range(rounds):
         model.learn({row: truth.iloc[row] for row in model.queue(10)["row"]})

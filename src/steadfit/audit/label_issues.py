@@ -14,7 +14,7 @@ def find(evidence: Evidence) -> dict[str, Any]:
     posterior, given = evidence.inference.posterior, evidence.annotations.given
     is_given, is_open = posterior.classes == torch.tensor(given)[:, None], given >= 0
     p_wrong = posterior.probabilities.masked_fill(is_given, 0).sum(1).clamp(max=1).double().numpy() * is_open
-    is_open[evidence.annotations.checks.positions] = False
+    is_open[evidence.annotations.checks.positions] = is_open[evidence.annotations.checks.dropped] = False
     flagged = is_open & (p_wrong >= _threshold(p_wrong[is_open])) & evidence.inference.better_than_chance
     if evidence.annotations.are_votes:  # the suggestion is the consensus, and so always the likeliest class
         flagged &= ~is_given.gather(1, posterior.probabilities.argmax(1, keepdim=True))[:, 0].numpy()

@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -12,47 +12,94 @@ from steadfit.errors import InputError, warn
 if TYPE_CHECKING:
     from steadfit.review.state import Review
 
+USUAL_QUEUE = 20
+
 
 def review(
     run: flags.Run,
+    random: Annotated[int, Option(metavar="N", min=0, help="Ask N random rows first; 30 verify the labels.")] = 0,
+    reviewer: Annotated[str | None, Option(metavar="NAME", help="Who answers. Each gets rows of their own.")] = None,
     queue: Annotated[int | None, Option(metavar="N", min=1, help="Write the next N rows to a file instead.")] = None,
-    out: Annotated[Path | None, Option("--out", metavar="FILE", help="The table for --queue.")] = None,
+    out: Annotated[Path | None, Option("--out", metavar="FILE", help="The table to write the rows to.")] = None,
+    checked: flags.Checked = None,
+    new_class: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A class that --checked may add; may be repeated.")
+    ] = None,
+    conflicts: Annotated[
+        bool, Option("--conflicts", help="List the rows on which reviewers disagree; with --out, to settle them.")
+    ] = False,
     data: flags.MovedData = None,
     port: Annotated[int | None, Option(metavar="N", min=0, max=65535, help="Of the page; 0 is any free one.")] = None,
     encoding: flags.Encoding = None,
-    checked: flags.Checked = None,
     checked_encoding: flags.CheckedEncoding = None,
 ) -> None:
     """Check labels on a local page, or in a spreadsheet. RUN learns from the answers."""
-    if (queue is None) != (out is None):
-        raise InputError("--queue and --out go together; give both, as in --queue 100 --out queue.csv, or neither.")
+    if conflicts and (queue or random):
+        raise InputError("--conflicts lists rows of its own; leave --queue and --random out.")
+    if (queue and not out) or (out and not (queue or random or conflicts)) or (random and checked and not out):
+        raise InputError("--queue (or --random) and --out go together, as in --queue 100 --out queue.csv.")
+    if new_class and not checked:
+        raise InputError("--new-class is for the answers of --checked; on the page, press C and type the class.")
+    from steadfit.data.checks import DROP, reviewer_name
     from steadfit.io.answers import as_answers
     from steadfit.io.write import check_table_path
-    from steadfit.review.sheet import write_queue
+    from steadfit.review.progress import refit_advice
+    from steadfit.review.sheet import write_conflicts, write_queue
     from steadfit.review.state import Review
     from steadfit.wording import counted
 
     if out:
         check_table_path(out)
-    opened, name = Review(run, data, encoding), shlex.quote(str(run))
+    opened, name = Review(run, data, encoding, reviewer=reviewer_name(reviewer)), shlex.quote(str(run))
+    source = {"--data": data, "--encoding": encoding} if data else {}
+    again = f"steadfit review {name}{_options(source | {'--reviewer': reviewer})}"
     if checked:
-        opened.add(as_answers(checked, opened.loop.examples.schema, checked_encoding, "--checked-encoding"), checked)
-        _learn(opened)
-    if queue and out:
-        sheet, file = write_queue(opened, queue, out, checked_encoding), shlex.quote(str(out))
-        options = {"--data": data, "--encoding": encoding} if data else {}
-        same = "".join(f" {flag} {shlex.quote(str(value))}" for flag, value in options.items() if value)
-        print(f"Wrote {counted(len(sheet), 'row')} to {out}, {sheet['sampled'].sum():,} of them drawn at random.")
-        print("From the top, write each row's true class under label, even where the given one is right.")
-        print(f"For the next rows: steadfit review {name}{same} --checked {file} --queue {queue} --out {file}")
-        print(f"Or finish with: steadfit refit {name}{same} --checked {file}")
-        return
-    if not checked:
+        answers = as_answers(checked, opened.loop.examples.schema, checked_encoding, "--checked-encoding")
+        opened.add(answers, checked, new_class or ())
+    elif not (out or conflicts):
         from steadfit.review.server import Page
 
-        Page(opened, port).wait()
+        Page(opened, port, random).wait()
+    if checked or not (out or conflicts):
         _learn(opened)
-    print(f"The answers are in {run / 'checked.csv'}. To train anew on them: steadfit refit {name}")
+    if conflicts:
+        _list_conflicts(opened)
+    if len(opened.answers.conflicts()) and not (conflicts and out):
+        print(f"Settle the conflicts on the page, or in a sheet: {again} --conflicts --out conflicts.csv")
+
+    if out and conflicts:
+        if len(opened.answers.conflicts()):
+            print(f"Wrote {counted(len(write_conflicts(opened, out, checked_encoding)), 'row')} to {out}.")
+            print(f"Write each row's true class under label, and then: {again}{_options({'--checked': out})}")
+    elif out:
+        sheet = write_queue(opened, queue or random, random, out, checked_encoding)
+        rest = {
+            "--checked": out,
+            "--queue": queue or USUAL_QUEUE,
+            "--random": max(0, random - len(sheet)),
+            "--out": out,
+        }
+        print(f"Wrote {counted(len(sheet), 'row')} to {out}, {sheet['sampled'].sum():,} of them drawn at random.")
+        print(f"From the top, write each row's true class under label, even where the given one is right, or {DROP}.")
+        print(f"For the next rows: {again}{_options(rest)}")
+        print(f"Or finish with: {again}{_options({'--checked': out})}")
+    elif not conflicts:
+        print(f"The answers are in {run / 'checked.csv'}. {refit_advice(opened.loop, opened.answers)}")
+        print(f"To refit: steadfit refit {name}{_options(source)}")
+        print(f"For the corrected data: steadfit export {name}{_options(source)} --corrected corrected.csv")
+
+
+def _options(values: dict[str, Any]) -> str:
+    return "".join(f" {flag} {shlex.quote(str(value))}" for flag, value in values.items() if value)
+
+
+def _list_conflicts(opened: "Review") -> None:
+    from steadfit.data.reviewers import disagreements
+
+    found = disagreements(opened.answers.table(), opened.answers.classes)
+    for each in found.itertuples():
+        print(f"Row {each.row} is {'open' if each.settled is None else f'settled as {each.settled}'}. {each.answers}")
+    print(f"Open conflicts: {found['settled'].isna().sum():,}. Settled: {found['settled'].notna().sum():,}.")
 
 
 def _learn(opened: "Review") -> None:
@@ -61,7 +108,7 @@ def _learn(opened: "Review") -> None:
     except InputError as error:
         is_changed = False
         warn(f"The answers are saved, but the model in {opened.run} has yet to learn them. {error}")
-    print(opened.learning.progress)
+    print(opened.progress())
     if is_changed:
         print(f"The model, labels.csv and the report in {opened.run} now follow the answers.")
 
@@ -114,3 +161,7 @@ def export(
         "; --accept P also takes suggestions" if accept is None else f" and {changes.accepted:,} by suggestions"
     )
     print(f"Wrote {corrected}, with {counted(changes.checked, 'label')} changed by checks{suggestions}.")
+    for who, (changed, dropped) in changes.by_reviewer.items():
+        print(f"  {who} changed {changed:,}{f' and dropped {dropped:,}' * bool(dropped)}.")
+    if changes.dropped:
+        print(f"It leaves out {counted(changes.dropped, 'dropped row')}, which {run / 'checked.csv'} names.")

@@ -42,6 +42,7 @@ def refit(
     from steadfit.pipeline.job import prepare
     from steadfit.pipeline.options import Options
     from steadfit.ranks import joined
+    from steadfit.review.class_answers import class_choices, refuse_slips
     from steadfit.run.checked import without_keys
     from steadfit.run.earlier_rows import keeps_rows
     from steadfit.run.folder import load_findings
@@ -68,6 +69,8 @@ def refit(
         is_named = lines["key"].notna() | identities.knows(lines["id"]) | (lines["row"] < 0) | ("cells" in lines)
         if not is_named.all() and not keeps_rows(findings, identities, examples.labels):
             raise without_keys(checked)
+        remedy = "add the class with steadfit review --checked FILE --new-class {}"
+        refuse_slips(new_answers, class_choices(findings.classes, answers.table()), remedy)
         answers.add(located(new_answers, identities), checked)
     elif not len(answers.table()) and not batch:
         log.info(f"{run} has no checked.csv, so there are no checks to learn from; steadfit review makes one.")

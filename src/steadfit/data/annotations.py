@@ -1,6 +1,6 @@
 """Who said what of which row. Rows, annotators and classes are numbered from 0."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Self
 
@@ -20,12 +20,20 @@ class Checks:
     positions: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # among the examples
     labels: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     sampled: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))  # drawn at random
+    # Positions as well: those that only have the answer of an identical row, and further ones that were dropped.
+    copies: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    dropped: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
 
     def __len__(self) -> int:
         return len(self.positions)
 
     def __getitem__(self, which: np.ndarray | slice) -> Self:
-        return type(self)(self.positions[which], self.labels[which], self.sampled[which])
+        return replace(self, positions=self.positions[which], labels=self.labels[which], sampled=self.sampled[which])
+
+    @property
+    def asked(self) -> Self:
+        """Without the copies, which would count one answer many times."""
+        return replace(self[~np.isin(self.positions, self.copies)], copies=self.copies[:0])
 
     def is_same(self, other: "Checks") -> bool:
         return all(map(np.array_equal, vars(self).values(), vars(other).values()))

@@ -1,25 +1,48 @@
 """A person's answers, matched to the rows that they were given for."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from steadfit.data.annotations import Checks
 from steadfit.data.identity import NO_ROW, Identities
 from steadfit.data.labels import label_array, match_labels, spelling_key
+from steadfit.data.reviewers import disagreements, standing
 from steadfit.errors import InputError, warn
 from steadfit.wording import counted, listed
 
 COLUMNS = {"row": np.int64, "label": object, "key": object, "sampled": bool, "id": object}
+COLUMNS |= {"reviewer": object, "settles": np.int64, "from_copy": bool}
+USUAL = {"reviewer": "", "settles": 0, "from_copy": False}  # where a line leaves these out
+LINE = ["row", "reviewer", "settles"]  # an answer replaces the one that has these in common with it
+DROP = "(drop)"  # the answer that takes its row out of the data
 REJECTED, ORDINARY, GROUND_TRUTH = range(3)  # the ranks that Label Studio's reviewers give to an annotation
 
 
 def located(answers: pd.DataFrame, identities: Identities) -> pd.DataFrame:
-    """One line for each answered row, with the number, the id and the key that the row has now."""
-    answers = answers[answers["label"].notna()].reset_index(drop=True)
+    """One line for each answered row and reviewer, with the number, the id and the key that the row has now."""
+    answers = completed(answers[answers["label"].notna()].reset_index(drop=True))
     rows = identities.find(answers)
     if (rows == NO_ROW).any():
         raise not_found(answers[rows == NO_ROW], identities)
     return _agreed(answers.assign(**identities.references(rows)))[list(COLUMNS)].reset_index(drop=True)
+
+
+def completed(lines: pd.DataFrame) -> pd.DataFrame:
+    return lines.assign(**{name: usual for name, usual in USUAL.items() if name not in lines})
+
+
+def signed(answers: pd.DataFrame, reviewer: str | None) -> pd.DataFrame:
+    """Returns the answers with this reviewer's name on those that have none."""
+    names = completed(answers)["reviewer"]
+    return answers.assign(reviewer=names.where(names != "", reviewer_name(reviewer)))
+
+
+def reviewer_name(name: str | None) -> str:
+    if name is not None and not isinstance(name, str):
+        raise InputError(f"reviewer is {name!r}; pass a name, as text.")
+    return (name or "").strip()
 
 
 def not_found(answers: pd.DataFrame, identities: Identities) -> InputError:
@@ -58,13 +81,14 @@ def id_remedy(identities: Identities) -> str:
 def _agreed(answers: pd.DataFrame) -> pd.DataFrame:
     """Of a row's answers, the ground truth stands, or else the commonest that was not rejected. A tie is no answer."""
     lines = answers.assign(said=answers["label"].map(spelling_key), rank=answers.get("rank", ORDINARY))
-    by_row = lines.groupby("row", sort=False)
+    lines = lines.assign(line=lines.groupby(LINE).ngroup())
+    by_row = lines.groupby("line", sort=False)
     disputed = lines[by_row["said"].transform("nunique") > 1]
     lines = lines.assign(sampled=by_row["sampled"].transform("any"))
     lines = lines[(lines["rank"] == by_row["rank"].transform("max")) & (lines["rank"] != REJECTED)]
-    support = lines.groupby(["row", "said"])["rank"].transform("size")
-    best = lines[support == support.groupby(lines["row"]).transform("max")].drop_duplicates(["row", "said"])
-    best = best.drop_duplicates("row", keep=False)
+    support = lines.groupby(["line", "said"])["rank"].transform("size")
+    best = lines[support == support.groupby(lines["line"]).transform("max")].drop_duplicates(["line", "said"])
+    best = best.drop_duplicates("line", keep=False)
     if len(rows := disputed["row"].unique()):
         shown = [f"row {row}: {listed(disputed['label'][disputed['row'] == row])}" for row in rows[:5]]
         tied = rows[~np.isin(rows, best["row"])]
@@ -75,23 +99,39 @@ def _agreed(answers: pd.DataFrame) -> pd.DataFrame:
     return best
 
 
+def are_drops(labels: pd.Series, classes: np.ndarray) -> np.ndarray:
+    """Returns which answers drop their row. A class of that very name goes first."""
+    known = np.array([*classes.tolist(), DROP], object)
+    is_class = DROP in map(spelling_key, classes.tolist())
+    return (match_labels(labels.to_numpy(object), known)[0] == len(classes)) & (not is_class)
+
+
 def checks_of(answers: pd.DataFrame, identities: Identities, classes: np.ndarray) -> Checks:
     """From located answers. A label that is none of the classes is numbered after them."""
-    positions, labels = identities.positions(answers["row"]), match_labels(answers["label"].to_numpy(), classes)[0]
-    return Checks(positions, labels, answers["sampled"].to_numpy(bool))[positions >= 0]
+    lines = standing(answers[identities.positions(answers["row"]) >= 0], classes)
+    is_drop = are_drops(lines["label"], classes)
+    kept, dropped = lines[~is_drop], identities.positions(lines["row"][is_drop])
+    positions, labels = identities.positions(kept["row"]), match_labels(kept["label"].to_numpy(), classes)[0]
+    return Checks(positions, labels, kept["sampled"].to_numpy(bool), positions[kept["from_copy"].to_numpy()], dropped)
+
+
+def warn_of_open_conflicts(answers: pd.DataFrame, classes: np.ndarray) -> None:
+    found = disagreements(answers, classes)
+    if len(rows := found["row"][found["settled"].isna()]):
+        warn(
+            f"The reviewers disagree on {counted(len(rows), 'row')} ({listed(rows)}), and such rows count as "
+            "unchecked; settle them with steadfit review --conflicts, or from Classifier.conflicts()."
+        )
+
+
+def added_classes(classes: np.ndarray, answers: pd.DataFrame) -> list[Any]:
+    """Returns those that only the answers name, in the order of their numbers."""
+    return match_labels(answers["label"].to_numpy()[~are_drops(answers["label"], classes)], classes)[1]
 
 
 def with_checked_classes(classes: np.ndarray, answers: pd.DataFrame) -> np.ndarray:
-    """The classes, followed by any that only the answers name."""
-    if not (new := match_labels(answers["label"].to_numpy(), classes)[1]):
+    """The classes, followed by any that only the standing answers name."""
+    if not (new := added_classes(classes, standing(answers, classes))):
         return classes
     warn(f"The checks add {counted(len(new), 'class', 'classes')} that the labels do not have: {listed(new)}.")
     return label_array(np.array([*classes.tolist(), *new], dtype=object))
-
-
-def refuse_new_classes(answers: pd.DataFrame, classes: np.ndarray) -> None:
-    if unknown := match_labels(answers["label"].to_numpy(), classes)[1]:
-        raise InputError(
-            f"The answers name {listed(unknown)}, but the classes are {listed(classes.tolist(), 20)}; "
-            "mend them, or add the class by a new fit with these checks."
-        )

@@ -27,7 +27,7 @@ _FALSE = {"", "false", "0", "no", "n", "falsch", "faux", "falso", "onwaar"}
 
 
 def read_answers(path: str | Path, encoding: str | None = None, schema: Schema | None = None) -> pd.DataFrame:
-    """The columns row (int), label, key and id (str, or None where empty) and sampled (bool), in the file's order.
+    """The columns row (int), label, key and id (str, or None where empty), and the others of checked.csv.
 
     With the data's `schema`, an id or a key may stand in for the row, which is then NO_ROW.
     """
@@ -77,11 +77,16 @@ def answers_in(frame: pd.DataFrame, place: Path | str, schema: Schema | None) ->
     labels = [None if is_missing(cell) else cell_text(cell) for cell in frame[label].tolist()]
     if isinstance(place, Path) and format_of(place) in (*DELIMITED, ".xlsx"):
         labels = list(map(unescape, labels))
-    sampled = np.array([_truth(place, text) for text in _texts(frame, found.get("sampled"))], dtype=bool)
+    marks = {name: _truths(place, name, _texts(frame, found.get(name_key(name)))) for name in ("sampled", "from_copy")}
     lines = references_in(frame, place, found.get("row"), id_name and found[id_name], found.get("key"))
     if needs_row and (lines["row"] == NO_ROW).any():
         row_number(place, "")
-    lines = lines.assign(label=pd.Series(labels, dtype=object), sampled=sampled)
+    # Beside the other inputs, "reviewer" is the data's own column, unless a queue has renamed that.
+    is_input = schema and is_data and "reviewer" in map(name_key, schema.inputs) and "reviewer 2" not in found
+    names = [unescape(text) for text in _texts(frame, None if is_input or layout else found.get("reviewer"))]
+    rounds = np.array([_round(place, text) for text in _texts(frame, found.get("settles"))], np.int64)
+    said = {"label": pd.Series(labels, dtype=object), "reviewer": pd.Series(names, dtype=object), "settles": rounds}
+    lines = lines.assign(**said, **marks)
     return lines.assign(rank=list(layout.ranks)) if layout else lines
 
 
@@ -124,7 +129,15 @@ def row_number(path: Path | str, text: str) -> int:
     return max(whole)
 
 
-def _truth(path: Path | str, text: str) -> bool:
-    if text.lower() not in _TRUE | _FALSE:
-        raise InputError(f"{path} has {text!r} in its sampled column; write true or false, or leave the cell empty.")
-    return text.lower() in _TRUE
+def _truths(path: Path | str, column: str, texts: np.ndarray) -> np.ndarray:
+    if odd := [text for text in set(texts) if text.lower() not in _TRUE | _FALSE]:
+        raise InputError(
+            f"{path} has {min(odd)!r} in its {column} column; write true or false, or leave the cell empty."
+        )
+    return np.array([text.lower() in _TRUE for text in texts], bool)
+
+
+def _round(path: Path | str, text: str) -> int:
+    if text and not (text.isdecimal() and len(text) < 10):
+        raise InputError(f"{path} has {text!r} in its settles column; keep the number that steadfit wrote there.")
+    return int(text or 0)

@@ -31,20 +31,30 @@ Extra = Mapping[str, Sequence[Any] | np.ndarray]
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 
 
-def write_relabelled(examples: Examples, columns: Columns, out: Path, changes: Mapping[int, Any], extra: Extra) -> None:
+def write_relabelled(
+    examples: Examples,
+    columns: Columns,
+    out: Path,
+    changes: Mapping[int, Any],
+    extra: Extra,
+    dropped: Sequence[int] | np.ndarray = (),
+    folder: Path | None = None,
+) -> None:
     """Write the source table, a manifest of images or rows, or an .npz archive, with new labels.
 
-    `changes` maps a `row` to its new label. Each `extra` column has an entry for each example.
+    `changes` maps a `row` to its new label. Each `extra` column has an entry for each example. The `dropped` rows are
+    left out. Relative paths of images start from `folder`, or else from that of `out`.
     """
-    out, source = Path(out), examples.source
+    out, source, stays = Path(out), examples.source, ~np.isin(examples.rows, dropped)
+    home = (folder or out.parent).resolve()
     if source and out.exists() and (out.samefile(source) or is_part_of(source, out)):
         raise InputError(f"{out} is the data itself, which is never changed; choose another file to write.")
     if out.suffix.lower() == ".npz":
-        _write_arrays(examples, out, changes)
+        _write_arrays(examples, out, changes, stays)
     elif source and (table := source_table(examples, columns)):
-        _write_own_table(examples, source, table, columns, out, changes, extra)
+        _write_own_table(examples, source, table, columns, out, changes, extra, stays, home)
     else:
-        _write_manifest(examples, out, changes, extra)
+        _write_manifest(examples, out, changes, extra, stays, home)
 
 
 def labels_beside_votes(examples: Examples, columns: Columns) -> np.ndarray:
@@ -104,6 +114,8 @@ def _write_own_table(
     out: Path,
     changes: Mapping[int, Any],
     extra: Extra,
+    stays: np.ndarray,
+    home: Path,
 ) -> None:
     is_delimited, said = out.suffix.lower() in DELIMITED, table.frame.get(examples.schema.label)
     if examples.votes is not None:
@@ -129,9 +141,9 @@ def _write_own_table(
     frame[label] = _typed(cells, dtype)
     has_paths = bool(examples.of_kind("image")) and not has_image_bytes
     folder = (source if source.is_dir() else source.parent).resolve()
-    if has_paths and out.parent.resolve() != folder:
+    if has_paths and home != folder:
         name = column_named(frame, examples.of_kind("image")[0].name, "--image", str(source))
-        frame[name] = object_array(_moved(cell, folder, out.parent.resolve()) for cell in frame[name].tolist())
+        frame[name] = object_array(_moved(cell, folder, home) for cell in frame[name].tolist())
 
     added = list(frame.columns[len(table.header) :])
     if examples.schema.voters and added:
@@ -147,6 +159,7 @@ def _write_own_table(
         for name in filter(lambda name: frame[name].dtype.kind == "f", added):
             frame[name] = [cell_text(number).replace(".", ",") for number in frame[name].to_numpy()]
     metadata = _features(source, {header[name]: names for name, names in class_names.items()})
+    frame = frame.drop(index=frame.index[examples.rows[~stays]])
     write_table(frame.rename(columns=header), out, escaped=False, dialect=dialect, metadata=metadata)
 
 
@@ -250,11 +263,12 @@ def _given_labels(examples: Examples) -> np.ndarray:
     return np.full(len(examples), None) if examples.labels is None else examples.labels
 
 
-def _write_manifest(examples: Examples, out: Path, changes: Mapping[int, Any], extra: Extra) -> None:
+def _write_manifest(
+    examples: Examples, out: Path, changes: Mapping[int, Any], extra: Extra, stays: np.ndarray, home: Path
+) -> None:
     frame = pd.DataFrame({"row": examples.rows})
     if images := examples.of_kind("image"):
-        folder = out.parent.resolve()
-        frame["image"] = [_path_from(folder, Path(path)) for path in images[0].values]
+        frame["image"] = [_path_from(home, Path(path)) for path in images[0].values]
     else:
         frame["id"] = examples.ids
         if examples.source and examples.source.is_dir() and (texts := examples.of_kind("text")):
@@ -264,7 +278,7 @@ def _write_manifest(examples: Examples, out: Path, changes: Mapping[int, Any], e
     if examples.votes is not None and out.suffix.lower() in DELIMITED:
         labels = _escaped(labels, given := given[:0])
     frame["label"] = pd.Series(labels, dtype=object)
-    write_table(_with_extra(frame, extra, np.arange(len(frame)), given, out), out, escaped=False)
+    write_table(_with_extra(frame, extra, np.arange(len(frame)), given, out)[stays], out, escaped=False)
 
 
 def _path_from(folder: Path, image: Path) -> str:
@@ -272,7 +286,7 @@ def _path_from(folder: Path, image: Path) -> str:
     return path if escape(path) == path else f"./{path}"
 
 
-def _write_arrays(examples: Examples, out: Path, changes: Mapping[int, Any]) -> None:
+def _write_arrays(examples: Examples, out: Path, changes: Mapping[int, Any], stays: np.ndarray) -> None:
     source, (column, *others) = examples.source, examples.inputs
     has_columns = source is not None and (is_table(source) or examples.schema.label is not None)
     if has_columns or others or column.kind not in ("vectors", "pixels", "tensor", "text"):
@@ -290,4 +304,4 @@ def _write_arrays(examples: Examples, out: Path, changes: Mapping[int, Any]) -> 
     elif given.dtype.kind in "biuf" and np.array_equal(y.astype(given.dtype), y, equal_nan=True):
         y = y.astype(given.dtype)
     with replacing(out) as scratch, scratch.open("wb") as file:
-        np.savez(file, x=x, y=y)
+        np.savez(file, x=x if stays.all() else x[stays], y=y[stays])

@@ -101,7 +101,7 @@ def held_out_hits(
 
     That fifth holds the row, whose answer would otherwise come back to it by way of its neighbours.
     """
-    given, checks = checked.kernel.given, checks[checks.labels < checked.beliefs.num_classes]
+    given, checks = checked.kernel.given, checks[checks.labels < checked.beliefs.num_classes].asked
     drawn = np.flatnonzero(checks.sampled & (given[checks.positions] >= 0))
     unchecked = checked.beliefs[checks.positions[drawn]]
     before = unchecked.classes[np.arange(len(drawn)), unchecked.prior.argmax(1)] == checks.labels[drawn]

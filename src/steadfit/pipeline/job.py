@@ -10,7 +10,7 @@ import pandas as pd
 from steadfit.audit.likeness import Likeness, likeness_of
 from steadfit.data.annotations import Annotations, Checks
 from steadfit.data.batches import Inputs
-from steadfit.data.checks import checks_of, located, with_checked_classes
+from steadfit.data.checks import checks_of, located, warn_of_open_conflicts, with_checked_classes
 from steadfit.data.examples import Examples
 from steadfit.data.folds import assign_folds, copies_of, linked_groups, share_labels
 from steadfit.data.identity import Identities
@@ -144,11 +144,15 @@ def prepare(examples: Examples, options: Options, runtime: Runtime, answers: pd.
         answers = located(answers, identities)
         classes = with_checked_classes(classes, answers[identities.positions(answers["row"]) >= 0])
         checks = checks_of(answers, identities, classes)
+        warn_of_open_conflicts(answers, classes)
     groups = linked_groups(keys, examples.groups)
     if examples.groups is not None and len(np.unique(groups[labels >= 0])) < 2:
         raise InputError("All labelled rows fall in one group, so none can be held out; leave --group out.")
     annotations = replace(annotations, num_classes=len(classes), checks=checks)
-    if (weights := examples.weights) is not None:
+    weights = examples.weights
+    if len(checks.dropped):
+        weights = np.where(np.isin(np.arange(len(labels)), checks.dropped), 0, 1.0 if weights is None else weights)
+    if weights is not None:
         if len(np.unique(labels[(labels >= 0) & (weights > 0)])) < 2:
             raise InputError("The rows with a weight above zero hold only one class; a classifier needs at least two.")
         # A tree's splits can turn on a weight's last digits.

@@ -22,11 +22,14 @@ from steadfit.features.embedding import Embedding
 from steadfit.label_model.beliefs import Beliefs
 from steadfit.label_model.inference import Inference
 from steadfit.pipeline.correction import with_own_prior
+from steadfit.pipeline.outcome import TestFacts
 from steadfit.pipeline.outside_evidence import with_true_accuracy
 from steadfit.review.acquisition import most_instructive
+from steadfit.run.checked import exact_copies
 from steadfit.run.label_list import class_numbers
 from steadfit.run.queue import Queue, Ranked
 from steadfit.sources.checks import CheckedPosterior, CheckedRows
+from steadfit.wording import counted
 
 FIRST_GOAL = 100  # checks that tell whether the mistakes follow a pattern
 
@@ -52,14 +55,17 @@ class Loop:
         features: Callable[[], Inputs | None],
         is_cross_validated: bool,
         keys: np.ndarray | None = None,
+        test: TestFacts | None = None,
     ) -> None:
-        self.examples, self.classes, self.audit = examples, classes, audit
+        self.examples, self.classes, self.audit, self.test = examples, classes, audit, test
         self._beliefs, self._features = beliefs, features
         self.keys = row_keys(examples) if keys is None else keys
         self.given = class_numbers(audit.table["given"], classes)
         self.weights = np.ones(len(examples)) if examples.weights is None else examples.weights
-        self.queue = Queue(audit.table)
-        self.identities = Identities.of(examples, self.keys)
+        self.identities, originals = Identities.of(examples, self.keys), np.arange(len(examples))
+        if (copies := exact_copies(audit.table, self.keys)) is not None:
+            originals[self.identities.positions(copies.index)] = self.identities.positions(copies)
+        self.queue = Queue(audit.table, originals)
         self.better_than_chance = audit.noise_rate is not None and audit.model_range != (0.0, 1.0)
         # Only scores from outside a model's training rows say how accurate it is.
         self.knows_accuracy = is_cross_validated and beliefs is not None
@@ -90,6 +96,25 @@ class Loop:
                 return voted
         return Annotations.single(self.given, len(self.classes))
 
+    def copies_of(self, position: int) -> list[int]:
+        """Returns the other positions with the very same inputs."""
+        group = np.flatnonzero(self.queue.originals == self.queue.originals[position])
+        return group[group != position].tolist()
+
+    def findings_on(self, position: int) -> list[str]:
+        """Returns what else the audit has found of a row, in words."""
+        table, copies, notes = self.audit.table, self.copies_of(position), list[str]()
+        if copies:
+            notes.append(f"Its class also goes to {counted(len(copies), 'identical row')}.")
+        if "duplicate_of" in table:
+            firsts = table["duplicate_of"].fillna(table["row"]).to_numpy(np.int64)
+            if near := np.setdiff1d(np.flatnonzero(firsts == firsts[position]), [position, *copies]).tolist():
+                more = f" and {len(near) - 1:,} more" * (len(near) > 1)
+                notes.append(f"A near duplicate of row {self.examples.rows[near[0]]}{more}.")
+        if "outlier" in table and table["outlier"].iloc[position]:
+            notes.append("An outlier: it may belong to no class.")
+        return notes
+
     def checked(self, checks: Checks) -> CheckedPosterior:
         """A class that only the answers name has to wait for a refit."""
         directions = self.embedding.directions if self.embedding else None
@@ -99,8 +124,9 @@ class Loop:
         checked, count = self.checked(checks), len(self.classes)
         annotations = replace(self._annotations, checks=checks)
         weights = self.weights * (annotations.best_known >= 0)
+        weights[checks.dropped] = 0
         posterior = Targets(torch.tensor(checked.beliefs.classes), torch.tensor(checked.posterior), count, weights)
-        if not len(checks) and not self.audit.checked:
+        if not (len(checks) or len(checks.dropped) or self.audit.checked):
             return ReviewState(checks, checked, posterior, self.audit, self.better_than_chance)
         can_suggest = self.better_than_chance or checked.systematic > 0.5
         beliefs = replace(checked.beliefs, posterior=checked.posterior)
@@ -110,6 +136,13 @@ class Loop:
         if self._beliefs:
             audit = with_true_accuracy(audit, checked, checks, self.embedding, self.weights, self.knows_accuracy)
         return ReviewState(checks, checked, posterior, audit, can_suggest)
+
+    def without(self, state: ReviewState, positions: np.ndarray) -> ReviewState:
+        """Returns it without the answers for these rows and their copies, so that the suggestions are the model's."""
+        originals = self.queue.originals
+        is_own = np.isin(originals[state.checks.positions], originals[positions])
+        others = state.checks[~is_own]  # none of them as a sample, which spares measuring the model
+        return self.state(replace(others, sampled=np.zeros_like(others.sampled))) if is_own.any() else state
 
     def ranked(self, state: ReviewState, count: int) -> Ranked:
         """The next `count` rows are picked with care, and the rest follow by doubt.
@@ -129,12 +162,10 @@ class Loop:
         suspects = np.r_[suspects_of(table)[: table["flagged"].sum()], instructive]
         return suspects, suspects if len(checks) >= FIRST_GOAL and not checked.is_surprising else instructive
 
-    def upcoming(self, state: ReviewState, count: int, skipped: np.ndarray | None = None) -> pd.DataFrame:
-        """The next lines of the audit, with a column `sampled` and their positions as the index."""
+    def upcoming(self, state: ReviewState, count: int) -> pd.DataFrame:
+        """One reviewer's next lines of the audit, with a column `sampled` and their positions as the index."""
         is_open = np.ones(len(self.given), bool)
         is_open[state.checks.positions] = False
-        if skipped is not None:
-            is_open[skipped] = False
         positions, is_draw = self.queue.next(is_open, count, self.ranked(state, count))
         return state.audit.table.iloc[positions].set_axis(positions).assign(sampled=is_draw)
 

@@ -1,16 +1,20 @@
-"""How far the checking is, what it has gained, and when to stop."""
+"""How far the checking is, and what it has gained."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from steadfit.audit.sampled import sampled_noise_rate
-from steadfit.review.loop import FIRST_GOAL, Loop, ReviewState
-from steadfit.sources.checks import CheckedPosterior
-from steadfit.wording import counted
+from steadfit.audit.sampled import sampled_noise_rate, wilson
+from steadfit.data.checks import added_classes
+from steadfit.data.reviewers import agreement
+from steadfit.pipeline.verdict import Verdict, verdict_of
+from steadfit.review.loop import Loop, ReviewState
+from steadfit.review.stopping import advice_on
+from steadfit.run.checked import Answers
+from steadfit.wording import counted, listed
 
 FEWEST_DRAWN = 10  # for a figure to be shown
-RECENT, SETTLED, NEXT_GOAL = 25, 0.03, 50  # answers; the share of the suggestions that they change; further answers
 
 Estimate = tuple[float, float, float]  # a share, and its 95% interval
 
@@ -26,6 +30,16 @@ class Progress:
     accuracy_without_checks: float | None
     goal: int  # checks; no more than `checked` when it is time to stop
     advice: str
+    verdict: Verdict
+    dropped: int
+    conflicts: int = 0  # rows on which reviewers disagree, and which nobody has settled
+    overlap: int = 0  # rows that several reviewers have answered
+    agreement: Estimate | None = None  # on those
+
+    def of_team(self, answers: Answers) -> Self:
+        agrees = agreement(answers.table(), answers.classes)
+        share = wilson(agrees) if len(agrees) else None
+        return replace(self, conflicts=len(answers.conflicts()), overlap=len(agrees), agreement=share)
 
     @property
     def figures(self) -> list[str]:
@@ -41,10 +55,16 @@ class Progress:
             lines.append(f"Accuracy on true labels: {_estimate(self.accuracy)}; {before}.")
         if self.revised:
             lines.append(f"The answers have changed the likeliest class of {counted(self.revised, 'other row')}.")
+        if self.agreement:
+            shared = counted(self.overlap, "shared row")
+            lines.append(f"The reviewers agree on {_estimate(self.agreement)} of {shared}.")
         return lines
 
     def __str__(self) -> str:
-        return "\n".join([f"{self.checked:,} checked, {self.changed:,} changed.", *self.figures, self.advice])
+        counts = {"dropped": self.dropped, "in conflict": self.conflicts}
+        more = "".join(f", {count:,} {name}" for name, count in counts.items() if count)
+        tally = f"{self.checked:,} checked, {self.changed:,} changed{more}."
+        return "\n".join([tally, self.verdict.headline, *self.figures, self.advice])
 
 
 def progress_of(loop: Loop, state: ReviewState) -> Progress:
@@ -58,29 +78,22 @@ def progress_of(loop: Loop, state: ReviewState) -> Progress:
         accuracy, before = (found.accuracy, *found.accuracy_interval), found.accuracy_without_checks
     is_revised = checked.posterior.argmax(1) != checked.beliefs.posterior.argmax(1)
     revised = int(np.delete(is_revised, checks.positions).sum())
-    changed = int((checks.labels != given).sum())
-    return Progress(len(checks), changed, sampled, revised, rate, accuracy, before, *_advice(loop, state))
+    asked, figures = checks.asked, (sampled, revised, rate, accuracy, before)
+    verdict = verdict_of(state.audit, loop.test)
+    changed = int((asked.labels != loop.given[asked.positions]).sum())
+    return Progress(len(asked), changed, *figures, *advice_on(loop, state), verdict, len(checks.dropped))
 
 
-def _advice(loop: Loop, state: ReviewState) -> tuple[int, str]:
-    done, rows, checked = len(state.checks), len(loop.given), state.checked
-    if done == rows:
-        return done, "Every row is checked."
-    if done < (goal := min(FIRST_GOAL, rows)):
-        return goal, f"Go on to {goal}: that many show whether the mistakes follow a pattern."
-    if not checked.is_surprising:
-        left = int(state.audit.table["flagged"].sum())
-        rest = f" Going on mends the {counted(left, 'suspect')} left." if left else ""
-        return done, f"You can stop: the answers show no pattern that the model has missed.{rest}"
-    moved = (_likeliest(checked) != _likeliest(loop.checked(state.checks[:-RECENT]))).mean()
-    recent = f"the last {RECENT} answers changed {moved:.0%} of the suggestions"
-    if moved > SETTLED:
-        return min(rows, (done // NEXT_GOAL + 1) * NEXT_GOAL), f"Going on still pays: {recent}."
-    return done, f"You can stop: {recent}."
-
-
-def _likeliest(checked: CheckedPosterior) -> np.ndarray:
-    return np.take_along_axis(checked.beliefs.classes, checked.posterior.argmax(1)[:, None], 1)
+def refit_advice(loop: Loop, answers: Answers) -> str:
+    """Returns what a refit would add to the model that has followed the answers."""
+    gains = []
+    if added := added_classes(loop.classes, answers.table()):
+        gains.append(f"learn the new class {listed(added)}")
+    if dropped := len(answers.checks(loop.classes).dropped):
+        gains.append(f"train without {counted(dropped, 'dropped row')}")
+    if gains:
+        return f"It takes a refit to {', and to '.join(gains)}."
+    return "The model follows the answers without a refit. Refit to measure it on the test set again, or to train anew."
 
 
 def _estimate(estimate: Estimate) -> str:

@@ -1,5 +1,7 @@
-"""The review page's server. It has no route to a file: a row's picture travels inside the row."""
+"""The review page's server. It takes no file's name from a request: a row's picture travels inside the row."""
 
+import hashlib
+import io
 import logging
 import os
 import re
@@ -14,15 +16,22 @@ from pathlib import Path
 from typing import Any, Self
 
 import waitress
-from flask import Flask, Response, abort, request
+from flask import Flask, Response, abort, request, send_file
 from waitress import wasyncore
 
+from steadfit.audit.sampled import FEWEST_TO_VERIFY
+from steadfit.data.checks import DROP
 from steadfit.errors import InputError
 from steadfit.report.page import templates
-from steadfit.review.state import Answer, Clash, Review, View
+from steadfit.review.actions import ACTIONS, ClashError, field
+from steadfit.review.class_answers import UnknownClassError
+from steadfit.review.screen import View
+from steadfit.review.state import Review
+from steadfit.run.export import corrected_copy
+from steadfit.run.storage import stored
 
 LOOPBACK = "127.0.0.1"
-# A steady port lets an open tab carry on after a restart.
+# A steady port lets an open tab carry on after a restart. Each reviewer has one of those that follow.
 USUAL_PORT = 8765
 # Any port, for the sake of ssh -L. Another name could be a site that has pointed itself at this machine.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")
@@ -31,12 +40,17 @@ _HEADERS = {
     "style-src 'unsafe-inline'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",
 }
+# The report's script is inline, and may reach nothing.
+_REPORT_POLICY = (
+    "default-src 'none'; script-src 'unsafe-inline'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
+)
 
 
-def create_app(review: Review, token: str) -> Flask:
+def create_app(review: Review, token: str, random: int = 0) -> Flask:
     """Every address starts with the `token`, since any account on this machine can reach the port."""
+    identity = _digest([review.run.resolve(), review.reviewer])
+    sample = int(review.checks().sampled.sum()) + random if random else 0
     app, turn = Flask(__name__, static_folder=None), threading.Lock()
     app.config["MAX_CONTENT_LENGTH"] = 2**22
 
@@ -50,79 +64,75 @@ def create_app(review: Review, token: str) -> Flask:
 
     @app.after_request
     def protect(response: Response) -> Response:
-        response.headers.update(_HEADERS)
+        for name, value in _HEADERS.items():
+            response.headers.setdefault(name, value)
+        response.headers["Cache-Control"] = "no-store"
         return response
 
     @app.errorhandler(InputError)
-    def explain(error: InputError) -> tuple[dict[str, Any], int]:
-        return {"error": str(error), "clash": isinstance(error, Clash)}, 409
+    def explain(error: InputError) -> tuple[Response | dict[str, Any], int]:
+        if request.method == "GET":
+            return Response(str(error), mimetype="text/plain"), 409
+        similar = error.similar if isinstance(error, UnknownClassError) else None
+        return {"error": str(error), "clash": isinstance(error, ClashError), "similar": similar}, 409
 
     @app.get(f"/{token}/")
     def page() -> str:
-        return (
-            templates()
-            .from_string(_own_file("review.html"))
-            .render(
-                setup={"classes": review.names, "identity": review.identity},
-                run=review.refit and shlex.quote(str(review.run)),
-            )
-        )
+        with turn:
+            review.refresh()
+            setup: dict[str, Any] = {
+                "classes": review.names,
+                "identity": identity,
+                "edition": _digest(review.names),
+                "drop": DROP,
+            }
+            setup |= {"sample": sample, "verifying": FEWEST_TO_VERIFY}
+        run = review.refit and shlex.quote(str(review.run))
+        return templates().from_string(_own_file("review.html")).render(setup=setup, run=run, reviewer=review.reviewer)
 
-    @app.get(f"/{token}/<any('review.js', 'views.js', 'picker.js'):name>")
+    @app.get(f"/{token}/<any('review.js', 'views.js', 'picker.js', 'class_editor.js'):name>")
     def script(name: str) -> Response:
         return Response(_own_file(name), mimetype="text/javascript")
 
-    @app.post(f"/{token}/<any(next, answer, undo, skip, unskip, row, overview, refit):action>")
+    @app.post(f"/{token}/<any({', '.join(ACTIONS)}):action>")
     def act(action: str) -> dict[str, Any]:
         body = request.get_json()  # which refuses the content types that a foreign form can send
+        view = View(*(field(body, name, kind) for name, kind in View.__annotations__.items()))
+        if field(body, "identity", str | None) not in (None, identity):
+            raise InputError("Nothing was saved: this tab shows another RUN, or another reviewer's; reload the page.")
         with turn:
             review.refresh()
-            if _field(body, "identity", str | None) not in (None, review.identity):
-                raise InputError("Nothing was saved: this tab shows another RUN, or other classes; reload the page.")
-            return _reply(review, action, body)
+            return ACTIONS[action](review, view, body) | {"edition": _digest(review.names)}
+
+    @app.get(f"/{token}/<any(report, corrected):result>")
+    def finish(result: str) -> Response:
+        """With all that the answers have taught so far."""
+        if not review.refit:
+            abort(404)
+        with turn:
+            review.save()
+            if result == "report":
+                report = stored(review.run, "report.html").read_bytes()
+                return Response(report, mimetype="text/html", headers={"Content-Security-Policy": _REPORT_POLICY})
+            name, contents = corrected_copy(review.run, review.loop.examples, *review.source)
+        return send_file(io.BytesIO(contents), as_attachment=True, download_name=name)
 
     return app
-
-
-def _reply(review: Review, action: str, body: dict[str, Any]) -> dict[str, Any]:
-    view = View(_field(body, "tab", str | None), _field(body, "only", int | None))
-    match action:
-        case "answer":
-            seen = [_field(body, "seen", str | None)] if "seen" in body else []
-            return {"previous": review.record(_answer(body), seen)} | review.state(view)
-        case "undo":
-            answer = _answer(body)
-            if review.take_back(answer, _field(body, "previous", str | None)):
-                return {"undone": True} | review.state(view, review.position(answer.row), answer.sampled)
-            return {"undone": False} | review.state(view)
-        case "skip":
-            review.skip(review.position(_field(body, "row", int)))
-        case "unskip":
-            position = None if (row := _field(body, "row", int | None)) is None else review.position(row)
-            review.unskip(position)
-            return review.state(view, position, bool(body.get("sampled")))
-        case "row":
-            step = _field(body, "step", int | None) or 0
-            position = review.beside(_field(body, "row", int | None), step)
-            return review.state(view, position, not step and bool(body.get("sampled")))
-        case "overview" | "refit":
-            if action == "refit" and review.refit:
-                review.refit.start()
-            return review.overview(view, _field(body, "most", int | None) or 0)
-    return review.state(view)
 
 
 class Page:
     """The review page, served in the background until it is closed."""
 
-    def __init__(self, review: Review, port: int | None, when_closed: Callable[[], None] = lambda: None) -> None:
-        token, listener = _token(review.run), _listener(port)
+    def __init__(
+        self, review: Review, port: int | None, random: int = 0, when_closed: Callable[[], None] = lambda: None
+    ) -> None:
+        token, listener = _token(review.run), _listener(port, review.reviewer)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # requests take turns by design
         self.review, self.is_open, self._when_closed = review, True, when_closed
         self.url = f"http://{LOOPBACK}:{listener.getsockname()[1]}/{token}/"
         self._sockets: dict[int, Any] = {}
         self._server = waitress.create_server(
-            create_app(review, token), self._sockets, sockets=[listener], ident="steadfit"
+            create_app(review, token, random), self._sockets, sockets=[listener], ident="steadfit"
         )
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
@@ -181,20 +191,15 @@ def _token(run: Path) -> str:
     return token
 
 
-def _listener(port: int | None) -> socket.socket:
+def _listener(port: int | None, reviewer: str) -> socket.socket:
+    usual = USUAL_PORT + (1 + int(_digest(reviewer), 16) % 200 if reviewer else 0)
     try:
-        return socket.create_server((LOOPBACK, USUAL_PORT if port is None else port))
+        return socket.create_server((LOOPBACK, usual if port is None else port))
     except OSError as error:
         if port is None:
-            return _listener(0)
+            return _listener(0, reviewer)
         raise InputError(f"Port {port} is taken or not allowed; choose another --port, or leave it out.") from error
 
 
-def _answer(body: dict[str, Any]) -> Answer:
-    return Answer(**{name: _field(body, name, kind) for name, kind in Answer.__annotations__.items()})
-
-
-def _field(body: Any, name: str, kind: Any) -> Any:
-    if not isinstance(body, dict) or not isinstance(body.get(name), kind):
-        abort(400)
-    return body.get(name)
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]

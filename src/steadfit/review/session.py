@@ -4,7 +4,7 @@ import copy
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -14,7 +14,7 @@ import pandas as pd
 
 from steadfit.data.annotations import Checks
 from steadfit.data.batches import Inputs
-from steadfit.data.checks import located, refuse_new_classes
+from steadfit.data.checks import located, reviewer_name, signed
 from steadfit.data.examples import Examples
 from steadfit.errors import InputError, warn
 from steadfit.io.answers import as_answers
@@ -23,11 +23,13 @@ from steadfit.pipeline.outcome import Fitted
 from steadfit.ranks import Ranks
 from steadfit.report.excerpts import Excerpts, excerpts_of
 from steadfit.report.page import render
+from steadfit.review.asking import Held, next_rows
+from steadfit.review.class_answers import class_choices, parsed
 from steadfit.review.learned import learned
 from steadfit.review.loop import Loop, ReviewState
 from steadfit.review.opening import features_of, is_cross_validated
 from steadfit.review.unlearned import Source
-from steadfit.run.checked import Answers
+from steadfit.run.checked import Answers, Line, lines_of
 from steadfit.run.folder import earlier_findings, findings_of, save_run
 from steadfit.run.source import answers_of, source_of, stored_answers
 from steadfit.run.storage import UNLEARNED
@@ -51,11 +53,9 @@ class Session:
     own: OwnEstimator | None = None
     source: Source = (None, None)
     report: str | None = None  # of a model that was loaded, until it learns
-    asked: dict[int, bool] = field(default_factory=dict)  # the rows of the last queue, and whether each is a draw
-    shared: dict[Path, dict[int, str]] = field(
-        default_factory=dict
-    )  # the answers as last saved to or loaded from a RUN
-    changed_at: dict[int, float] = field(default_factory=dict)  # when each row got its answer
+    asked: dict[str, dict[int, bool]] = field(default_factory=dict)  # each reviewer's last queue: row → is a draw
+    shared: dict[Path, dict[Line, str]] = field(default_factory=dict)  # the answers as a RUN was last seen to hold them
+    changed_at: dict[Line, float] = field(default_factory=dict)  # when each answer was given
     _loop: Loop | None = None
     _state: ReviewState | None = None
     _page: "Page | None" = None
@@ -83,7 +83,7 @@ class Session:
                 return features_of(first.predictor, examples, Ranks.alone(self.device))
 
             found, hashes = (first.predictor.classes, first.audit, first.beliefs), self.answers.identities.hashes
-            self._loop = Loop(examples, *found, features, is_cross_validated(first.predictor), hashes)
+            self._loop = Loop(examples, *found, features, is_cross_validated(first.predictor), hashes, first.facts.test)
             if hashes is None:
                 given, self.answers = (
                     self.answers.table(),
@@ -127,29 +127,37 @@ class Session:
             self.report = None
             return learned(self.first, self.loop, self.state(), self.own)
 
-    def queue(self, count: int) -> pd.DataFrame:
-        lines = self.loop.upcoming(self.state(), count)
-        self.asked = dict(zip(lines["row"].tolist(), lines["sampled"].tolist(), strict=True))
+    def queue(self, count: int, random: int, reviewer: str | None) -> pd.DataFrame:
+        loop, state, name = self.loop, self.state(), reviewer_name(reviewer)
+        held = [Held(other, list(rows)) for other, rows in self.asked.items() if other not in (name, "")]
+        ranked = loop.ranked(state, count)
+        drawn = next_rows(loop, self.answers, ranked, count, reviewer=name, random=random, held=held)
+        positions = drawn.index.to_numpy(np.int64)
+        lines = loop.without(state, positions).audit.table.iloc[positions].assign(sampled=drawn.to_numpy())
+        self.asked[name] = dict(zip(lines["row"].tolist(), lines["sampled"].tolist(), strict=True))
         return lines[["row", "id", "given", "suggested", "p_suggested", "p_wrong", "sampled"]]
 
-    def learn(self, given: Any, adopt: Callable[[Fitted], None]) -> None:
-        loop = self.loop
-        answers = located(as_answers(by_row(given, self.index, self.asked), loop.examples.schema), loop.identities)
-        refuse_new_classes(answers, loop.classes)
-        was_drawn = np.array([self.asked.get(row, False) for row in answers["row"]], bool)
+    def learn(
+        self, given: Any, reviewer: str | None, new_classes: Iterable[Any], adopt: Callable[[Fitted], None]
+    ) -> None:
+        loop, asked = self.loop, {row: draw for queue in self.asked.values() for row, draw in queue.items()}
+        answers = signed(as_answers(by_row(given, self.index, asked), loop.examples.schema), reviewer)
+        choices, added = class_choices(loop.classes, self.answers.table()), np.atleast_1d(np.array(new_classes, object))
+        answers = parsed(located(answers, loop.identities), choices, added, "add the class with new_classes=[{}]")
+        was_drawn = np.array([asked.get(row, False) for row in answers["row"]], bool)
         with self._turn:
             file = given if isinstance(given, str | Path) else None
             self.answers.add(answers.assign(sampled=answers["sampled"] | was_drawn), file)
+            if not file:
+                self.answers.warn_of_conflicts(answers, "give conflicts() a column label, and pass it to learn()")
             adopt(self.fitted())
 
     def note_changes(self, before: pd.DataFrame | None) -> None:
         """Of the answers, since they were `before`."""
-        known = set() if before is None else set(zip(before["row"], before["label"], strict=True))
-        self.changed_at |= {
-            row: time.time() for row, label in self.answers.labels().items() if (row, label) not in known
-        }
+        known = set() if before is None else set(zip(lines_of(before), before["label"], strict=True))
+        self.changed_at |= {line: time.time() for line, _ in self.answers.said().items() - known}
 
-    def page(self, port: int | None, adopt: Callable[[Fitted], None]) -> "Page":
+    def page(self, port: int | None, random: int, reviewer: str | None, adopt: Callable[[Fitted], None]) -> "Page":
         """Its answers are also written to a folder that stays, in case the process ends before the model is saved."""
         from steadfit.review.server import Page
         from steadfit.review.state import Review
@@ -161,11 +169,16 @@ class Session:
 
         def closed() -> None:
             self.answers = self.answers.kept_in(None)
+            adopt(self.fitted())  # an answer that only agrees with another's has taught nothing, but is kept too
 
+        name = reviewer_name(reviewer)
+        if self._page and (random or self._page.review.reviewer != name):
+            self._page.close()
         if not (self._page and self._page.is_open):
             loop, folder = self.loop, Path(tempfile.mkdtemp(prefix="steadfit-review-"))
             self.answers = self.answers.kept_in(folder)
-            self._page = Page(Review(folder, opened=(loop, self.answers), listener=follow), port, closed)
+            review = Review(folder, reviewer=name, opened=(loop, self.answers), listener=follow)
+            self._page = Page(review, port, random, closed)
         return self._page
 
     def close(self) -> None:
@@ -188,28 +201,27 @@ class Session:
         with there.locked():
             merged, mine = there.kept_in(None), self.answers.table()
             if there.path.exists():
-                mine = mine[~mine["row"].isin(self._outdated(mine, there, self.shared.get(run.resolve(), {})))]
+                mine = mine[~self._outdated(mine, there, self.shared.get(run.resolve(), {}))]
             merged.add(mine)
             save_run(run, fitted, report, merged)
-        self.shared[run.resolve()] = self.answers.labels()
+        self.shared[run.resolve()] = self.answers.said()
         if not is_same:
             (run / UNLEARNED).unlink(missing_ok=True)
 
-    def _outdated(self, mine: pd.DataFrame, there: Answers, shared: dict[int, str]) -> list[int]:
-        """The rows whose answer in the file was changed or taken back later than ours was given."""
-        theirs, written_at = there.labels(), there.path.stat().st_mtime
-        rows = [
-            row
-            for row, label in zip(mine["row"].tolist(), mine["label"], strict=True)
-            if theirs.get(row) not in (label, shared.get(row))
-            and (label == shared.get(row) or (row in theirs and self.changed_at.get(row, 0) < written_at))
+    def _outdated(self, mine: pd.DataFrame, there: Answers, shared: dict[Line, str]) -> np.ndarray:
+        """Which of our answers were changed or taken back in the file later than they were given here."""
+        theirs, written_at = there.said(), there.path.stat().st_mtime
+        is_outdated = [
+            theirs.get(line) not in (label, shared.get(line))
+            and (label == shared.get(line) or (line in theirs and self.changed_at.get(line, 0) < written_at))
+            for line, label in zip(lines_of(mine), mine["label"], strict=True)
         ]
-        if rows:
+        if rows := mine["row"][is_outdated].tolist():
             warn(
                 f"{there.path} has newer answers for {counted(len(rows), 'row')} ({listed(rows)}), which stay; "
                 "pass that file to learn() for the model to follow them."
             )
-        return rows
+        return np.array(is_outdated, bool)
 
 
 def by_row(given: Any, index: pd.Index | None, asked: Collection[int] = ()) -> Any:

@@ -17,33 +17,68 @@ from steadfit.io.table_files import unused_name
 from steadfit.io.write import write_table
 from steadfit.report.pictures import picture_of
 from steadfit.report.row_views import clipped, number_text
-from steadfit.review.state import FULL, Review
+from steadfit.review.screen import FULL
+from steadfit.review.state import Review
 from steadfit.run.outputs import protect, protect_sheet, remember_queue
 
 MOST_COLUMNS = 500
+NOTE = "steadfit_note"
+HOLD_SECONDS = 14 * 86_400  # for which a named reviewer's rows are kept from the others
 WIDEST_VECTOR = 32  # beyond this, the entries mean nothing to a person
 
 
-def write_queue(review: Review, count: int, out: Path, encoding: str | None = None) -> pd.DataFrame:
-    """`encoding` is that of the sheet that it replaces."""
-    loop = review.loop
-    protect(out, review.run, loop.examples.source, is_queue=True)
+def write_queue(review: Review, count: int, random: int, out: Path, encoding: str | None = None) -> pd.DataFrame:
+    """The first `random` rows are drawn at random. `encoding` is that of the sheet that it replaces."""
+    _protect(review, out, encoding)
+    review.caught_up()
+    holder = f"the sheet of {review.reviewer}"
+    with review.answers.locked():
+        drawn = review.next_rows(count, random, review.held(but=holder))
+        sheet = _sheet(review, drawn, out)
+        if review.reviewer:
+            review.hold(holder, drawn.index.to_numpy(), HOLD_SECONDS)
+    return _written(review, sheet, out)
+
+
+def write_conflicts(review: Review, out: Path, encoding: str | None = None) -> pd.DataFrame:
+    """A sheet whose answers settle their rows."""
+    _protect(review, out, encoding)
+    review.caught_up()
+    conflicts = review.answers.conflicts()
+    conflicts = conflicts.set_axis(review.loop.identities.positions(conflicts["row"])).drop(index=-1, errors="ignore")
+    said = {"settles": conflicts["settles"], NOTE: conflicts["answers"]}
+    return _written(review, _sheet(review, pd.Series(False, conflicts.index), out, said), out)
+
+
+def _protect(review: Review, out: Path, encoding: str | None) -> None:
+    protect(out, review.run, review.loop.examples.source, is_queue=True)
     protect_sheet(out, review.run, encoding)
-    lines = loop.upcoming(state := review.caught_up(), count, review.skipped())
-    positions = lines.index.to_numpy()
-    keys = loop.identities.keys[positions]
-    sheet = {"row": lines["row"], "label": [None] * len(lines), "key": keys, "sampled": lines["sampled"]}
+
+
+def _sheet(review: Review, drawn: pd.Series, out: Path, said: dict[str, pd.Series] | None = None) -> pd.DataFrame:
+    loop, positions = review.loop, drawn.index.to_numpy(np.int64)
+    state = loop.without(review.learning.snapshot.state, positions)
+    lines, keys = state.audit.table.iloc[positions].set_axis(positions), loop.identities.keys[positions]
+    sheet = {"row": lines["row"], "label": [None] * len(lines), "key": keys, "sampled": drawn}
+    if review.reviewer:
+        sheet["reviewer"] = [review.reviewer] * len(lines)
     shown = ["given", "suggested", "p_wrong"] if state.can_suggest else ["given"]
     if (lines["id"] != lines["row"].astype(str)).any():
         shown.append("id")
     sheet |= {name: lines[name] for name in shown}
-    taken = {name_key(name) for name in sheet}
+    if any(notes := [" ".join(loop.findings_on(position)) for position in positions]):
+        sheet[NOTE] = notes
+    sheet |= said or {}
+    taken = {name_key(name) for name in (*sheet, "reviewer", "settles", "from_copy")}
     for column in loop.examples.inputs[:MOST_COLUMNS]:
         for name, cells in _readable(review, column, positions, out).items():
             name = unused_name(name, lambda candidate: name_key(candidate) in taken)
             taken.add(name_key(name))
             sheet[name] = cells
-    frame = pd.DataFrame(sheet)
+    return pd.DataFrame(sheet)
+
+
+def _written(review: Review, frame: pd.DataFrame, out: Path) -> pd.DataFrame:
     # Without a byte-order mark, Excel garbles all but ASCII, and saves the file in an encoding of its own.
     is_ascii = "".join([*review.names, *frame.columns, *map(str, frame.to_numpy(object).flat)]).isascii()
     write_table(

@@ -11,10 +11,12 @@ import pandas as pd
 from filelock import FileLock
 
 from steadfit.data.annotations import Checks
-from steadfit.data.checks import COLUMNS, checks_of, not_found
+from steadfit.data.cells import name_key
+from steadfit.data.checks import COLUMNS, LINE, are_drops, checks_of, completed, not_found
 from steadfit.data.examples import Schema
 from steadfit.data.identity import NO_ROW, Identities
 from steadfit.data.labels import spelling_key
+from steadfit.data.reviewers import differ, disagreements, standing
 from steadfit.errors import InputError, warn
 from steadfit.io.answers import answers_in, columns_by_key
 from steadfit.io.table_files import read_table
@@ -25,6 +27,8 @@ from steadfit.run.storage import CHECKED, stored
 from steadfit.wording import counted
 
 LOCK_SECONDS = 30
+
+Line = tuple[int, str, int]  # a row, a reviewer and a round
 
 
 class Answers:
@@ -46,6 +50,8 @@ class Answers:
         the rows that they stood for. An answer that fits no row is refused, unless the data `is_other_data`.
         """
         self.identities, self.folder, self._earlier, self._is_other_data = identities, folder, earlier, is_other_data
+        self.classes = np.zeros(0, object)  # by which two spellings are one answer
+        self.originals: pd.Series | None = None  # as `exact_copies` gives them, once a fit has found them
         self.is_renumbered = False  # whether the lines, as last read, differ from the file in their rows
         self._drawn = labelled[random_order(labelled)]
         self._lock = folder and FileLock(folder / ".checked.lock", timeout=LOCK_SECONDS)
@@ -75,49 +81,107 @@ class Answers:
             yield
 
     def table(self) -> pd.DataFrame:
-        """A line for each answered row, the latest last."""
+        """A line for each answered row and reviewer, in the order in which they were first answered."""
         if (lines := self._lines()) is not self._answered[0]:
             answered = lines[lines["label"].notna() & (lines["row"] != NO_ROW)][list(COLUMNS)]
             answered = answered.assign(sampled=answered["row"].isin(answered["row"][answered["sampled"]]))
-            self._answered = lines, _tidy(self._marked(answered.drop_duplicates("row", keep="last")))
+            self._answered = lines, _tidy(self._marked(answered.drop_duplicates(LINE, keep="last")))
         return self._answered[1].copy()
 
-    def labels(self) -> dict[int, str]:
+    def said(self) -> dict[Line, str]:
         table = self.table()
-        return dict(zip(table["row"].tolist(), table["label"], strict=True))
+        return dict(zip(lines_of(table), table["label"], strict=True))
+
+    def labels(self) -> dict[int, str]:
+        """By row, the answers that stand."""
+        lines = standing(self.table(), self.classes)
+        return dict(zip(lines["row"].tolist(), lines["label"], strict=True))
 
     def checks(self, classes: np.ndarray) -> Checks:
         return checks_of(self.table(), self.identities, classes)
 
-    def conflicts(self, new: pd.DataFrame) -> pd.DataFrame:
-        """Those of the located answers that differ from a row's present one, which is in the column `earlier`."""
-        both = new.assign(earlier=new["row"].map(self.labels())).dropna(subset="earlier")
-        return both[both["label"].map(spelling_key) != both["earlier"].map(spelling_key)]
+    def conflicts(self) -> pd.DataFrame:
+        """The rows on which the reviewers disagree, and which nobody has settled."""
+        found = disagreements(self.table(), self.classes)
+        return found[found["settled"].isna()].drop(columns="settled").reset_index(drop=True)
+
+    def holds(self, lines: pd.DataFrame) -> bool:
+        """Whether it has these located answers. One without a reviewer may have been given a name since."""
+        said = [(row, reviewer, spelling_key(label)) for (row, reviewer, _), label in self.said().items()]
+        wanted = zip(lines["row"], lines["reviewer"], map(spelling_key, lines["label"]), strict=True)
+        return set(wanted) <= {*said, *((row, "", label) for row, _, label in said)}
 
     def add(self, new: pd.DataFrame, source: object = None) -> None:
-        """Located answers replace their rows' earlier ones. If they come from a `source`, the user is told which."""
-        if not len(new):
+        """Located answers replace their own reviewers' earlier ones. Of a `source`, the user is told what differs."""
+        if not len(new := completed(new)):
             return
         with self.locked():
-            if source and len(changed := self.conflicts(new)):
-                shown = [f"row {each.row}: {each.earlier!r}, now {each.label!r}" for each in changed[:5].itertuples()]
-                warn(
-                    f"{source} conflicts with {counted(len(changed), 'earlier answer')} ({'; '.join(shown)}). "
-                    "The new ones stand; answer a row again to change that."
-                )
-            lines = self._lines()
-            is_replaced = lines["row"].isin(new["row"])
-            # A new answer inherits what it leaves empty, such as a note. A row that was drawn stays drawn.
-            both = pd.concat([lines[is_replaced], new])
-            merged = both.groupby("row", sort=False).last()
-            merged["sampled"] = both[both["label"].notna()].groupby("row")["sampled"].any()
-            self._keep(self._marked(pd.concat([lines[~is_replaced], merged.loc[new["row"]].reset_index()])))
+            before, lines = self.said(), self._lines()
+            is_answer = lines["label"].notna()
+            new = new.assign(sampled=new["sampled"] | new["row"].isin(lines["row"][is_answer & lines["sampled"]]))
+            # A new answer takes the old one's place, and inherits what it leaves empty, such as a note.
+            lines, end = lines.assign(place=lines.index), len(lines)
+            lines = lines[~(lines["from_copy"] & lines["row"].isin(new["row"][~new["from_copy"]]))]
+            is_replaced = pd.MultiIndex.from_frame(lines[LINE]).isin(lines_of(new))
+            both = pd.concat([lines[is_replaced], new.assign(place=end + np.arange(len(new)))])
+            merged = both.groupby(LINE).last().assign(place=both.groupby(LINE)["place"].min()).reset_index()
+            ordered = pd.concat([lines[~is_replaced], merged]).sort_values("place", kind="stable")
+            self._keep(self._marked(self._with_copies(ordered.drop(columns="place"))))
+            if source:
+                self._tell(new, before, source)
 
-    def withdraw(self, row: int) -> None:
+    def withdraw(self, *withdrawn: Line) -> None:
         with self.locked():
             lines = self._lines()
-            is_own, has_notes = lines["row"] == row, lines.iloc[:, len(COLUMNS) :].notna().any(axis=1)
-            self._keep(lines.assign(label=lines["label"].mask(is_own))[~is_own | has_notes])
+            is_own = pd.MultiIndex.from_frame(lines[LINE]).isin(withdrawn)
+            has_notes = lines.iloc[:, len(COLUMNS) :].notna().any(axis=1)
+            self._keep(self._with_copies(lines.assign(label=lines["label"].mask(is_own))[~is_own | has_notes]))
+
+    def _tell(self, new: pd.DataFrame, before: dict[Line, str], source: object) -> None:
+        changed = [
+            f"row {line[0]}: {before[line]!r}, now {label!r}"
+            for line, label in zip(lines_of(new), new["label"], strict=True)
+            if spelling_key(before.get(line, label)) != spelling_key(label)
+        ]
+        if changed:
+            warn(
+                f"{source} conflicts with {counted(len(changed), 'earlier answer')} ({'; '.join(changed[:5])}). "
+                "The new ones stand; answer a row again to change that."
+            )
+        self.warn_of_conflicts(new, "settle them with steadfit review --conflicts")
+
+    def warn_of_conflicts(self, new: pd.DataFrame, remedy: str) -> None:
+        """Of those answers that were just added and do not stand."""
+        labels = self.labels()
+        is_unused = [
+            spelling_key(labels.get(row)) != spelling_key(label)
+            for row, label in zip(new["row"], new["label"], strict=True)
+        ]
+        found = disagreements(self.table(), self.classes)
+        if len(found := found[found["row"].isin(new["row"][is_unused])]):
+            shown = ", ".join(f"row {each.row} ({each.answers})" for each in found[:5].itertuples())
+            warn(
+                f"The reviewers disagree on {counted(len(found), 'row')}: {shown}. All answers are kept, "
+                f"but only one that settles its row counts; {remedy}."
+            )
+
+    def _with_copies(self, lines: pd.DataFrame) -> pd.DataFrame:
+        """An input's class also goes to its unanswered copies. Dropping does not, since one of them should stay."""
+        if (originals := self.originals) is None or not (len(originals) or lines["from_copy"].any()):
+            return lines
+        own = lines[~lines["from_copy"]]
+        answered = own[own["label"].notna() & own["row"].isin(originals.index)]
+        said = standing(answered, self.classes)
+        said = said[~are_drops(said["label"], self.classes)].assign(original=lambda each: each["row"].map(originals))
+        said = said[~differ(said, self.classes, "original")].drop_duplicates("original").set_index("original")
+        reached = originals[originals.isin(said.index) & ~originals.index.isin(answered["row"])]
+        copies = self.identities.references(reached.index).assign(
+            **{name: said[name][reached].to_numpy() for name in ("label", "reviewer")},
+            sampled=reached.index.isin(lines["row"][lines["sampled"]]),
+            settles=0,
+            from_copy=True,
+        )
+        return pd.concat([own, copies]) if len(copies) else own
 
     def write(self, path: Path) -> None:
         """Unless there is no line."""
@@ -173,6 +237,23 @@ class Answers:
         return lines if lines["sampled"].nunique() < 2 else mark_reached(self._drawn, lines)
 
 
+def lines_of(answers: pd.DataFrame) -> list[Line]:
+    return list(zip(*(answers[name].tolist() for name in LINE), strict=True))
+
+
+def exact_copies(table: pd.DataFrame, hashes: np.ndarray | None) -> pd.Series | None:
+    """Returns, by row, the first row with the same inputs, for the audit's duplicates that are exact.
+
+    The audit leaves out what recurs by chance, such as a row of three yes-or-no columns.
+    """
+    if hashes is None or "duplicate_of" not in table:
+        return None
+    rows = table["row"].to_numpy()
+    groups = [table["duplicate_of"].fillna(table["row"]).to_numpy(np.int64), hashes[: len(rows)]]
+    firsts = pd.Series(rows, rows).groupby(groups).transform("first")
+    return firsts[firsts.duplicated(keep=False)]
+
+
 def without_keys(path: Path) -> InputError:
     return InputError(
         f"The data has changed, and the checks without a key or an id in {path} cannot be matched to it; "
@@ -184,16 +265,17 @@ def _read(path: Path) -> pd.DataFrame:
     with encoding_flag(None):
         frame = read_table(path, expected=COLUMNS).frame
     own = columns_by_key(frame)
-    notes = frame.drop(columns=[own[name] for name in COLUMNS if name in own]).astype(object)
+    notes = frame.drop(columns=[own[key] for key in map(name_key, COLUMNS) if key in own]).astype(object)
     lines = answers_in(frame, path, Schema({}))[list(COLUMNS)]
     return pd.concat([lines, notes.map(lambda cell: unescape(cell) or None)], axis=1)
 
 
 def _write(lines: pd.DataFrame, path: Path) -> None:
     numbered = lines.assign(row=lines["row"].astype(object).mask(lines["row"] == NO_ROW))
-    write_table(numbered if lines["id"].notna().any() else numbered.drop(columns="id"), path)
+    write_table(numbered.drop(columns=[name for name in ("settles", "from_copy") if not lines[name].any()]), path)
 
 
 def _tidy(lines: pd.DataFrame) -> pd.DataFrame:
     """With None for an empty cell."""
-    return lines.astype(object).where(lines.notna(), None).astype(COLUMNS).reset_index(drop=True)
+    ordered = lines[[*COLUMNS, *lines.columns.difference(list(COLUMNS), sort=False)]]
+    return ordered.astype(object).where(ordered.notna(), None).astype(COLUMNS).reset_index(drop=True)

@@ -17,7 +17,7 @@ from steadfit.io.tools.addresses import LOCAL_FILES
 from steadfit.progress import log
 from steadfit.run.folder import load_findings
 from steadfit.run.outputs import protect
-from steadfit.run.source import unchanged_source
+from steadfit.run.source import answers_of, unchanged_source
 from steadfit.terminal import printable
 from steadfit.wording import listed
 
@@ -33,7 +33,8 @@ def export_tasks(run: Path, out: Path, data: Path | None = None, encoding: str |
     examples, _, identities = unchanged_source(findings, data, encoding)
     shown, table = _shown(examples), findings.audit.table
     target, is_judged = next(iter(shown)), findings.audit.noise_rate is not None
-    tasks = []
+    dropped, tasks = answers_of(run, findings, identities, examples.labels).checks(findings.classes).dropped, []
+    table = table.drop(index=dropped)
     for position, line in table.sort_values("p_wrong", ascending=False, kind="stable").to_dict("index").items():
         choice = {"choices": [printable(cell_text(line["suggested"]))]}
         result = {"from_name": QUESTION, "to_name": target, "type": "choices", "value": choice}

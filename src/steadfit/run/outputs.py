@@ -17,7 +17,8 @@ from steadfit.io.write import unescape, write_table
 from steadfit.run.manifest import Manifest
 from steadfit.run.storage import ANNOTATORS, CHECKED, RESULTS, is_run
 
-QUEUE_COLUMNS = ("row", "label", "key", "sampled", "given", "suggested", "p_wrong", "id")
+QUEUE_COLUMNS: tuple[str, ...] = ("row", "label", "key", "sampled", "given", "suggested", "p_wrong", "id")
+QUEUE_COLUMNS += ("reviewer", "settles", "steadfit_note")
 _ASKED = ".asked.csv"  # the classes that each line of a queue was written with
 _LARGEST_ANSWERS = 2**28  # bytes
 
@@ -120,7 +121,7 @@ def _loss(out: Path, run: Path, encoding: str | None) -> str | None:
     taken = answers.table().dropna(subset="key")
     rows = lines["key"].map(dict(zip(taken["key"], taken["row"], strict=True)))
     lines = lines.assign(row=rows.fillna(pd.Series(answers.identities.find(lines), lines.index)).fillna(NO_ROW))
-    if not lines["row"].isin(answers.labels()).all() or len(answers.conflicts(lines)):
+    if not answers.holds(lines):
         return f"holds answers that {run / CHECKED} lacks (add them with review --checked)"
     return None
 

@@ -15,27 +15,33 @@ Ranked = tuple[np.ndarray, np.ndarray]  # every position, best first, for each o
 
 
 class Queue:
-    """Works with positions in `table`, which is the audit's."""
+    """Works with positions in `table`, which is the audit's. Rows with one entry in `originals` are asked once."""
 
-    def __init__(self, table: pd.DataFrame) -> None:
+    def __init__(self, table: pd.DataFrame, originals: np.ndarray | None = None) -> None:
         shuffled = random_order(table["row"].to_numpy())
         self.draws = shuffled[table["given"].notna().to_numpy()[shuffled]]
+        self.originals = np.arange(len(table)) if originals is None else originals
 
-    def next(self, is_open: np.ndarray, count: int, ranked: Ranked) -> tuple[np.ndarray, np.ndarray]:
-        """The next open positions, and whether each is a draw. The turns go on from where the closed rows left them."""
-        done, count = int((~is_open).sum()), min(count, int(is_open.sum()))
+    def next(self, is_open: np.ndarray, count: int, ranked: Ranked, random: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        """The next open positions, and whether each is a draw, as the first `random` are.
+
+        The turns go on from where the closed rows left them.
+        """
+        originals, is_left = self.originals, np.zeros(len(is_open), bool)
+        is_left[originals[is_open]] = True
+        done, count = len(np.unique(originals[~is_open])), min(count, int(is_left.sum()))
         turns = np.arange(done, done + count) % (len(ranked) + 1)
-        is_draw = turns == len(ranked)
-        draws = self.draws[is_open[self.draws]][: is_draw.sum()]
+        is_draw = (turns == len(ranked)) | (np.arange(count) < random)
+        draws = self.draws[is_open[self.draws]]
+        draws = draws[~pd.Index(originals[draws]).duplicated()][: is_draw.sum()]
         is_draw[np.flatnonzero(is_draw)[len(draws) :]] = False
         # A pick that is also drawn keeps its turn as a draw, so that a half-filled queue holds a fair sample too.
-        is_left = is_open.copy()
-        is_left[draws] = False
-        positions, orders = np.empty(count, np.int64), [iter(order[is_left[order]]) for order in ranked]
+        is_left[originals[draws]] = False
+        positions, orders = np.empty(count, np.int64), [iter(order[is_open[order]]) for order in ranked]
         positions[is_draw] = draws
         for place in np.flatnonzero(~is_draw):
-            positions[place] = next(each for each in orders[turns[place] % len(ranked)] if is_left[each])
-            is_left[positions[place]] = False
+            positions[place] = next(each for each in orders[turns[place] % len(ranked)] if is_left[originals[each]])
+            is_left[originals[positions[place]]] = False
         return positions, is_draw
 
 

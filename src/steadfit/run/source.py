@@ -12,7 +12,7 @@ from steadfit.data.identity import Identities
 from steadfit.data.keys import fingerprint, row_keys
 from steadfit.errors import InputError
 from steadfit.run.batches import Addition, batch_names, extended, in_batches
-from steadfit.run.checked import Answers
+from steadfit.run.checked import Answers, exact_copies
 from steadfit.run.data_files import DataFiles
 from steadfit.run.earlier_rows import earlier_positions, keeps_rows, stored_identities
 from steadfit.run.folder import Findings
@@ -120,10 +120,16 @@ def answers_of(
     """Those in `run`, whose results are the `findings`, for the rows and labels that are now at hand."""
     has_moved = findings and not keeps_rows(findings, identities, labels)
     earlier = stored_identities(findings) if findings and has_moved else None
-    return Answers(identities, identities.readable[pd.notna(labels)], run, earlier, is_other_data)
+    answers = Answers(identities, identities.readable[pd.notna(labels)], run, earlier, is_other_data)
+    if findings:
+        answers.classes = findings.classes
+        answers.originals = None if has_moved else exact_copies(findings.audit.table, identities.hashes)
+    return answers
 
 
 def stored_answers(run: Path | None, findings: Findings, identities: Identities | None = None) -> Answers:
     """Those in `run` or, without one, in memory, for the very rows of the `findings`."""
     table = findings.audit.table
-    return Answers(identities or stored_identities(findings), table["row"].to_numpy()[table["given"].notna()], run)
+    answers = Answers(identities or stored_identities(findings), table["row"].to_numpy()[table["given"].notna()], run)
+    answers.classes, answers.originals = findings.classes, exact_copies(table, answers.identities.hashes)
+    return answers

@@ -59,7 +59,7 @@ class CheckedRows(Source):
         kernel = Kernel(beliefs, given, self.directions)
         if not len(checks):
             return CheckedPosterior(beliefs, beliefs.posterior, kernel)
-        at, labels = checks.positions[-MOST_CHECKS:], checks.labels[-MOST_CHECKS:]
+        at, labels = checks.asked.positions[-MOST_CHECKS:], checks.asked.labels[-MOST_CHECKS:]
         answers = (beliefs.classes[at] == labels[:, None]).astype(float)
         expected, kernel = expected_answers(kernel, at, labels)
         believed = np.log((1 - priors.SLIPS) * beliefs.posterior + priors.SLIPS / classes)
@@ -76,7 +76,7 @@ class CheckedRows(Source):
         systematic = softmax(signals @ weights.astype("f"), 1)
 
         shares = softmax(priors.ACCOUNT_LOG_ODDS + np.array([(believed[at] * answers).sum(), second, third]))
-        shares[1:] *= min(len(checks) / priors.FEWEST_CHECKS, 1) ** 2
+        shares[1:] *= min(len(at) / priors.FEWEST_CHECKS, 1) ** 2
         shares[0] = 1 - shares[1:].sum()
         posterior = normalised(shares[0] * beliefs.posterior + shares[1] * recalibrated + shares[2] * systematic)
         posterior[checks.positions] = beliefs.classes[checks.positions] == checks.labels[:, None]

@@ -1,6 +1,8 @@
 // A list that narrows as one types. It takes the place of the buttons, so the row stays in view.
 import { $, element } from "./views.js";
 
+const INSIDE = 4; // the rank of a name that only contains what was typed, as "handbag" does "bag"
+
 export const isPicking = () => !$("picker").hidden;
 
 export function closePicker() {
@@ -9,12 +11,12 @@ export function closePicker() {
   document.activeElement.blur();
 }
 
-// `picked` gets a position in `names`.
-export function pick(question, names, picked, notes = []) {
+// A choice has a `name`, an `action` and perhaps a `note`. `otherwise` makes one more from a text that is no name.
+export function pick(question, choices, otherwise) {
   let matches, at;
-  const choose = (position) => {
+  const choose = ({ action }) => {
     closePicker();
-    picked(position);
+    action();
   };
   const highlight = (next) => {
     const options = $("matches").children;
@@ -23,17 +25,21 @@ export function pick(question, names, picked, notes = []) {
     options[at].ariaSelected = true;
     options[at].scrollIntoView({ block: "nearest" });
   };
-  const option = (position, i) => {
-    const properties = { role: "option", ariaSelected: i === at, onclick: () => choose(position) };
-    return element("button", properties, names[position], element("span", { className: "soft small" }, notes[position] ?? ""));
+  const option = (choice, i) => {
+    const properties = { role: "option", ariaSelected: i === at, onclick: () => choose(choice) };
+    return element("button", properties, choice.name, element("span", { className: "soft small" }, choice.note ?? ""));
   };
   const narrow = () => {
-    const ranks = names.map((name) => rank(name, $("search").value.trim()));
-    matches = [...names.keys()].filter((i) => ranks[i] >= 0).sort((a, b) => ranks[a] - ranks[b]);
+    const typed = $("search").value.trim();
+    const ranked = choices.map((choice) => ({ ...choice, rank: rank(choice.name, typed) }));
+    if (otherwise && ranked.every((choice) => choice.rank < 0 || choice.rank > 1)) {
+      ranked.push({ ...otherwise(typed), rank: INSIDE - 0.5 });
+    }
+    matches = ranked.filter((choice) => choice.rank >= 0).sort((a, b) => a.rank - b.rank);
     at = 0;
-    $("matches").replaceChildren(...matches.map(option));
+    $("matches").replaceChildren(...(matches.length ? matches.map(option) : ["Nothing matches."]));
   };
-  $("question").textContent = question;
+  $("picking").textContent = question;
   $("search").value = "";
   $("search").oninput = narrow;
   $("search").onkeydown = (event) => {
@@ -42,7 +48,7 @@ export function pick(question, names, picked, notes = []) {
     event.preventDefault();
     event.stopPropagation();
     if (step) highlight(at + step);
-    else choose(matches[at]);
+    else if (!event.repeat) choose(matches[at]);
   };
   narrow();
   $("picker").hidden = false;

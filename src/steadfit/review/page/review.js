@@ -1,16 +1,21 @@
-// The server holds the answers, the skips and the queue. A tab knows only its filter and what it can undo.
+// The server holds the answers, the skips and the queue. A tab knows only its own choices, and what it can undo.
+import { classEditor } from "./class_editor.js";
 import { closePicker, isPicking, pick } from "./picker.js";
-import { $, answerView, counted, element, rowView, showProgress } from "./views.js";
+import { $, counted, element, listedView, rowView, showProgress } from "./views.js";
 
-const { classes, identity } = JSON.parse($("setup").textContent);
+const { classes, identity, edition, drop, sample, verifying } = JSON.parse($("setup").textContent);
 const MOST_UNDOS = 1000;
 const MORE_ANSWERS = 100;
 const POLL = { learning: 300, idle: 2000 }; // milliseconds
+const NO_SERVER = "The server does not answer; start it again. Earlier answers are safe.";
 
 // The id is in storage only between one page and its reload, so a duplicated tab gets its own.
-const tab = { done: [], only: null, ...JSON.parse(sessionStorage.getItem(identity)) };
+const store = identity + edition;
+const tab = { done: [], only: null, whole: false, sample: 0, ...JSON.parse(sessionStorage.getItem(store)) };
+tab.sample = Math.max(tab.sample, sample);
 const id = tab.id ?? String(Math.random());
-const remember = (id) => sessionStorage.setItem(identity, JSON.stringify({ ...tab, id }));
+delete tab.id;
+const remember = (id) => sessionStorage.setItem(store, JSON.stringify({ ...tab, id }));
 addEventListener("pagehide", () => remember(id));
 remember();
 
@@ -23,17 +28,21 @@ let most = MORE_ANSWERS;
 
 const say = (text) => ($("last").textContent = text);
 const complain = (text) => Object.assign($("error"), { hidden: !text, textContent: text ?? "" });
+const change = (given, label) => (label === drop ? "dropped" : label === given ? `kept ${label}` : `${given ?? "no label"} → ${label}`);
+const editor = classEditor(classes, answer);
 
 async function post(action, body) {
   const response = await fetch(action, {
     method: "POST",
     headers: { "Content-Type": "application/json" },
-    body: JSON.stringify({ identity, tab: id, only: tab.only, ...body }),
+    body: JSON.stringify({ identity, tab: id, only: tab.only, sample: tab.sample, ...body }),
   });
-  return response.json().catch((error) => {
+  const reply = await response.json().catch((error) => {
     if (response.ok) throw error;
     return { error: `The server failed (${response.status}); see its terminal, and reload the page.` };
   });
+  if (reply.edition && reply.edition !== edition) location.reload(); // a refit has changed the classes
+  return reply;
 }
 
 // One request at a time. It resolves to the reply, or to null if none came.
@@ -42,7 +51,7 @@ async function send(action, body = {}, then = () => {}) {
   $("busy").textContent = ["answer", "skip", "undo"].includes(action) ? "Saving…" : "Loading…";
   document.querySelector("main").ariaBusy = busy = true;
   const reply = await post(action, body).catch(() => null);
-  complain(reply ? reply.error : "The server does not answer; start it again. Earlier answers are safe.");
+  complain(reply ? !reply.similar && reply.error : NO_SERVER);
   if (reply && !reply.error) {
     then(reply);
     show(reply);
@@ -56,33 +65,35 @@ async function send(action, body = {}, then = () => {}) {
 const open = ({ row, sampled }, then) => send("row", { row, sampled }, then);
 const did = (step) => (tab.done = [...tab.done, step].slice(-MOST_UNDOS));
 
-async function answer(label) {
-  if (!item || item.is_missing || label === null) return;
-  const { row, key, sampled, given, answer: seen } = item;
-  const body = { row, key, sampled, label };
-  const reply = await send("answer", { ...body, seen }, ({ previous }) => {
-    did({ ...body, previous: unconfirmed?.row === row ? seen : previous });
+async function answer(label, more = {}) {
+  if (!item || item.is_missing || label === null) return null;
+  const { row, key, sampled, settles, in_conflict, given, answer: seen } = item;
+  const body = { row, key, sampled, settles, label, ...more };
+  const before = settles ? null : seen; // settling adds a line, and replaces none
+  const reply = await send("answer", { ...body, seen, in_conflict }, ({ previous, label }) => {
+    did({ ...body, label, previous: unconfirmed?.row === row ? before : previous });
     unconfirmed = null;
-    say(`Row ${row}: ${label === given ? "kept" : "changed to"} ${label}.`);
+    say(`Row ${row}: ${change(given, label)}.`);
   });
   if (reply?.clash) await open(body, () => complain(reply.error));
-  if (reply) return;
-  unconfirmed = { ...body, previous: seen };
+  if (reply) return reply;
+  unconfirmed = { ...body, previous: before };
   complain(`No reply came for row ${row}, so it may or may not be saved. The page will say which once the server is back.`);
+  return null;
 }
 
 async function confirm() {
   const lost = unconfirmed;
-  const { item: now } = await post("row", { row: lost.row });
+  const { item: now } = await post("row", { row: lost.row, sampled: lost.sampled });
   if (!now || unconfirmed !== lost || busy) return;
   unconfirmed = null;
-  if (now.answer !== lost.label) return complain(`Row ${lost.row} was not saved; answer it again.`);
+  if (now.answer !== lost.label || now.in_conflict && lost.settles) return complain(`Row ${lost.row} was not saved; answer it again.`);
   did(lost);
   await send("next", {}, () => say(`Row ${lost.row} was saved, as ${lost.label}.`));
 }
 
 function skip() {
-  if (item.answer) return send("next");
+  if (item.answer || item.settles) return send("next");
   const { row, sampled } = item;
   send("skip", { row }, () => {
     did({ row, sampled });
@@ -98,57 +109,75 @@ function undo() {
   });
 }
 
+const choose = (choices) => send("next", choices, () => Object.assign(tab, choices));
+
 function filter() {
-  const total = suspects.reduce((sum, count) => sum + count, 0);
-  const picked = (position) => {
-    const only = position ? position - 1 : null;
-    send("next", { only }, () => (tab.only = only));
+  const choice = (name, only, count) => ({ name, note: counted(count, "suspect"), action: () => choose({ only }) });
+  const all = choice("All classes", null, suspects.reduce((sum, count) => sum + count, 0));
+  pick("Show rows labelled", [all, ...classes.map((name, only) => choice(name, only, suspects[only]))]);
+}
+
+function showRow() {
+  const toggle = () => {
+    tab.whole = !tab.whole;
+    remember();
+    showRow();
   };
-  pick("Show rows labelled", ["All classes", ...classes], picked, [total, ...suspects].map((n) => counted(n, "suspect")));
+  $("inputs").replaceChildren(...(item ? rowView(item, tab.whole, toggle) : [element("p", {}, "No rows are left here.")]));
 }
 
 function show(reply) {
   item = reply.item;
   const canAnswer = item && !item.is_missing;
-  const answered = item?.answer && `answered ${item.answer}; choose again to change that`;
-  $("about").textContent = item ? [`Row ${item.row}`, item.id, answered].filter(Boolean).join(" · ") : "";
-  $("inputs").replaceChildren(...(item ? rowView(item) : [element("p", {}, "No rows are left here.")]));
-  $("inputs").scrollTop = 0;
-  $("given").textContent = item?.given ?? "–";
-  $("suggested").textContent = item?.suggested ?? "–";
-  $("keep").hidden = item && !item.given;
-  $("take").hidden = !item?.suggested || item.suggested === item.given;
-  for (const button of [$("keep"), $("take"), $("choose"), ...$("digits").children]) button.disabled = !canAnswer;
+  $("about").textContent = item ? [`Row ${item.row}`, item.id].filter(Boolean).join(" · ") : "";
+  $("why").textContent = item ? [item.why, item.reason].filter(Boolean).join(" ") : "";
+  $("notes").textContent = item?.notes.join(" ") ?? "";
+  showRow();
+  $("inputs").scrollTop = $("evidence").scrollTop = 0;
+  editor.show(reply);
+  $("drop").disabled = !canAnswer;
+  $("drop-all").hidden = !canAnswer || !item.copies;
+  $("copies").textContent = counted(item?.copies ?? 0, "identical row");
   $("skip").disabled = !item;
+  $("skipping").textContent = item?.answer || item?.settles ? "Go on" : "Skip";
   $("undo").disabled = !tab.done.length;
   $("forward").disabled = !item?.answer;
   $("only").textContent = classes[tab.only] ?? "all classes";
   showTally(reply);
 }
 
-function showTally({ checked, changed, put_aside, suspects: counts }) {
+function showTally({ checked, changed, dropped, own, put_aside, suspects: counts }) {
   suspects = counts;
-  $("tally").textContent = `${checked} checked · ${changed} changed`;
-  $("back").disabled = !checked;
+  $("tally").textContent = `${checked} checked · ${changed} changed${dropped ? ` · ${dropped} dropped` : ""}`;
+  $("back").disabled = !own;
   $("unskip").hidden = !put_aside;
   $("aside").textContent = counted(put_aside, "skipped row");
   const [name, left] = [classes[tab.only], suspects[tab.only]];
+  const said = left ? `${counted(left, "suspect")} left among the rows labelled ${name}.` : `Of the unchecked rows labelled ${name}, none is flagged.`;
   $("suspects").hidden = tab.only === null;
-  $("suspects").textContent = left
-    ? `${counted(left, "suspect")} left among the rows labelled ${name}. Under a filter, no row is drawn at random.`
-    : `No suspects are left among the rows labelled ${name}; the others look right.`;
-  for (const button of $("answers").children) button.ariaCurrent = button.value === String(item?.row);
+  $("suspects").textContent = `${said} Under a filter, no row is drawn at random, so a consistent mistake can go unseen.`;
+  for (const button of document.querySelectorAll(".list button")) button.ariaCurrent = button.value === String(item?.row);
 }
 
-function showAnswers({ answers, checked }) {
-  if (listed === JSON.stringify(answers)) return;
-  listed = JSON.stringify(answers);
+function showLists({ answers, conflicts, own }) {
+  if (listed === JSON.stringify([answers, conflicts])) return;
+  listed = JSON.stringify([answers, conflicts]);
+  const line = (each, summary) => listedView(each, summary, () => {
+    closePicker();
+    open(each);
+    document.querySelector("main").scrollIntoView({ block: "nearest" });
+  });
   const older = () => {
     most += MORE_ANSWERS;
     pollIn(0);
   };
-  $("answers").replaceChildren(...answers.map((each) => answerView(each, () => (closePicker(), open(each)))));
-  if (answers.length < checked) $("answers").append(element("button", { onclick: older }, "Show older answers"));
+  const place = $("answers").scrollTop;
+  $("answers").replaceChildren(...answers.map((each) => line(each, change(each.given, each.label))));
+  if (answers.length < own) $("answers").append(element("button", { onclick: older }, "Show older answers"));
+  $("answers").scrollTop = place;
+  $("conflicts").replaceChildren(...conflicts.map((each) => line(each, each.answers)));
+  $("disputed").hidden = !conflicts.length;
+  $("open-conflicts").textContent = counted(conflicts.length, "conflict");
 }
 
 function pollIn(delay) {
@@ -162,43 +191,35 @@ async function poll(action = "overview") {
   const reply = await post(action, { most }).catch(() => null);
   if (started !== timer) return; // a later reply is on its way
   pollIn(reply?.learning || reply?.refit?.running ? POLL.learning : POLL.idle);
-  if (!reply || busy) return;
+  if (busy) return;
+  if (!reply) return unconfirmed || complain(NO_SERVER);
   if (reply.error) return complain(reply.error);
-  showProgress(reply);
-  showAnswers(reply);
+  if ($("error").textContent === NO_SERVER) complain(null);
+  showProgress(reply, tab.only === null ? tab.sample : 0);
+  showLists(reply);
   showTally(reply);
   if (unconfirmed) return confirm().catch(() => {});
-  const isRefitted = version && version !== reply.version;
+  if (isPicking()) return;
+  const isRenewed = version && version !== reply.version;
   version = reply.version;
-  if (isRefitted) await open(item ?? {}, () => say("The suggestions are now those of the new fit."));
+  if (isRenewed) await open(item ?? {}, () => say("The RUN has a new model, and the suggestions are now its own."));
 }
 
 const actions = {
-  keep: () => answer(item.given),
-  take: () => answer(item.suggested),
-  choose: () => pick("Which class is it?", classes, (position) => answer(classes[position])),
+  drop: () => answer(drop),
+  "drop-all": () => answer(drop, { with_copies: true }),
   skip,
   undo,
   back: () => send("row", { row: item?.row, step: -1 }),
   forward: () => send("row", { row: item.row, step: 1 }),
   filter,
   unskip: () => send("unskip", {}, () => (tab.done = tab.done.filter((step) => step.key))),
+  verify: () => choose({ only: null, sample: verifying }),
   refit: () => poll("refit"),
 };
 for (const [name, action] of Object.entries(actions)) $(name)?.addEventListener("click", action);
 
-const keys = { k: "keep", s: "take", c: "choose", " ": "skip", u: "undo", backspace: "undo" };
-Object.assign(keys, { arrowleft: "back", arrowright: "forward", f: "filter", r: "unskip" });
-if (classes.length <= 10) {
-  const areDigits = classes.every((name) => /^\d$/.test(name));
-  // Where only some classes are digits, the key 1 for the class 2 would invite slips.
-  const keyed = areDigits || !classes.some((name) => /^\d$/.test(name)) ? classes : [];
-  keyed.forEach((name, position) => {
-    const digit = areDigits ? name : String((position + 1) % 10);
-    const properties = { id: (keys[digit] = `class-${digit}`), onclick: () => answer(name) };
-    $("digits").append(element("button", properties, element("kbd", {}, digit), areDigits ? "" : ` ${name}`));
-  });
-}
+const keys = { d: "drop", " ": "skip", u: "undo", backspace: "undo", arrowleft: "back", arrowright: "forward", f: "filter", r: "unskip" };
 
 // The second click of a pair, a held key, or a key before the next row is shown would answer a row unseen.
 function guard(event) {
@@ -212,13 +233,12 @@ document.addEventListener("click", guard, { capture: true });
 
 document.addEventListener("keydown", (event) => {
   if (isPicking()) return event.key === "Escape" && closePicker();
-  const name = keys[event.key.toLowerCase()];
-  const pressesButton = [" ", "Enter"].includes(event.key) && event.target.closest("button");
+  const key = event.key.toLowerCase();
+  const button = editor.button(key) ?? $(keys[key]);
+  const pressesButton = [" ", "Enter"].includes(event.key) && event.target.closest("button, summary");
   if (pressesButton && event.repeat) event.preventDefault();
-  if (!name || pressesButton || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (!button || pressesButton || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault();
-  // S takes the suggestion also where that is the given label, for which there is one button.
-  const button = $(name === "take" && item?.suggested && item.suggested === item.given ? "keep" : name);
   if (!event.repeat && !button.hidden) button.click();
 });
 
