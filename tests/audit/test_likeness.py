@@ -63,6 +63,13 @@ def test_a_table_of_few_possible_values_has_neither_duplicates_nor_leaks():
     assert (leaks_of(examples.taken(slice(600, None)), training, training.labels, None) == -1).all()
 
 
+def test_people_who_differ_in_their_age_are_no_copies():
+    random = np.random.default_rng(0)
+    x = pd.DataFrame(random.normal(size=(ROWS, 5)), columns=list("abcde")).assign(age=random.integers(18, 70, ROWS))
+    x = pd.concat([x, x[:2].round(3).assign(age=x["age"][:2] + np.arange(2))], ignore_index=True)
+    assert likeness(x).originals[ROWS:].tolist() == [0, ROWS + 1]
+
+
 def test_more_copies_than_neighbours_are_one_group():
     random = np.random.default_rng(0)
     x = random.normal(size=(1000, 6))

@@ -1,5 +1,7 @@
 """How unlikely it is that two rows of a table are alike by chance, as they are where it has few possible values."""
 
+import warnings
+
 import numpy as np
 from scipy import sparse
 
@@ -8,6 +10,7 @@ from steadfit.data.examples import Column, Examples
 WIDEST = 512  # entries of a vector that stands for a table's columns
 SURVEYED = 1000  # rows
 BLOCK = 2**21  # numbers
+MOST_ROUNDED = 0.02  # of a column's standard deviation
 
 
 def is_table(examples: Examples) -> bool:
@@ -38,10 +41,26 @@ def evidence_of_copying(
     return evidence
 
 
+def state_other_facts(asked: Examples, rows: np.ndarray, known: Examples, twins: np.ndarray) -> np.ndarray:
+    """Returns for each pair whether two whole numbers, such as ages, differ by more than rounding explains."""
+    differ, own_columns = np.zeros(len(rows), bool), {column.name: column for column in asked.inputs}
+    for column in known.of_kind("number", "vectors") if len(rows) else ():
+        with warnings.catch_warnings(action="ignore"):  # of columns that are empty
+            limit = MOST_ROUNDED * np.nanstd(_surveyed(column), 0)
+        size = BLOCK // len(limit)
+        for part in (slice(start, start + size) for start in range(0, len(rows), size)):
+            ours, theirs = _taken(own_columns[column.name], rows[part]), _taken(column, twins[part])
+            differ[part] |= ((ours % 1 == 0) & (theirs % 1 == 0) & (_gaps(ours, theirs) > limit)).any(1)
+    return differ
+
+
+def _surveyed(column: Column) -> np.ndarray:
+    return _taken(column, np.unique(np.linspace(0, column.values.shape[0] - 1, SURVEYED, dtype=int)))
+
+
 def steps_between_values(column: Column) -> np.ndarray:
     """In a sample of the rows: for each entry, the gaps between its sorted values."""
-    sample = np.unique(np.linspace(0, column.values.shape[0] - 1, SURVEYED, dtype=int))
-    return np.diff(np.sort(_taken(column, sample), axis=0), axis=0)
+    return np.diff(np.sort(_surveyed(column), axis=0), axis=0)
 
 
 def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:

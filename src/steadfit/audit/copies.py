@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
-from steadfit.audit.cells import evidence_of_copying, is_table
+from steadfit.audit.cells import evidence_of_copying, is_table, state_other_facts
 from steadfit.audit.search import Neighbours
 from steadfit.audit.spaces import is_image, is_perceptual
 from steadfit.data.examples import Examples
@@ -61,7 +61,8 @@ class Comparison:
             is_other = ~is_near[own] | (inner > GAP * outer)[own, None]
             is_other[np.arange(len(own)), rank] = False
             is_crowded = is_other.sum(1) < min(FEWEST_NEIGHBOURS, is_near.shape[1] // 2)
-            return pairs[:, is_crowded | self._are_no_coincidence(pairs, is_other)]
+            pairs = pairs[:, is_crowded | self._are_no_coincidence(pairs, is_other)]
+            return pairs[:, ~state_other_facts(self.asked, self.rows[pairs[0]], self.known, self.candidates[pairs[1]])]
         texts = {column.name: column.values for column in self.known.of_kind("text")}
         shingles = lru_cache(1024)(_shingles)
         for column in self.asked.of_kind("text"):
