@@ -71,7 +71,7 @@ def test_audit_with_a_run(pets):
     assert out.startswith("Unverified: 9 of 90 labels") and "never saw 'emu'" in err and "trained on" not in err
     assert flagged("out") == WRONG
     assert pd.read_csv("out/labels.csv").set_index("row").loc[1, ["given", "suggested"]].tolist() == ["emu", "dog"]
-    assert "9 of 90 labels look wrong" in Path("out/report.html").read_text(encoding="utf-8")
+    assert "9 of 90 labels are flagged" in Path("out/report.html").read_text(encoding="utf-8")
 
 
 FORMS = {

@@ -32,7 +32,7 @@ def test_from_a_queue_to_a_corrected_copy(pets, truth):
     assert pd.read_csv("checked.csv")["label"].tolist() == expected.tolist() != pets["label"].tolist()
     steadfit("export", "run", "--corrected", "accepted.csv", "--accept", 0.8)
     assert pd.read_csv("accepted.csv")["label"].tolist() == truth
-    assert steadfit("refit", "run", "--data", "accepted.csv").out.startswith("0 of 90 labels")
+    assert steadfit("refit", "run", "--data", "accepted.csv").out.startswith("Unverified: none of the 90 labels")
 
 
 def test_refit_keeps_the_settings_and_the_columns():
@@ -91,4 +91,4 @@ def test_a_run_from_python_works_on_the_command_line(pets):
     Classifier(effort="quick").fit(pets[["size", "weight"]], pets["label"]).save("new")
     assert "in memory" in refusal("refit", "new")
     Path("answers.csv").write_text("row,label\n0,cat\n")
-    assert steadfit("refit", "new", "--data", "pets.csv", "--checked", "answers.csv").out.startswith("8 of 90")
+    assert "8 more of the 90" in steadfit("refit", "new", "--data", "pets.csv", "--checked", "answers.csv").out

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -7,10 +8,11 @@ import pytest
 from commands import steadfit
 
 from steadfit import audit_labels, load
-from steadfit.audit.sampled import updated, wilson
+from steadfit.audit.sampled import fairly_sampled, updated, wilson
 from steadfit.audit.summary import Audit
+from steadfit.data.annotations import Checks
 from steadfit.pipeline import outcome
-from steadfit.pipeline.outside_evidence import at_equal_shares
+from steadfit.pipeline.outside_evidence import at_equal_shares, far_worse_classes
 from steadfit.pipeline.verdict import verdict_of
 
 NAMES = np.array(["ant", "bee", "fly"])
@@ -57,12 +59,34 @@ def test_a_given_rate_is_not_called_a_finding():
         ([[6, 0], [9, 1]], "unverified"),  # as bad, but perhaps by chance
         ([[98, 450], [100, 900]], "unverified"),  # mostly of the hard class
         ([[83_000, 4500], [90_000, 10_000]], "unverified"),  # a little harder
+        ([[890, 60], [900, 400]], "contradicted"),  # one class fares far worse
+        ([[9000, 150], [9000, 1000]], "contradicted"),  # likewise, though the other fares better
         ([[900, 100], [900, 100]], "unverified"),  # better, as when labels are wrong at random
     ],
 )
 def test_a_test_set_contradicts_only_beyond_chance_and_class_shares(test, name):
-    figures = at_equal_shares(np.array(test), held_out=np.array([[8820, 500], [9000, 1000]]))
-    assert verdict_of(audit_of(), outcome.TestFacts(0.0, **figures)).name == name
+    counts = np.array(test), np.array([[8820, 500], [9000, 1000]])
+    facts = outcome.TestFacts(0.0, **at_equal_shares(*counts), far_worse_classes=far_worse_classes(*counts))
+    assert verdict_of(audit_of(), facts).name == name
+
+
+def test_a_sample_of_the_first_batch_says_nothing_of_the_second():
+    table = pd.DataFrame({"row": np.arange(300), "given": "a", "batch": ["old"] * 200 + ["new"] * 100})
+
+    def counted(old, new):
+        at = np.r_[:old, 200 : 200 + new]
+        return fairly_sampled(Checks(at, 0 * at, at >= 0), table, ()).sampled.sum()
+
+    assert [counted(30, 0), counted(40, 3), counted(23, 7), counted(30, 10)] == [0, 9, 30, 40]
+
+
+def test_annotators_near_chance_are_named_and_the_consensus_is_rated_only_once_verified():
+    votes = pd.DataFrame({"annotator": list("abc"), "votes": [50, 30, 20], "accuracy_high": [0.9, 0.3, 0.35]})
+    audit = replace(audit_of(annotators=votes), transition=np.eye(5))
+    audit.table["p_suggested"] = 0.7
+    assert "Annotators 'b', 'c' are little better than chance, or worse, and cast 50%" in str(verdict_of(audit))
+    assert "consensus" not in str(verdict_of(audit))
+    assert "consensus is right on about 70%" in str(verdict_of(replace(audit, sampled=30, interval=(0, 0.1))))
 
 
 def test_the_estimate_takes_the_sample_in():
@@ -114,6 +138,11 @@ def test_every_output_has_the_verdict_and_it_follows_the_checks(ruled, tmp_path)
     assert stored["verdict"] == "verified" and stored["noise_range"][0] < 1 / 3 < stored["noise_range"][1]
     low, high = stored["audit"]["accuracy_interval"]
     assert low < stored["test"]["accuracy"] <= high
+
+    # With only the checked labels mended, the same rows would show no mistake at all.
+    steadfit("export", run, "--corrected", tmp_path / "corrected.csv")
+    steadfit("refit", run, "--data", tmp_path / "corrected.csv")
+    assert load(run).learn({int(np.setdiff1d(np.arange(300), rows)[0]): "ant"}).verdict_ != "verified"
 
 
 def test_an_older_run_gets_its_verdict(ruled, tmp_path):

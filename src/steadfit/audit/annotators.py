@@ -9,6 +9,12 @@ from steadfit.data.labels import class_names
 
 COLUMNS = ("annotator", "votes", "accuracy", "accuracy_low", "accuracy_high", "confuses", "with", "confusions")
 FEWEST_CONFUSIONS = 0.5  # expected
+NEAR_CHANCE = 0.25  # of the way from chance to being always right
+
+
+def are_near_chance(table: pd.DataFrame, num_classes: int) -> pd.Series:
+    """Returns for each annotator whether even the top of their interval is."""
+    return table["accuracy_high"] < NEAR_CHANCE + (1 - NEAR_CHANCE) / num_classes
 
 
 def annotator_table(evidence: Evidence) -> pd.DataFrame | None:

@@ -1,12 +1,16 @@
 """What the rows that were drawn at random and checked say about all rows."""
 
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 
 from steadfit.data.annotations import Checks
 
 FEWEST_TO_VERIFY = 30  # random rows
 # What the labels reveal of the noise rate is worth this many random rows, if it is right and if it is not.
 PRIOR_ROWS = np.array([100, 4])
+BY_CHANCE = 0.02  # that a fair sample has so few rows of some batch
 
 
 def wilson(hits: np.ndarray) -> tuple[float, float, float]:
@@ -15,6 +19,25 @@ def wilson(hits: np.ndarray) -> tuple[float, float, float]:
 
     low, high = binomtest(int(hits.sum()), len(hits)).proportion_ci(method="wilson")
     return float(hits.mean()), float(low), float(high)
+
+
+def fairly_sampled(checks: Checks, table: pd.DataFrame, spent: tuple[int, ...]) -> Checks:
+    """Returns the checks, with only those marked as random that are a fair sample of the audit's labels as they are.
+
+    A `spent` row had its label mended before the others'. And a sample of the earlier batches says nothing of a new
+    one, so it counts only as far as the new one has its share.
+    """
+    from scipy.stats import binom
+
+    is_drawn = checks.sampled & ~np.isin(table["row"].to_numpy()[checks.positions], spent)
+    if "batch" in table and is_drawn.any():
+        batches = pd.factorize(table["batch"])[0]
+        sizes, own = np.bincount(batches, table["given"].notna()), batches[checks.positions]
+        shares, drawn = sizes / sizes.sum(), np.bincount(own, is_drawn, len(sizes))
+        if (is_short := binom.cdf(drawn, drawn.sum(), shares) < BY_CHANCE / (len(sizes) - 1 or 1)).any():
+            size = (drawn[is_short] / shares[is_short]).min()
+            is_drawn &= pd.Series(is_drawn).groupby(own).cumsum().to_numpy() <= (size * shares[own]).round()
+    return replace(checks, sampled=is_drawn)
 
 
 def sampled_noise_rate(

@@ -13,7 +13,7 @@ from steadfit.audit.label_issues import LABEL_ISSUES
 from steadfit.audit.leaks import LEAKS
 from steadfit.audit.outliers import OUTLIERS, remotest_rows
 from steadfit.audit.reasons import reasons_for
-from steadfit.audit.sampled import FEWEST_TO_VERIFY, sampled_noise_rate
+from steadfit.audit.sampled import FEWEST_TO_VERIFY, fairly_sampled, sampled_noise_rate
 from steadfit.label_model.inference import transition_of
 
 FINDINGS = [LABEL_ISSUES, DUPLICATES, OUTLIERS, LEAKS, BATCHES]
@@ -31,6 +31,7 @@ class Audit:
     sampled: int = 0
     model_range: tuple[float, float] | None = None  # what the given labels allow; the first release stored none
     confirmed: tuple[int, ...] = ()  # the rows whose label a check has changed
+    spent: tuple[int, ...] = ()  # rows that were checked before the labels were corrected, and so are no sample of them
     remotest: tuple[int, ...] = ()  # the first outliers' rows, the most remote first
     agreement: float | None = None  # how often the model names the given label of rows that it did not learn from
     # On the answers of the random rows. An older RUN's accuracy has no interval, and was not measured.
@@ -90,7 +91,7 @@ def audit(evidence: Evidence) -> Audit:
 
 def revised(earlier: Audit, evidence: Evidence) -> Audit:
     """After further checks. What the evidence cannot show, such as duplicates without a likeness, stays as it was."""
-    found = _summed_up(_table(evidence, earlier.table), evidence, earlier.remotest)
+    found = _summed_up(_table(evidence, earlier.table), replace(evidence, spent=earlier.spent), earlier.remotest)
     found = replace(found, annotators=earlier.annotators) if found.annotators is None else found
     return replace(found, agreement=earlier.agreement)  # the fit knew the held-out rows
 
@@ -106,7 +107,8 @@ def _table(evidence: Evidence, earlier: pd.DataFrame) -> pd.DataFrame:
 
 
 def _summed_up(table: pd.DataFrame, evidence: Evidence, remotest: tuple[int, ...]) -> Audit:
-    inference, given, checks = evidence.inference, evidence.annotations.given, evidence.annotations.checks
+    inference, given = evidence.inference, evidence.annotations.given
+    checks = fairly_sampled(evidence.annotations.checks, table, evidence.spent)
     noise_rate, interval = float(table["p_wrong"][given >= 0].mean()) if inference.better_than_chance else None, None
     if sample := sampled_noise_rate(checks, given, noise_rate):
         noise_rate, interval = sample[0], sample[1:]
@@ -120,6 +122,7 @@ def _summed_up(table: pd.DataFrame, evidence: Evidence, remotest: tuple[int, ...
         sampled=int(checks.sampled.sum()),
         model_range=inference.noise_range,
         confirmed=tuple(evidence.examples.rows[is_changed].tolist()),
+        spent=evidence.spent,
         remotest=remotest,
         agreement=_agreement(evidence),
         commonest=float((counts := inference.posterior.counts).max() / counts.sum()),

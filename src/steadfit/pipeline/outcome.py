@@ -68,6 +68,7 @@ class TestFacts:
     comparable_accuracy: float | None = None
     held_out_accuracy: float | None = None
     standard_error: float = 0.0  # of their difference
+    far_worse_classes: list[str] = field(default_factory=list)  # on the test rows
 
 
 @dataclass(frozen=True)

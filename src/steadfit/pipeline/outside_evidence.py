@@ -9,7 +9,9 @@ import numpy as np
 from steadfit.audit.sampled import wilson
 from steadfit.audit.summary import Audit
 from steadfit.data.annotations import Checks
+from steadfit.data.cells import cell_text
 from steadfit.data.examples import Examples
+from steadfit.data.labels import class_numbers
 from steadfit.data.weights import class_weights
 from steadfit.errors import DataWarning
 from steadfit.features.embedding import Embedding
@@ -22,6 +24,7 @@ from steadfit.sources.checks import CheckedPosterior
 FEWEST_DRAWN = 10  # for an accuracy to be worked out
 # Of the width, above the interval for the accuracy: the models that leave a row out have seen less than the final one.
 HEADROOM = 0.15
+FAR_WORSE, BY_CHANCE, MOST_CLASSES = 0.15, 0.01, 5  # a fall in a class's recall; for any class of all; that are named
 
 
 def with_true_accuracy(
@@ -51,6 +54,16 @@ def with_true_accuracy(
     )
 
 
+def spent_rows(earlier: Audit, job: Job) -> tuple[int, ...]:
+    """Returns the checked rows that are no sample of a refit's labels, since theirs were corrected first."""
+    checks, table = job.annotations.checks, earlier.table
+    rows, count = job.examples.rows[checks.positions], len(table)
+    if len(job.labels) >= count and np.array_equal(class_numbers(table["given"], job.classes), job.labels[:count]):
+        return earlier.spent
+    is_corrected = (checks.labels != job.labels[checks.positions]).sum() < len(earlier.confirmed)
+    return tuple(rows.tolist()) if is_corrected or earlier.spent else ()
+
+
 def measured_on_test(job: Job, fitted: Fitted, test: Examples, leaks: np.ndarray) -> TestFacts:
     """`leaks` are from `find_leaks`."""
     figures = fair = evaluate(fitted.predictor, test, job.runtime.ranks, leaks)
@@ -63,7 +76,9 @@ def measured_on_test(job: Job, fitted: Fitted, test: Examples, leaks: np.ndarray
         with warnings.catch_warnings(action="ignore", category=DataWarning):  # they were given above
             fair = evaluate(fitted.predictor, test.taken(np.flatnonzero(leaks < 0)), job.runtime.ranks)
     rows, recalls = np.array([(each["rows"], each["recall"]) for each in fair["per_class"][: len(job.classes)]]).T
-    return replace(facts, **at_equal_shares(np.stack([rows * recalls, rows]), _held_out_counts(job, fitted)))
+    counts = np.stack([rows * recalls, rows]), _held_out_counts(job, fitted)
+    worse = [cell_text(job.classes[each]) for each in far_worse_classes(*counts)]
+    return replace(facts, **at_equal_shares(*counts), far_worse_classes=worse)
 
 
 def at_equal_shares(test: np.ndarray, held_out: np.ndarray) -> dict[str, Any]:
@@ -75,10 +90,26 @@ def at_equal_shares(test: np.ndarray, held_out: np.ndarray) -> dict[str, Any]:
     if not in_both.any():
         return {}
     hits, rows = np.stack([test, held_out], 1)[:, :, in_both]
-    shares, smoothed = rows[0] / rows[0].sum(), (hits + 1) / (rows + 2)
+    shares = rows[0] / rows[0].sum()
     on_test, on_held_out = ((hits / rows) @ shares).tolist()
-    error = float(np.sqrt((shares**2 * smoothed * (1 - smoothed) / rows).sum()))
+    error = float(np.sqrt(shares**2 @ _variances(hits, rows)))
     return {"comparable_accuracy": on_test, "held_out_accuracy": on_held_out, "standard_error": error}
+
+
+def far_worse_classes(test: np.ndarray, held_out: np.ndarray) -> list[int]:
+    """Returns those whose test rows are missed far more often, beyond chance, the worst first."""
+    from scipy.special import ndtri
+
+    in_both = np.flatnonzero((test[1] > 0) & (held_out[1] > 0))
+    hits, rows = np.stack([test, held_out], 1)[:, :, in_both]
+    falls = np.diff(hits / rows, axis=0)[0] + ndtri(BY_CHANCE / max(len(in_both), 1)) * np.sqrt(_variances(hits, rows))
+    return [int(in_both[each]) for each in np.argsort(-falls)[:MOST_CLASSES] if falls[each] > FAR_WORSE]
+
+
+def _variances(hits: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Returns that of the difference between each class's two recalls."""
+    smoothed = (hits + 1) / (rows + 2)
+    return (smoothed * (1 - smoothed) / rows).sum(0)
 
 
 def _held_out_counts(job: Job, fitted: Fitted) -> np.ndarray:

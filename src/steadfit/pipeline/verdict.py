@@ -4,16 +4,18 @@ Labels can show that some of them are wrong, but never that they are right: a mo
 it were true. So the verdict says what evidence there is from outside the labels.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from steadfit.audit.annotators import are_near_chance
 from steadfit.audit.sampled import FEWEST_TO_VERIFY
 from steadfit.audit.summary import Audit
 from steadfit.pipeline.outcome import TestFacts
 from steadfit.wording import counted, listed, with_interval
 
 # A test set may be somewhat harder than the training rows, though no label is wrong. So a gap in accuracy counts only
-# if it is large, and more than such a set would show by chance.
+# if it is large, and more than such a set would show by chance; or if it comes from a class that fares far worse.
 LARGE_GAP, HARDER_TEST, STANDARD_ERRORS = 0.1, 0.05, 2.33
 MOST_SLICES_NAMED = 3
 
@@ -33,8 +35,11 @@ def verdict_of(audit: Audit, test: TestFacts | None = None) -> Verdict:
     suspects, noisy = _suspects(audit), _noisy_slices(audit)
     first = [f"Check the rows where {noisy} first."] if noisy else []
     if audit.is_verified:
-        return Verdict("verified", f"Verified: {_measured(audit)}.", (*_grounds(audit), f"{suspects}.", *first))
+        return Verdict(
+            "verified", f"Verified: {_measured(audit)}.", (*_grounds(audit), f"{suspects}.", *first, *_votes(audit))
+        )
     unknown = f"How many are wrong in all is unknown; checking {_rows_to_go(audit)} will tell."
+    spent = ["Rows that were checked before the labels were corrected are no sample of them."] * bool(audit.spent)
     evidence = [f"the labels where {noisy} are at odds with the rest"] if noisy else []
     if test and is_contradicted_by(test):
         evidence.append(
@@ -44,18 +49,22 @@ def verdict_of(audit: Audit, test: TestFacts | None = None) -> Verdict:
         first.append(
             "Either the training labels hold a consistent mistake, which the model has learned, or the test set "
             "differs in its rows or its labels. Such a mistake is not flagged, so check random rows first."
+            + f" The model misses {listed(test.far_worse_classes)} most, so look for such rows under other labels."
+            * bool(test.far_worse_classes)
         )
     if evidence:
-        details = *first, f"{suspects}. {unknown}", *_revealed(audit)
+        details = *first, f"{suspects}. {unknown}", *spent, *_revealed(audit), *_votes(audit)
         return Verdict("contradicted", f"Contradicted: {'; and '.join(evidence)}.", details)
-    return Verdict("unverified", f"Unverified: {suspects[0].lower()}{suspects[1:]}. {unknown}", _revealed(audit))
+    headline = f"Unverified: {suspects[0].lower()}{suspects[1:]}. {unknown}"
+    return Verdict("unverified", headline, (*spent, *_revealed(audit), *_votes(audit)))
 
 
 def is_contradicted_by(test: TestFacts) -> bool:
     if test.held_out_accuracy is None or test.comparable_accuracy is None:
         return False
     gap = test.held_out_accuracy - test.comparable_accuracy
-    return gap > max(LARGE_GAP, HARDER_TEST + STANDARD_ERRORS * test.standard_error)
+    by_chance = STANDARD_ERRORS * test.standard_error
+    return gap > (by_chance if test.far_worse_classes else max(LARGE_GAP, HARDER_TEST + by_chance))
 
 
 def _suspects(audit: Audit) -> str:
@@ -109,6 +118,18 @@ def _revealed(audit: Audit) -> tuple[str, ...]:
         f"The labels themselves reveal a noise rate of {audit.noise_rate:.1%} (range {low:.1%} to {high:.1%}).{overlap}"
         " A mistake that was made consistently looks right, and comes on top.",
     )
+
+
+def _votes(audit: Audit) -> Iterator[str]:
+    if (annotators := audit.annotators) is None:
+        return
+    if audit.is_verified:  # until then, mistakes that the annotators share make it look far better than it is
+        right = audit.table["p_suggested"][audit.table["given"].notna()].mean()
+        yield f"The given labels are the majority's. The consensus, with the checks, is right on about {right:.0%}."
+    if len(poor := annotators[are_near_chance(annotators, len(audit.transition))]):
+        share, names = poor["votes"].sum() / annotators["votes"].sum(), listed(poor["annotator"])
+        who = f"Annotator {names} is" if len(poor) == 1 else f"Annotators {names} are"
+        yield f"{who} little better than chance, or worse, and cast {share:.0%} of the votes."
 
 
 def _noisy_slices(audit: Audit) -> str:

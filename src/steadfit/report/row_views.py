@@ -67,7 +67,8 @@ class Viewer:
 
     def __init__(self, examples: Examples, table: pd.DataFrame) -> None:
         self.examples, self.table, self.cells = examples, table, Cells(examples)
-        self.picture, self.entries = next(filter(is_picture, examples.inputs), None), self.cells.entries
+        self.picture = next(filter(is_picture, examples.inputs), None)
+        self.entries = [(clipped(name), kind) for name, kind in self.cells.entries]
         codes, names = pd.factorize(table["given"])
         self._codes = {cell_text(name): code for code, name in enumerate(names)}
         self.by_class = ClassCells(Typical(self.cells, codes, (table["p_wrong"].to_numpy() < 0.5) & (codes >= 0)))

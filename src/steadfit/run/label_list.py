@@ -1,7 +1,6 @@
 """The audit's table. labels.csv is the user's copy of it, and what steadfit reads is in model.safetensors."""
 
 import json
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -32,8 +31,6 @@ def table_arrays(table: pd.DataFrame, classes: np.ndarray) -> dict[str, np.ndarr
             arrays[f"{name}.texts"] = np.frombuffer(json.dumps(texts.tolist()).encode(), np.uint8)
         else:
             arrays[name] = table[name].to_numpy(np.int64, na_value=-1) if kind == "row" else table[name].to_numpy()
-    if "reason" in table:
-        arrays["reason"] = np.frombuffer(zlib.compress(json.dumps(table["reason"].tolist()).encode(), 1), np.uint8)
     return arrays
 
 
@@ -47,10 +44,9 @@ def table_from(arrays: Mapping[str, np.ndarray], classes: np.ndarray) -> pd.Data
         table[name] = (
             class_names(classes, values) if kind == "class" else row_numbers(values) if kind == "row" else values
         )
-    if "reason" in arrays:
-        table["reason"] = object_array(json.loads(zlib.decompress(arrays["reason"].tobytes())))
     return table
 
 
 def _kinds(present: Mapping[str, object] | pd.DataFrame) -> dict[str, str]:
-    return {name: kind for finding in FINDINGS for name, kind in finding.columns.items() if name in present}
+    kinds = {name: kind for finding in FINDINGS for name, kind in finding.columns.items()} | {"reason": "text"}
+    return {name: kind for name, kind in kinds.items() if name in present}
