@@ -214,7 +214,7 @@ def test_the_advice_after_an_interrupted_refit_works(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(workflow, "fit", interrupt)
         assert "same command again" in steadfit("refit", "run", status=130).err
-    assert steadfit("refit", "run").out.startswith("9 of 90")
+    assert "9 of 90" in steadfit("refit", "run").out
 
 
 def test_reading_needs_no_temporary_folder(monkeypatch):

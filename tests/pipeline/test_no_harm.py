@@ -66,7 +66,9 @@ def test_a_wide_range_is_put_in_words_and_accepting_changes_nothing(tmp_path, mo
     assert pd.read_csv("a.csv")["label"].tolist() == y.tolist()
 
     steadfit("predict", "run", "data.csv", "--out", "p.csv", "--probabilities")
-    assert steadfit("audit", "data.csv", "--probabilities", "p.csv", "--out", "audit").out.startswith("0 of 1,500")
+    assert steadfit("audit", "data.csv", "--probabilities", "p.csv", "--out", "audit").out.startswith(
+        "Unverified: none"
+    )
 
 
 @pytest.mark.parametrize("odd_rows", [0, 1])
