@@ -52,7 +52,7 @@ class Columns:
     voters: tuple[str, ...] = ()  # a column for each annotator
     annotator: str | None = None  # a line for each vote
     votes: Path | Votes | None = None  # apart from the data
-    aside: Mapping[str, str] = field(default_factory=dict)  # column → why the file's layout makes it no feature
+    aside: Mapping[str, str] = field(default_factory=dict, hash=False)  # column → why the layout makes it no feature
     strict: bool = True  # the rules for reading, as in Schema
     source: str | None = None  # who or what made each label
 
