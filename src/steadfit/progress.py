@@ -37,6 +37,17 @@ def narrated(enabled: bool = True) -> Iterator[None]:
         log.propagate = propagate
 
 
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Holds back the messages and bars of work that is only a means to an end."""
+    level = log.level
+    log.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+
+
 def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{max(seconds, 1):.0f} s"

@@ -60,6 +60,14 @@ def test_only_what_is_missing_is_run_and_other_settings_are_refused():
     assert "epochs was 3 and is 2" in refusal(*BENCH, "--epochs", 2)
 
 
+def test_results_from_before_a_column_flag_existed_still_count():
+    steadfit(*BENCH, "--only", "ce", "--seed", 0)
+    [(name, run)] = runs().items()
+    del run["settings"]["columns"]["weight"]
+    Path("out/runs", name).write_text(json.dumps(run))
+    assert "0 runs to do, 1 done" in steadfit(*BENCH, "--only", "ce", "--seed", 0).err
+
+
 @pytest.mark.parametrize(
     "name", ["results.csv", "results.md", "curves/blobs_symmetric-0.2.png", "runs/blobs_symmetric-0.2_ce_seed0.json"]
 )

@@ -45,8 +45,10 @@ def corrupt(
 
 def bench(
     recipe: Annotated[str, Argument(metavar="RECIPE", help="A TOML file, or a shipped recipe such as cdr-table1.")],
-    data: Annotated[Path, Option(metavar="DIR", help="The folder that holds the data sets.")],
-    out: OutFolder,
+    data: Annotated[Path, Option(metavar="DIR", help="The folder that holds the data sets.")] = Path("data"),
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The folder to write to; by default results/RECIPE.")
+    ] = None,
     only: Annotated[
         list[str] | None, Option(metavar="NAME", help="Run only this data set, noise or method; may be repeated.")
     ] = None,
@@ -58,15 +60,19 @@ def bench(
     jobs: Annotated[int, Option(metavar="N", min=1, help="Runs at once; they share the threads and GPUs.")] = 1,
     device: flags.Device = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Redo runs that were made under other settings.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="List the runs, their data and their time, and stop.")] = False,
 ) -> None:
     """Compare methods under a recipe's noise and seeds. Repeat the command to resume."""
     from steadfit.research.bench import bench
+    from steadfit.research.dry_run import describe_bench
     from steadfit.research.recipe import read_recipe
 
     chosen = read_recipe(recipe).miniature(epochs, seed or (), rows)
-    results, failures = bench(
-        chosen, data.expanduser(), out.expanduser(), only=only or (), jobs=jobs, device=device, overwrite=overwrite
-    )
+    data, out = data.expanduser(), (out or Path("results", chosen.name)).expanduser()
+    if dry_run:
+        print(describe_bench(chosen, data, out, only=only or (), device=device, overwrite=overwrite), end="")
+        return
+    results, failures = bench(chosen, data, out, only=only or (), jobs=jobs, device=device, overwrite=overwrite)
     print(results, end="")
     if failures:
         name, error = next(iter(failures.items()))

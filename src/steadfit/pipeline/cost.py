@@ -73,13 +73,18 @@ def estimated_seconds(job: Job) -> float:
 
 
 def _training_seconds(job: Job, recipe: Recipe) -> float:
-    ranks = job.runtime.ranks
-    with own_randomness(ranks.device), torch.enable_grad():
-        network, batch = _trial(job, recipe.batch_size)
-        network, batch = network.placed_on(ranks.device).train(), batch.to(ranks.device)
-        step = _timed(lambda: network(batch).sum().backward(), ranks.device)
+    step = step_seconds(job, recipe.batch_size)
     # A third more for the optimizer, validation and the audit.
     return 4 / 3 * step * recipe.epochs * math.ceil(len(job.examples) / recipe.batch_size)
+
+
+def step_seconds(job: Job, batch_size: int) -> float:
+    """Times a forward and a backward pass of the job's network."""
+    device = job.runtime.ranks.device
+    with own_randomness(device), torch.enable_grad():
+        network, batch = _trial(job, batch_size)
+        network, batch = network.placed_on(device).train(), batch.to(device)
+        return _timed(lambda: network(batch).sum().backward(), device)
 
 
 def _may_stack(job: Job) -> bool:

@@ -2,8 +2,8 @@
 
 import functools
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from steadfit.data.cells import object_array
+from steadfit.data.examples import Columns
 from steadfit.data.labels import encode_labels
 from steadfit.errors import InputError
 from steadfit.files import check_writable, replacing
@@ -55,8 +56,7 @@ def bench(
     choose_device(device)
     runs = recipe.only(only)
     sources = {run.name: locate(data, run.data, run.tests, run.columns) for run in runs}
-    digests = {source: source.digest() for source in set(sources.values())}
-    orders = [_Order(run, sources[run.name], digests[sources[run.name]], _path(out, run), device) for run in runs]
+    orders = _orders(runs, sources, out, device)
     pending = [order for order in orders if _is_pending(order, overwrite)]
     outputs, failures = Outputs(out, file_name(f"bench {recipe.name}")), {}
     try:
@@ -80,6 +80,16 @@ def bench(
     return write_summary(recipe, results, outputs) if results else "", failures
 
 
+def pending_runs(runs: Sequence[Trial], sources: Mapping[str, Source], out: Path, overwrite: bool) -> list[Trial]:
+    """Returns the runs that have no result yet. `sources` is by the name of the run."""
+    return [order.run for order in _orders(runs, sources, out, None) if _is_pending(order, overwrite)]
+
+
+def _orders(runs: Sequence[Trial], sources: Mapping[str, Source], out: Path, device: str | None) -> list[_Order]:
+    digests = {source: source.digest() for source in set(sources.values())}
+    return [_Order(run, sources[run.name], digests[sources[run.name]], _path(out, run), device) for run in runs]
+
+
 def _path(out: Path, run: Trial) -> Path:
     return out / "runs" / f"{run.name}.json"
 
@@ -89,6 +99,8 @@ def _stored(path: Path) -> dict[str, Any] | None:
     try:
         result = json.loads(path.read_text(encoding="utf-8"))
         if result["format"] == FORMAT and "data_digest" in result:
+            # Column flags that were added since have their defaults.
+            result["settings"]["columns"] = json.loads(json.dumps(asdict(Columns()))) | result["settings"]["columns"]
             return result
     except (FileNotFoundError, NotADirectoryError):
         return None
@@ -160,6 +172,7 @@ def _perform(order: _Order) -> tuple[str, str]:
         "settings": run.settings(),
         "data_digest": order.digest,
         "device": device.type,
+        "gpu": torch.cuda.get_device_name(device) if device.type == "cuda" else None,
         "threads": torch.get_num_threads(),
         "versions": {name: version(name) for name in ("steadfit", "torch")},
     }

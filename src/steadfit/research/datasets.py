@@ -15,8 +15,13 @@ from steadfit.io.arrays import array_column, examples_from_column
 from steadfit.io.read import read_data
 from steadfit.io.table_files import TABLE_SUFFIXES
 from steadfit.research import cifar
+from steadfit.research.public_sets import how_to_get
 
 TORCHVISION_FOLDERS = {"mnist": "MNIST/raw", "fashion-mnist": "FashionMNIST/raw"}
+
+
+class MissingData(InputError):
+    """A data set is not in the data folder. The message says how to get it."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,7 @@ class Source:
     """Where a data set lies."""
 
     name: str
-    form: Literal["prepared", "idx", "cifar"]
+    form: Literal["prepared", "idx", "cifar", "digits"]
     train: tuple[Path, ...]
     tests: tuple[tuple[str, Path], ...]
     labels: Path | None = None  # truth.csv, or CIFAR-N's file
@@ -50,6 +55,8 @@ class Source:
         return digest.hexdigest()[:16]
 
     def read(self) -> DataSet:
+        if self.form == "digits":
+            return digits()
         if self.form == "cifar":
             x, truth = cifar.read_batches(list(self.train))
             y = cifar.read_human_labels(self.labels, cifar.HUMAN_LABELS[self.name][1], truth) if self.labels else truth
@@ -75,10 +82,25 @@ def locate(root: Path, name: str, tests: tuple[str, ...], columns: Columns) -> S
     for place in (folder, root / TORCHVISION_FOLDERS.get(name, name)):
         if place.is_dir() and idx_files(place) and tests == ("test",):
             return Source(name, "idx", (place,), (("test", place),))
-    raise InputError(
-        f"The data set {name} is not in {root}; put train and {' and '.join(tests)} (tables, .npz archives or folders "
-        f"of images), or IDX files, in {folder}."
-    )
+    if name == "digits" and tests == ("test",):
+        return Source(name, "digits", (), ())
+    raise _missing(root, name, tests)
+
+
+def _missing(root: Path, name: str, tests: tuple[str, ...]) -> MissingData:
+    own = f"Put train and {' and '.join(tests)} (tables, .npz archives or folders of images), or IDX files, in"
+    return MissingData(f"The data set {name} is not in {root}. {how_to_get(name, root) or f'{own} {root / name}.'}")
+
+
+def digits(as_images: bool = True) -> DataSet:
+    """The 8×8 digits that come with scikit-learn, as pictures or as 64 numbers. A quarter are the test set."""
+    from sklearn.datasets import load_digits
+    from sklearn.model_selection import train_test_split
+
+    x, y = load_digits(return_X_y=True)
+    x = (15 * x).astype(np.uint8).reshape(-1, 8, 8) if as_images else x
+    x, x_test, y, y_test = train_test_split(x, y, random_state=0)
+    return DataSet(_examples(x, y), y, {"test": _examples(x_test, y_test)})
 
 
 def _split(folder: Path, name: str) -> Path | None:
@@ -94,11 +116,7 @@ def _official_cifar(root: Path, name: str, base: str) -> Source:
     files = next((files for files in batches if all(map(Path.is_file, files))), None)
     human = next(filter(Path.is_file, (place / cifar.HUMAN_FILES[base] for place in places)), None)
     if not files or (name != base and not human):
-        needed = cifar.FOLDERS[base] + ("" if name == base else f" and {cifar.HUMAN_FILES[base]}")
-        raise InputError(
-            f"The data set {name} is not in {root}; put the official {needed} there, "
-            f"or train.npz and test.npz in {root / name}."
-        )
+        raise _missing(root, name, ("test",))
     return Source(name, "cifar", tuple(files[:-1]), (("test", files[-1]),), None if name == base else human)
 
 
@@ -118,7 +136,7 @@ def read_truth(path: Path, examples: Examples, encoding: str | None = None) -> n
 
 
 def _examples(x: np.ndarray, y: np.ndarray) -> Examples:
-    return examples_from_column(array_column(x, "CIFAR"), y, None)
+    return examples_from_column(array_column(x, "x"), y, None)
 
 
 def sample_rows(count: int, most: int | None) -> np.ndarray | slice:

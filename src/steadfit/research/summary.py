@@ -44,7 +44,8 @@ def write_summary(recipe: Experiment, results: list[tuple[Trial, Result]], outpu
         notes.append("**steadfit's authors have never run this recipe at full size, only on a miniature.**")
     if recipe.changes:
         notes.append(f"**Changed from the recipe ({'; '.join(recipe.changes)}), unlike any published figure.**")
-    notes.append(f"{len(results):,} of {len(recipe.runs):,} runs are done. {LEGEND}")
+    gpus = " and ".join(sorted({gpu for _, result in results if (gpu := result.get("gpu"))}))
+    notes.append(f"{len(results):,} of {len(recipe.runs):,} runs are done{gpus and ', on '}{gpus}. {LEGEND}")
     sections = [f"## {data}\n\n{_markdown(lines)}" for data, lines in table.groupby("data", sort=False)]
     text = "\n\n".join([f"# {recipe.name}", *filter(None, notes), *sections]) + "\n"
     with outputs.writing("results.md") as draft:
