@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 
 import psutil
 import torch
@@ -54,6 +55,10 @@ def computing_on(device: torch.device) -> Iterator[None]:
             if not torch.are_deterministic_algorithms_enabled():
                 torch.set_deterministic_debug_mode("warn")
                 undo.callback(torch.set_deterministic_debug_mode, "default")
+                # That mode also fills every new tensor before it is written, which costs a kernel each.
+                memory: Any = torch.utils.deterministic
+                undo.callback(setattr, memory, "fill_uninitialized_memory", memory.fill_uninitialized_memory)
+                memory.fill_uninitialized_memory = False
             if "CUBLAS_WORKSPACE_CONFIG" not in os.environ:  # without which older versions warn of every product
                 os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
                 undo.callback(os.environ.pop, "CUBLAS_WORKSPACE_CONFIG", None)

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.optim.optimizer import Optimizer, ParamsT
 
 from steadfit.optim.fused import FusedStep
-from steadfit.optim.portable import PortableStep, Slot, critical_gradient
+from steadfit.optim.portable import PortableStep, Slot, critical_gradients
 
 
 class CDR(Optimizer):
@@ -91,8 +91,8 @@ def mask_gradients(parameters: Iterable[Tensor], noise_rate: float, rule: Litera
     ]
     if slots and noise_rate:
         _, threshold = ranked(slots, noise_rate)
-        for slot in slots:
-            slot.weight.grad = critical_gradient(slot, threshold, 1 - noise_rate)
+        for slot, gradient in zip(slots, critical_gradients(slots, threshold, 1 - noise_rate), strict=True):
+            slot.weight.grad = gradient
 
 
 def ranked(slots: list[Slot], noise_rate: float) -> tuple[FusedStep | PortableStep, Tensor | float]:

@@ -22,7 +22,7 @@ def select_critical(parameters: Iterable[Tensor], noise_rate: float) -> None:
     slots = [Slot(w, w.grad) for w in parameters if w.ndim >= 2 and w.grad is not None and not w.grad.is_sparse]
     if not slots or not noise_rate:
         return
-    scores = [scores_of(slot) for slot in slots]
+    scores = scores_of(slots)
     scored = int(sum(each.count_nonzero().to(scores[0].device) for each in scores))
     _, threshold = ranked(slots, 1 - (1 - noise_rate) * scored / sum(each.numel() for each in scores))
     threshold = float(threshold)

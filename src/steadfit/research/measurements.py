@@ -105,20 +105,14 @@ class Watch:
         gradients = torch.autograd.grad(loss, list(weights.values()))  # type: ignore[arg-type]
         slots = [Slot(weight.detach(), gradient) for weight, gradient in zip(weights.values(), gradients, strict=True)]
         _, threshold = ranked(slots, run.noise_rate)
-        for name, slot in zip(weights, slots, strict=True):
-            layer = {"layer": name.removesuffix(".weight"), "weights": slot.weight.numel()}
-            share = (scores_of(slot) >= threshold).sum().item() / slot.weight.numel()
+        for name, scores in zip(weights, scores_of(slots), strict=True):
+            layer = {"layer": name.removesuffix(".weight"), "weights": scores.numel()}
+            share = (scores >= threshold).sum().item() / scores.numel()
             self._note("critical-weights", {"epoch": len(run.history) + 1} | layer | {"share": share})
 
     def _after_epoch(self, run: Context) -> dict[str, float]:
-        model, epoch = Ensemble(run.networks).to(self.truth.device), {"epoch": len(run.history) + 1}
-        predicted = run.scan(lambda x, _: model(x).argmax(1))
-        hits = {
-            "clean_learned": (predicted == self.given)[self.is_clean],
-            "wrong_memorised": (predicted == self.given)[self.is_wrong],
-            "wrong_corrected": (predicted == self.truth)[self.is_wrong],
-        }
-        self._note("memorisation", epoch | {name: hit.float().mean().item() for name, hit in hits.items()})
+        epoch = {"epoch": len(run.history) + 1}
+        self._note("memorisation", epoch | memorisation(run, self.truth))
         difference = self.drift.after_epoch(run.networks[0]) if self.drift else {}
         for switching, bias in self.biases.items():
             if line := bias.after_epoch(run.networks[0], (self.trained_on if switching else self.given)[self.wrong]):
