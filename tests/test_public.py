@@ -31,10 +31,10 @@ FLAGS = {
     "refit": "data checked device encoding checked-encoding test test-encoding add label votes",
     "export": "corrected label-studio onnx accept data encoding",
     "corrupt": f"noise rate out map inclusive truth seed {COLUMNS}",
-    "bench": "data out only epochs seed rows jobs device overwrite",
+    "bench": "data out only epochs seed rows jobs device overwrite dry-run",
     "diagnose": f"truth out model noise-rate epochs seed device set {COLUMNS}",
     "methods": "json",
-    "demo": "",
+    "demo": "out",
 }
 SIGNATURES = {
     "Classifier": "method model * optimizer effort pretrained noise_rate epochs class_weight "

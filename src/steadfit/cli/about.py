@@ -1,7 +1,10 @@
 """The commands methods and demo."""
 
 import json
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
 
 from steadfit.cli import flags
 
@@ -36,21 +39,11 @@ def methods(as_json: flags.Json = False) -> None:
         print(f"    {each['name']}".ljust(31), each["about"])
 
 
-def demo() -> None:
-    """Corrupt 30% of the digits' labels, then train plainly and robustly."""
-    from sklearn.datasets import load_digits
-    from sklearn.model_selection import train_test_split
+def demo(
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to write the plot to.")] = Path("results/demo"),
+) -> None:
+    """Corrupt 30% of the digits' labels, then compare plain training, CDR, GSS and the default."""
+    from steadfit.research.demo import demo
 
-    from steadfit import Classifier, noise
-
-    x, x_test, truth, y_test = train_test_split(*load_digits(return_X_y=True), random_state=0)
-    labels = noise.symmetric(truth, 0.3)
-    corrupted = labels != truth
-    print(f"Corrupted {corrupted.sum()} of {len(labels):,} labels of scikit-learn's digits.", flush=True)
-    plain = Classifier(method="ce", model="mlp").fit(x, labels)
-    print(f"Plain training, stopped early: {plain.score(x_test, y_test):.1%} test accuracy", flush=True)
-    robust = Classifier().fit(x, labels)
-    print(f"steadfit:                      {robust.score(x_test, y_test):.1%} test accuracy")
-    flagged = robust.audit_["flagged"].to_numpy()
-    found, mistaken = (flagged & corrupted).sum(), (flagged & ~corrupted).sum()
-    print(f"Found {found} of the {corrupted.sum()} corrupted labels, and flagged {mistaken} that were right.")
+    for line in demo(out.expanduser()):
+        print(line, flush=True)

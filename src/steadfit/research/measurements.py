@@ -29,6 +29,19 @@ LONGEST_WINDOW = 10
 Line = dict[str, Any]
 
 
+def memorisation(run: Context, truth: Tensor) -> dict[str, float]:
+    """Returns what the networks predict for their training rows, whose true classes are `truth`, or -1."""
+    model = Ensemble(run.networks).to(truth.device)
+    predicted = run.scan(lambda x, _: model(x).argmax(1))
+    is_wrong = (truth >= 0) & (truth != run.labels)
+    hits = {
+        "clean_learned": (predicted == run.labels)[truth == run.labels],
+        "wrong_memorised": (predicted == run.labels)[is_wrong],
+        "wrong_corrected": (predicted == truth)[is_wrong],
+    }
+    return {name: hit.float().mean().item() for name, hit in hits.items()}
+
+
 class Watch:
     """`truth` has a class number for each row, or -1. Every labelled row trains, without augmentation."""
 
@@ -39,7 +52,7 @@ class Watch:
         rows, device = np.flatnonzero(job.labels >= 0), job.runtime.ranks.device
         self.task = Task(job.inputs, job.labels, len(job.classes), rows, rows[:0], noise_rate)
         self.truth, self.given = (torch.tensor(labels[rows], device=device) for labels in (truth, job.labels))
-        self.is_wrong, self.is_clean = (self.truth >= 0) & (self.truth != self.given), self.truth == self.given
+        self.is_wrong = (self.truth >= 0) & (self.truth != self.given)
         self.trained_on = self.given.clone()
         # For clean and wrong rows, in each bin of confidence: visits, and the sums of confidence and of weight.
         self.bins = torch.zeros(2 * BINS, 3, dtype=torch.float64)

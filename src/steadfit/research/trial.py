@@ -16,7 +16,7 @@ from steadfit.pipeline.job import prepare
 from steadfit.pipeline.options import Options
 from steadfit.research.datasets import sample_rows
 from steadfit.training.context import Context
-from steadfit.training.engine import Runtime
+from steadfit.training.engine import Observer, Runtime
 from steadfit.training.scoring import scan
 
 CURVE_ROWS = 2000  # of each test set; scoring all of it after every epoch can cost more than the training
@@ -29,6 +29,7 @@ def run_trial(
     options: Options,
     runtime: Runtime,
     audits: bool = False,
+    observer: Observer | None = None,
 ) -> dict[str, Any]:
     """Returns the test accuracy at the chosen and the last epoch, the time, the learning curves, and any audit's F1."""
     job = prepare(train, options, runtime)
@@ -56,6 +57,7 @@ def run_trial(
             is_right = (predicted.cpu() == labels[rows]).double()
             measured[f"{name}_accuracy"] = (is_right[sample] if is_last else is_right).mean().item()
             last[name] = is_right.mean().item()
+        measured |= observer(run) if observer else {}
         resumed = time.process_time()
         return measured
 
