@@ -23,7 +23,8 @@ NAMES = {
 COLUMNS = "label text image id group ignore encoding"
 FLAGS = {
     "fit": f"out {COLUMNS} keep weight method model optimizer effort no-pretrained noise-rate epochs seed device "
-    "set checked test dry-run resume overwrite unlabelled test-encoding checked-encoding annotator votes json",
+    "set checked test dry-run resume overwrite unlabelled test-encoding checked-encoding annotator votes json "
+    "source classes",
     "predict": "out probabilities encoding device",
     "evaluate": "json label encoding device unlabelled",
     "audit": f"out run probabilities {COLUMNS} device unlabelled probabilities-encoding",
@@ -39,7 +40,7 @@ FLAGS = {
 SIGNATURES = {
     "Classifier": "method model * optimizer effort pretrained noise_rate epochs class_weight "
     "settings device random_state verbose",
-    "Classifier.fit": "self X y * votes sample_weight groups checked keep",
+    "Classifier.fit": "self X y * votes sample_weight groups sources descriptions checked keep",
     "Classifier.save": "self path * overwrite",
     "Classifier.suspects": "self",
     "Classifier.queue": "self count * random reviewer",

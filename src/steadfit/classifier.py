@@ -32,6 +32,7 @@ from steadfit.data.weights import row_weights
 from steadfit.errors import DataWarning, InputError
 from steadfit.io.answers import as_answers
 from steadfit.io.arrow_tables import is_foreign_frame, to_pandas
+from steadfit.io.class_descriptions import as_descriptions
 from steadfit.io.description import describe_classes
 from steadfit.io.objects import as_examples
 from steadfit.io.table_files import tidy_names
@@ -89,6 +90,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     verdict_ : "unverified", "contradicted", or "verified" once 30 random rows are checked.
     noise_rate_ : given or estimated; NaN if the inputs say nothing about the labels.
     noise_range_ : (low, high), which holds it. Mistakes that were made consistently may lie above.
+    slices_ : a DataFrame of the sites, periods and categories whose labels are odd, and of all sources; worst first.
     transition_ : entry [i, j] is the probability that a row of class i was labelled j.
     annotators_ : after a fit on votes, a DataFrame of each annotator's votes, accuracy and commonest confusion.
     checked_ : the answers so far, as checked.csv holds them.
@@ -135,6 +137,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         sample_weight: Any = None,
         groups: Any = None,
         sources: Any = None,
+        descriptions: Any = None,
         checked: Any = None,
         keep: Iterable[str] = (),
     ) -> Self:
@@ -143,13 +146,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
         `X` is an array, a sparse matrix, a DataFrame of any library, texts, image paths, or a Dataset of torch or
         Hugging Face. Rows of one of `groups` stay in one fold.
         `sources` say who or what made each label, such as a site or a date: a column's name, or a value for each row.
+        `descriptions` is a dict from a class of texts to what it means, and may name classes that no row has yet.
         `y` may hold each row's class probabilities. `votes` take its place: a DataFrame or file with the columns row
         (or id), annotator and label, or with a column for each annotator.
         `checked` holds labels that a person has checked: a dict from row number to label, a Series under X's index, or
         a DataFrame or file with the columns row (or id) and label. `keep` names columns that are features even though
         they look like ids or copies of the label. A row of `sample_weight` 0 is audited, but teaches nothing.
         """
-        options = self._options()
+        options = replace(self._options(), descriptions=None if descriptions is None else as_descriptions(descriptions))
         with narrated(self.verbose):
             masked = not isinstance(self.model, nn.Module) or takes_mask(self.model)
             own_module = isinstance(self.model, nn.Module)
@@ -362,6 +366,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.audit_, self.transition_ = fitted.audit.table.copy(), fitted.audit.transition
         if session.index is not None:
             self.audit_ = indexed(self.audit_, session.index)
+        self.slices_ = fitted.audit.listed_slices
         self.noise_rate_ = np.nan if fitted.facts.noise_rate is None else fitted.facts.noise_rate
         self.noise_range_, self.verdict_ = fitted.facts.noise_range, verdict_of(fitted.audit, fitted.facts.test).name
         if fitted.audit.annotators is not None:

@@ -115,9 +115,11 @@ class FitRun:
         weights = np.asarray(1.0 if self.job.examples.weights is None else self.job.examples.weights)
         answered = checks.positions.tobytes() + checks.labels.tobytes() + checks.dropped.tobytes()
         votes = {"votes": self.job.votes_digest} if self.job.examples.votes else {}
+        sources = {"sources": list(self.job.examples.sources)} if self.job.examples.sources else {}
         return (
             options
             | votes
+            | sources
             | {
                 "weights": hashlib.sha256(weights.tobytes()).hexdigest()[:16],
                 "data": self.job.fingerprint,

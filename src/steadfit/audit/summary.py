@@ -14,6 +14,7 @@ from steadfit.audit.leaks import LEAKS
 from steadfit.audit.outliers import OUTLIERS, remotest_rows
 from steadfit.audit.reasons import reasons_for
 from steadfit.audit.sampled import FEWEST_TO_VERIFY, fairly_sampled, sampled_noise_rate
+from steadfit.audit.slices import SLICE_COLUMNS, names_of, slice_table
 from steadfit.label_model.inference import transition_of
 
 FINDINGS = [LABEL_ISSUES, DUPLICATES, OUTLIERS, LEAKS, BATCHES]
@@ -53,6 +54,11 @@ class Audit:
             return 0.0, 1.0
         low, high = self.interval or self.model_range or (0.0, 0.0)
         return min(low, self.noise_rate), max(high, self.noise_rate)
+
+    @property
+    def listed_slices(self) -> pd.DataFrame:
+        """Without a line, if none was compared."""
+        return pd.DataFrame(columns=list(SLICE_COLUMNS)) if self.slices is None else self.slices.copy()
 
     @property
     def is_verified(self) -> bool:
@@ -113,6 +119,7 @@ def _summed_up(table: pd.DataFrame, evidence: Evidence, remotest: tuple[int, ...
     if sample := sampled_noise_rate(checks, given, noise_rate):
         noise_rate, interval = sample[0], sample[1:]
     is_changed = (evidence.annotations.best_known != given) & (given >= 0)
+    names, disputed = names_of(evidence)
     return Audit(
         table,
         transition_of(inference.posterior, given),
@@ -127,6 +134,9 @@ def _summed_up(table: pd.DataFrame, evidence: Evidence, remotest: tuple[int, ...
         agreement=_agreement(evidence),
         commonest=float((counts := inference.posterior.counts).max() / counts.sum()),
         annotators=annotator_table(evidence),
+        slices=slice_table(table, evidence),
+        names=names,
+        disputed=disputed,
     )
 
 

@@ -38,6 +38,7 @@ def fit(
     source: Annotated[
         str | None, Option(metavar="COL", help="Who or what made each label: a site, a vendor, a batch or a date.")
     ] = None,
+    classes: Annotated[Path | None, Option(metavar="FILE", help="What each class means: label, description.")] = None,
     unlabelled: flags.Unlabelled = None,
     encoding: flags.Encoding = None,
     method: Annotated[str, Option(metavar="NAME", help="One of those that `steadfit methods` lists.")] = "auto",
@@ -84,6 +85,7 @@ def fit(
     examples = None if resume else read_data(data, columns)
 
     from steadfit.io.answers import as_answers
+    from steadfit.io.class_descriptions import as_descriptions
     from steadfit.pipeline.cost import check_memory, estimated_seconds
     from steadfit.pipeline.job import prepare
     from steadfit.pipeline.options import Options
@@ -101,6 +103,7 @@ def fit(
         epochs=epochs,
         seed=seed,
         settings=settings,
+        descriptions=as_descriptions(classes, encoding) if classes else None,
     )
     with joined(device) as ranks:
         examples = _read_as_begun(data, columns, out, ranks) if examples is None else examples

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -245,6 +245,19 @@ def match_labels(labels: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, l
             new.append(_typed_like(label, known[0]) if known else label)
         positions.append(position)
     return np.array([*positions, -1], dtype=np.int64)[codes], new
+
+
+def with_described_classes(classes: np.ndarray, described: Collection[str]) -> np.ndarray:
+    """Return the classes, followed by any that no row has yet."""
+    if not (new := match_labels(object_array(described), classes)[1]):
+        return classes
+    if len(new) == len(described):
+        raise InputError(
+            f"The descriptions are of {listed(new)}, but the classes are {listed(classes.tolist(), 20)}; "
+            "name each class as the labels do."
+        )
+    warn(f"The descriptions add {counted(len(new), 'class', 'classes')} that no row has yet: {listed(new)}.")
+    return label_array(np.array([*classes.tolist(), *new], dtype=object))
 
 
 def _bare(name: Any) -> Any:

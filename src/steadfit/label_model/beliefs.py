@@ -6,7 +6,11 @@ from typing import Self
 
 import numpy as np
 
+from steadfit.label_model.rivals import Rival
+
 CHUNK = 8192
+
+Change = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,8 @@ class Beliefs:
     posterior: np.ndarray  # from those and the given label
     predicted: np.ndarray  # by the fitted model, out of fold; it differs from the prior once that has learned checks
     num_classes: int
+    rivals: tuple[Rival, ...] = ()
+    compared: bool = False  # whether the labels of slices were compared
 
     @classmethod
     def of_suggestions(
@@ -39,7 +45,8 @@ class Beliefs:
         return len(self.classes)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
-        return self._changed(self.classes[rows], lambda each: each[rows])
+        """Without the rivals, whose rows would have to be numbered anew."""
+        return replace(self._changed(self.classes[rows], lambda each: each[rows]), rivals=())
 
     @property
     def log_posterior(self) -> np.ndarray:
@@ -51,18 +58,23 @@ class Beliefs:
 
     def compact(self) -> Self:
         """Returns them as they are stored, in a third of the room."""
-        classes = self.classes.astype(np.uint8 if self.num_classes <= 256 else np.int32, order="C")
-        return self._changed(classes, lambda each: each.astype(np.float16, order="C"))
+        whole = np.uint8 if self.num_classes <= 256 else np.int32
+        return self._retyped(lambda each: each.astype(whole, order="C"), lambda each: each.astype("f2", order="C"))
 
     def widened(self) -> Self:
-        return self._changed(self.classes.astype(np.int64), normalised)
+        return self._retyped(lambda each: each.astype(np.int64), normalised)
+
+    def _retyped(self, classes: Change, chances: Change) -> Self:
+        rivals = (replace(r, classes=classes(r.classes), probabilities=chances(r.probabilities)) for r in self.rivals)
+        return replace(self._changed(classes(self.classes), chances), rivals=tuple(rivals))
 
     def among(self, classes: np.ndarray) -> Self:
         """Returns the same beliefs about other candidates."""
         return self._changed(classes, lambda each: moved_to(classes, self.classes, each))
 
-    def _changed(self, classes: np.ndarray, change: Callable[[np.ndarray], np.ndarray]) -> Self:
-        return type(self)(classes, change(self.prior), change(self.posterior), change(self.predicted), self.num_classes)
+    def _changed(self, classes: np.ndarray, change: Change) -> Self:
+        chances = {name: change(getattr(self, name)) for name in ("prior", "posterior", "predicted")}
+        return replace(self, classes=classes, **chances)  # type: ignore[arg-type]
 
     def including(self, positions: np.ndarray, labels: np.ndarray, given: np.ndarray) -> Self:
         """Returns them with these classes among these rows' candidates, if need be for the least likely one."""

@@ -26,6 +26,10 @@ class Source(ABC):
         A source may judge its own reliability by `beliefs`, which hold the sources before it.
         """
 
+    def observed_by(self, beliefs: Beliefs) -> Beliefs:
+        posterior = softmax(beliefs.log_posterior + self.log_likelihood(beliefs), 1)
+        return replace(beliefs, posterior=posterior.astype(np.float32))
+
     def noise_range(self, earlier: tuple[float, float], beliefs: Beliefs) -> tuple[float, float]:
         """Returns the range of the noise rate, now that `beliefs` hold this source too."""
         return earlier
@@ -46,8 +50,7 @@ class Inference:
         return Targets(*tensors, beliefs.num_classes, self.weights)
 
     def observing(self, source: Source) -> Self:
-        posterior = softmax(self.beliefs.log_posterior + source.log_likelihood(self.beliefs), 1)
-        beliefs = replace(self.beliefs, posterior=posterior.astype(np.float32))
+        beliefs = source.observed_by(self.beliefs)
         return replace(self, beliefs=beliefs, noise_range=source.noise_range(self.noise_range, beliefs))
 
 

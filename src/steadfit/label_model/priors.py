@@ -65,6 +65,14 @@ RULE_PRECISION = 0.8  # before any of a rule's votes is counted
 COPY_DISAGREEMENT = 0.5  # two annotators begin to count as one below this share of their usual disagreement
 LEAST_OVERLAP = 1.25  # votes a row, from which votes can judge each other without the inputs
 
+# Slices
+
+# The prior deviations of a real effect: of the shift in a class's logit, and of the power of what other rows teach.
+SHIFT_SPREAD, POWER_SPREAD = 1.5, 0.1
+SLICE_KINDS = {"even": 0.0, "default": -2.0, "pairs": -2.0}  # log odds: the last two have a class or pairs to pick
+SLICE_EVIDENCE = 8.0  # nats, beyond the log of the number of slices that were tried
+OUTVOTED = 0.4  # the share of the rows below which the other sources are taken to be right where one contradicts them
+
 # Checks
 
 SLIPS = 0.02  # the share of the answers that may be wrong
@@ -87,6 +95,11 @@ PROCESS: dict[str, list[float]] = {
     "both": [0, 1, 4],
     "trust": [0, 0.3, 0.6, 1],
 }
+
+# For each kind of rival account: its log odds, and how many answers the queue spends on it. For the first two, an
+# answer counts by the probability that the rival and the posterior place differently.
+RIVALS = {"names": (-1.5, 5.0), "question": (-2.5, 2.5), "noisy": (-4.0, 2.0), "source": (-4.0, 2.0)}
+DISMISSED = 0.005  # the chance below which it is no longer asked about
 
 # Everywhere
 

@@ -111,7 +111,8 @@ def held_out_hits(
     rows = np.r_[embedding.sample, np.setdiff1d(checks.positions, embedding.sample)]
     checks = replace(checks, positions=np.argsort(rows)[np.searchsorted(np.sort(rows), checks.positions)])
     # A model that was refitted has seen the answers, so the one without checks stands in for it.
-    beliefs = replace(checked.beliefs[rows], predicted=checked.beliefs.prior[rows])
+    rivals = tuple(each.among(rows) for each in checked.beliefs.rivals)
+    beliefs = replace(checked.beliefs[rows], predicted=checked.beliefs.prior[rows], rivals=rivals)
     directions = embedding.directions[rows]
     for fold in range(min(FOLDS, len(drawn))):
         held, others = checks[drawn[fold::FOLDS]], checks[np.delete(np.arange(len(checks)), drawn[fold::FOLDS])]

@@ -107,7 +107,7 @@ def _threads_for(job: Job) -> AbstractContextManager[object]:
 
 
 def _checked(job: Job, inference: Inference, checks: CheckedRows) -> Inference:
-    if not len(checks.checks):
+    if not len(checks.checks) and not inference.beliefs.rivals:
         return inference
     weights = job.annotations.weights * (job.annotations.best_known >= 0)
     return replace(job.runtime.ranks.once(lambda: inference.observing(checks)), weights=weights)

@@ -15,10 +15,12 @@ from steadfit.data.examples import Examples
 from steadfit.data.folds import assign_folds, copies_of, linked_groups, share_labels
 from steadfit.data.identity import Identities
 from steadfit.data.keys import fingerprint, row_keys
+from steadfit.data.labels import with_described_classes
 from steadfit.data.scores import Targets
 from steadfit.data.weights import class_weights
 from steadfit.errors import InputError
 from steadfit.features.blocks import Features
+from steadfit.label_model.rivals import Rival
 from steadfit.pipeline.network_plan import NetworkPlan
 from steadfit.pipeline.options import Options
 from steadfit.pipeline.outcome import Fitted
@@ -38,6 +40,7 @@ class Job:
     keys: np.ndarray
     groups: np.ndarray  # identical rows, and the user's groups, are never parted
     answers: pd.DataFrame | None = None  # those behind the checks, located
+    slices: tuple[Rival, ...] = ()
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -89,7 +92,7 @@ class Job:
         counted = np.where(self.annotations.weights > 0, self.labels, -1)
         groups = linked_groups(self.likeness.originals, examples.groups)
         copies = copies_of(groups if share_labels(groups, counted) else self.likeness.originals, counted)
-        return TARGETS["class"](self.annotations, assumed, copies)
+        return TARGETS["class"](self.annotations, assumed, copies, self.slices)
 
     @cached_property
     def given_targets(self) -> Targets:
@@ -138,6 +141,7 @@ def prepare(examples: Examples, options: Options, runtime: Runtime, answers: pd.
             filter(None, [str(examples.source or ""), examples.schema.label and f"column {examples.schema.label!r}"])
         )
         raise InputError(f"{place}: {error}" if place else str(error)) from None
+    classes = with_described_classes(classes, options.descriptions or {})
     keys, checks, labels = row_keys(examples), Checks(), annotations.given
     if answers is not None:
         identities = Identities.of(examples, keys)

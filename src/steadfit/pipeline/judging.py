@@ -4,13 +4,16 @@ import math
 from dataclasses import replace
 
 from steadfit.data.batches import Inputs
+from steadfit.label_model.rivals import Rival
 from steadfit.learners.learner import Learner, out_of_fold, training_rows
 from steadfit.learners.networks import hidden_features
+from steadfit.pipeline.class_names import named_classes
 from steadfit.pipeline.end_to_end import train_network
 from steadfit.pipeline.job import Job
 from steadfit.pipeline.options import Options
 from steadfit.pipeline.outcome import Judges
 from steadfit.pipeline.plan import make_plan
+from steadfit.pipeline.slicing import odd_slices
 from steadfit.pipeline.stack import judge_by_stack
 from steadfit.settings import settings_for
 from steadfit.training.recipe import Recipe
@@ -22,10 +25,16 @@ SHARE_OF_EPOCHS, FEWEST_VISITS = 0.45, 60_000
 
 
 def judge(job: Job, own: Learner | None = None) -> Judges:
-    if job.is_cross_validated:
-        return judge_by_stack(job, own)
-    judging = judging_job(job)
-    return judge_by_stack(judging, first_learners_only=True) if judging.plan.has_features else _by_networks(judging)
+    judging = job if job.is_cross_validated else judging_job(job)
+    slices = odd_slices(judging)
+    judging = judging.variant(slices=slices or ())
+    if not judging.plan.has_features:
+        judges, names = _by_networks(judging), tuple[Rival, ...]()
+    else:
+        judges, names = judge_by_stack(judging, own, not job.is_cross_validated), named_classes(judging)
+    beliefs = judges.inference.beliefs
+    beliefs = replace(beliefs, rivals=(*names, *beliefs.rivals), compared=slices is not None)
+    return judges._replace(inference=replace(judges.inference, beliefs=beliefs))
 
 
 def judging_job(job: Job) -> Job:

@@ -31,6 +31,7 @@ class Options:
     seed: int = setting(0, high=2**53)
     class_weight: str | Mapping[Any, float] | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
+    descriptions: Mapping[str, str] | None = None  # of the classes, by name
 
     def __post_init__(self) -> None:
         checked = {
@@ -82,4 +83,6 @@ class Options:
         entries = vars(self) | {"model": self.model if isinstance(self.model, str) else "own"}
         if isinstance(weights := entries.pop("class_weight"), Mapping):
             weights = {cell_text(name): float(weight) for name, weight in weights.items()}
+        if not self.descriptions:
+            del entries["descriptions"]
         return entries | ({"class_weight": weights} if weights else {})

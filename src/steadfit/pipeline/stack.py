@@ -126,6 +126,7 @@ def train_stack(job: Job, judges: Judges, inference: Inference) -> Trained:
     """The judges become the classifier. They are trained again if the checks have changed the posterior."""
     members, learners, targets = judges.members, judges.learners, inference.posterior
     assert learners
+    job = learners.job  # which knows the noisy slices
     if len(job.annotations.checks) and _differs(inference, judges.inference.posterior):
         regression = learners.regressed(targets)
         others = [*learners.further(regression, "checked"), *[learners.boosting] * learners.boosts]

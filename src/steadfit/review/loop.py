@@ -147,8 +147,8 @@ class Loop:
     def ranked(self, state: ReviewState, count: int) -> Ranked:
         """The next `count` rows are picked with care, and the rest follow by doubt.
 
-        One turn goes to the suspects, unless the answers show a pattern, of which others teach more. Both do once
-        it is plain that there is none.
+        Open questions come first. Then one turn goes to the suspects, unless the answers show a pattern, of which
+        others teach more. Both do once it is plain that there is none.
         """
         checked, checks, table = state.checked, state.checks, state.audit.table
         is_open = np.ones(len(table), bool)
@@ -156,10 +156,10 @@ class Loop:
         # Before any answer, a label that was merely believed must not hide the model's doubt.
         chances = checked.posterior if len(checks) else (checked.posterior + checked.beliefs.prior) / 2
         instructive = most_instructive(checked.kernel, chances, checks.positions, is_open, count)
-        instructive = np.r_[instructive, checks.positions]  # an answer may be taken back
+        instructive = np.r_[checked.questions, instructive, checks.positions]  # an answer may be taken back
         if checked.systematic > 0.5:
             return instructive, instructive
-        suspects = np.r_[suspects_of(table)[: table["flagged"].sum()], instructive]
+        suspects = np.r_[checked.questions, suspects_of(table)[: table["flagged"].sum()], instructive]
         return suspects, suspects if len(checks) >= FIRST_GOAL and not checked.is_surprising else instructive
 
     def upcoming(self, state: ReviewState, count: int) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """Saving and loading a RUN."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import save
 
+from steadfit.audit.slices import SLICE_COLUMNS
 from steadfit.audit.summary import Audit
 from steadfit.data.examples import Schema
 from steadfit.data.votes import Votes
@@ -24,11 +25,12 @@ from steadfit.run.checked import Answers
 from steadfit.run.label_list import table_arrays, table_from, write_label_list
 from steadfit.run.loading import load_predictor
 from steadfit.run.manifest import Manifest, undamaged
-from steadfit.run.storage import ANNOTATORS, CHECKED, holds_annotators, new_results, write_report
+from steadfit.run.rivals import rival_arrays, with_stored_rivals
+from steadfit.run.storage import ANNOTATORS, CHECKED, SLICES, holds_annotators, new_results, write_report
 from steadfit.run.votes import as_arrays, load_annotators, load_votes, protect_others_annotators
 from steadfit.training.checkpoints import portable
 
-_APART = ("table", "transition", "annotators", "slices")  # the fields of Audit that run.json does not hold
+_APART = ("table", "transition", "annotators")  # the fields of Audit that run.json does not hold
 _BELIEFS = ("classes", "prior", "posterior", "predicted")
 
 
@@ -58,6 +60,7 @@ def save_run(run: Path, fitted: Fitted, report: str, answers: Answers | None = N
     config, arrays = predictor.representation.state()
     kind = next(name for name, cls in REPRESENTATIONS.items() if isinstance(predictor.representation, cls))
     summary = {name: value for name, value in vars(audit).items() if name not in _APART}
+    summary["slices"] = None if audit.slices is None else audit.slices.to_dict("records")
     model = predictor.architectures, predictor.model.combination
     verdict = verdict_of(audit, fitted.facts.test).name
     manifest = Manifest(predictor.classes, fitted.facts, summary, *model, predictor.schema, kind, config, verdict)
@@ -75,11 +78,13 @@ def save_run(run: Path, fitted: Fitted, report: str, answers: Answers | None = N
         protect_others_annotators(run)
     if fitted.beliefs:
         tensors |= {f"beliefs.{name}": torch.from_numpy(getattr(fitted.beliefs, name)) for name in _BELIEFS}
+        tensors |= {name: torch.tensor(array) for name, array in rival_arrays(fitted.beliefs).items()}
     with new_results(run) as folder:
         if audit.annotators is not None:
             write_table(audit.annotators, folder / ANNOTATORS)
         (folder / "model.safetensors").write_bytes(save(portable(tensors)))
         write_label_list(audit.table, folder / "labels.csv")
+        write_table(audit.listed_slices, folder / SLICES)
         write_table(fitted.history, folder / "history.csv")
         write_report(report, folder)
         (folder / "run.json").write_text(manifest.text(run), encoding="utf-8")
@@ -100,7 +105,8 @@ def load_beliefs(run: Path, num_classes: int) -> Beliefs | None:
     with undamaged(run, "model.safetensors") as path, safe_open(path, "np") as file:
         if "beliefs.classes" not in file.keys():  # noqa: SIM118
             return None
-        return Beliefs(**{name: file.get_tensor(f"beliefs.{name}") for name in _BELIEFS}, num_classes=num_classes)
+        arrays = {name: file.get_tensor(f"beliefs.{name}") for name in _BELIEFS}
+        return with_stored_rivals(Beliefs(**arrays, num_classes=num_classes), file)
 
 
 def earlier_findings(run: Path) -> Findings | None:
@@ -127,4 +133,6 @@ def load_findings(run: Path) -> Findings:
     with undamaged(run, "history.csv") as path:
         history = pd.read_csv(path)
     audit = Audit(table, transition, **manifest.audit, annotators=load_annotators(run, manifest.classes))
+    if audit.slices is not None:
+        audit = replace(audit, slices=pd.DataFrame(list(audit.slices), columns=list(SLICE_COLUMNS)))
     return Findings(manifest.classes, manifest.schema, audit, history, manifest.facts, load_votes(run), **given)

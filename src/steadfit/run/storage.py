@@ -15,12 +15,13 @@ from steadfit.drafts import new_draft, remove_abandoned_drafts
 from steadfit.errors import InputError, warn
 from steadfit.files import is_same_file, move_onto
 
-RESULTS = ("model.safetensors", "labels.csv", "history.csv", "report.html", "run.json")
+SLICES = "slices.csv"
+RESULTS = ("model.safetensors", "labels.csv", SLICES, "history.csv", "report.html", "run.json")
 CHECKED, CHECKPOINTS, ANNOTATORS = "checked.csv", "checkpoints", "annotators.csv"
 _READY = ".ready"  # a folder of new results gets this name when they are complete
 # It is there while the review page has taken answers that the model has not learned, and says how the data was read.
 UNLEARNED = ".unlearned"
-_LISTS = ("labels.csv", ANNOTATORS)  # the results that people work in
+_LISTS = ("labels.csv", SLICES, ANNOTATORS)  # the results that people work in
 
 
 class RunInUseError(InputError):

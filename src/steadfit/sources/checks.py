@@ -1,6 +1,7 @@
 """Checked rows, and what they show of the others that the given labels cannot (after Hendrycks et al., 2018).
 
-Three accounts of the answers are weighed by their evidence, so that checks which reveal nothing change nothing:
+They first decide on the rivals. Then three accounts of them are weighed by their evidence, so that checks which reveal
+nothing change nothing:
 
 1. The posterior without checks is right.
 2. It trusts the labels too much or too little, perhaps between certain classes.
@@ -19,6 +20,7 @@ from steadfit.label_model.beliefs import Beliefs, normalised
 from steadfit.label_model.gaussian_process import Kernel, expected_answers
 from steadfit.label_model.inference import Source
 from steadfit.label_model.optimise import softmax_regression
+from steadfit.sources.rivals import with_rivals_weighed
 
 MOST_CHECKS = 2000  # that teach; any others are still certain
 MOST_CLASSES_WITH_PAIRS = 16
@@ -26,10 +28,10 @@ MOST_CLASSES_WITH_PAIRS = 16
 
 @dataclass(frozen=True)
 class CheckedPosterior:
-    beliefs: Beliefs  # without the checks, but with their classes among the candidates
+    beliefs: Beliefs  # without the checks, but with their classes among the candidates, and the rivals weighed
     posterior: np.ndarray
     kernel: Kernel
-    surprise: float = 0.0  # the belief in the second or third account
+    surprise: float = 0.0  # the belief in a rival, or in the second or third account
     systematic: float = 0.0  # in the third
     questions: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # the positions to ask about first
 
@@ -53,9 +55,23 @@ class CheckedRows(Source):
         with np.errstate(divide="ignore"):  # an answer rules the other classes out
             return np.log(self.posterior(beliefs).posterior) - beliefs.log_posterior
 
+    def observed_by(self, beliefs: Beliefs) -> Beliefs:
+        checked = self.posterior(beliefs)
+        return replace(checked.beliefs, posterior=checked.posterior)
+
     def posterior(self, beliefs: Beliefs) -> CheckedPosterior:
+        unchecked = beliefs.including(self.checks.positions, self.checks.labels, self.labels)
+        weighed, questions = with_rivals_weighed(unchecked, self.checks)
+        found = self._by_accounts(weighed)
+        names = max((each.chance for each in weighed.rivals if each.kind == "names"), default=0.0)
+        surprise = max([found.surprise, *(each.chance for each in weighed.rivals)])
+        beliefs = replace(unchecked, rivals=weighed.rivals)
+        return CheckedPosterior(
+            beliefs, found.posterior, found.kernel, surprise, max(found.systematic, names), questions
+        )
+
+    def _by_accounts(self, beliefs: Beliefs) -> CheckedPosterior:
         given, checks, classes = self.labels, self.checks, beliefs.num_classes
-        beliefs = beliefs.including(checks.positions, checks.labels, given)
         kernel = Kernel(beliefs, given, self.directions)
         if not len(checks):
             return CheckedPosterior(beliefs, beliefs.posterior, kernel)

@@ -9,6 +9,7 @@ from steadfit.data.annotations import Annotations
 from steadfit.data.examples import Examples
 from steadfit.data.scores import Scores, Targets
 from steadfit.label_model.inference import Inference
+from steadfit.label_model.rivals import Rival
 from steadfit.models.calibration import Calibration
 
 
@@ -27,6 +28,7 @@ class Target(ABC):
     annotations: Annotations
     assumed: Assumptions = Assumptions()
     copies: np.ndarray | float = 1.0  # of each row, which together count as one
+    slices: tuple[Rival, ...] = ()  # as the search found them: a noisy one holds its rows' posterior
 
     @staticmethod
     @abstractmethod

@@ -1,0 +1,33 @@
+"""The search for odd slices, as a step of a fit. It comes first, so that no judge learns a noisy slice's mistakes."""
+
+from dataclasses import replace
+
+from steadfit.features.blocks import Block, Features
+from steadfit.label_model.rivals import Rival
+from steadfit.pipeline.job import Job
+from steadfit.pipeline.stack import setup_of
+from steadfit.slices.candidates import partitions_of
+from steadfit.slices.rivals import rivals_of
+from steadfit.slices.search import FOLDS, MOST_QUESTIONS, search
+
+
+def odd_slices(job: Job) -> tuple[Rival, ...] | None:
+    """Returns None if there is nothing to compare."""
+    if job.options.noise_rate == 0 or not (partitions := partitions_of(job.examples)):
+        return None
+    weights = (job.annotations.weights * (job.labels >= 0) > 0) / job.target.copies
+    folds, searching, found = job.folds(FOLDS), _on_features(job), []
+    if searching and folds.max() == FOLDS - 1:
+        found = search(setup_of(searching), partitions, job.labels, weights, folds)
+    if job.annotations.are_votes:  # votes that agree outweigh what a slice is like
+        found = [each._replace(is_noisy=False) for each in found[:MOST_QUESTIONS]]
+    return rivals_of(found, partitions, job.classes)
+
+
+def _on_features(job: Job) -> Job | None:
+    """Pictures that no encoder sees are compared as thumbnails."""
+    if job.plan.has_features:
+        return job
+    if not (pictures := job.examples.of_kind("image", "pixels")):
+        return None
+    return replace(job, plan=replace(job.plan, representation=Features([Block.of(pictures[0], None)]), model="auto"))
