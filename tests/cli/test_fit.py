@@ -29,7 +29,14 @@ def test_results_go_to_stdout_and_the_rest_to_stderr(truth):
     assert out.startswith("Unverified: 9 of 90 labels are flagged") and out.endswith("steadfit review 'my run'\n")
     assert out.count("\n") == 3
     assert "Warning: Column 'id' was left out" in err and "Data: 90 rows, 3 classes." in err
-    assert set(contents("my run")) == {"run.json", "model.safetensors", "labels.csv", "history.csv", "report.html"}
+    assert set(contents("my run")) == {
+        "run.json",
+        "model.safetensors",
+        "labels.csv",
+        "slices.csv",
+        "history.csv",
+        "report.html",
+    }
     labels = pd.read_csv("my run/labels.csv")
     assert labels["p_wrong"].is_monotonic_decreasing and labels["flagged"].tolist() == [True] * 9 + [False] * 81
     assert set(labels["id"][:9]) == {f"P-{row}" for row in range(0, 90, 10)}

@@ -72,8 +72,9 @@ def test_a_kill_while_files_are_moved_into_place_leaves_the_new_results(monkeypa
     with monkeypatch.context() as patch, storage.claimed(Path("table")):
         patch.setattr(storage, "_settle", move_one)
         with storage.new_results(Path("table")) as folder:
-            for name in storage.RESULTS:
-                shutil.copy(Path("text", name), folder)
+            for path in Path("text").iterdir():
+                if path.name in storage.RESULTS:
+                    shutil.copy(path, folder)
     assert np.array_equal(load("table").predict_proba(texts), load("text").predict_proba(texts))
     with storage.claimed(Path("table")):
         assert Path("table/labels.csv").read_bytes() == Path("text/labels.csv").read_bytes()

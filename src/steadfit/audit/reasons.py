@@ -1,6 +1,6 @@
 """Why each flagged row is flagged, in words.
 
-A reason is stored and shipped with the model, so it names columns and rows but never quotes a cell.
+A reason is stored and shipped with the model, so it names columns, rows and noisy slices but quotes no other cell.
 """
 
 import re
@@ -11,6 +11,7 @@ import pandas as pd
 
 from steadfit.audit.finding import Evidence
 from steadfit.audit.influence import Telling, has_columns, telling_columns
+from steadfit.audit.slices import status_of
 from steadfit.audit.typical import Cells, Typical
 from steadfit.data.cells import cell_text
 from steadfit.data.labels import class_numbers
@@ -49,6 +50,22 @@ def reasons_for(table: pd.DataFrame, evidence: Evidence, earlier: pd.DataFrame) 
         reasons[position] = " ".join(sentences)
     for positions, sentences in _checked_rows(evidence, flagged, suggested, names):
         reasons[positions] += np.array(sentences, object)
+    return _with_sources(reasons, evidence, suggested)
+
+
+def _with_sources(reasons: np.ndarray, evidence: Evidence, suggested: np.ndarray) -> np.ndarray:
+    """Puts in front what speaks against a label apart from its own row: its slice, or the names of the classes."""
+    for rival in evidence.inference.beliefs.rivals:
+        if rival.kind == "names" and rival.chance > 0.5:
+            rows = rival.rows[rival.likeliest == suggested[rival.rows]]
+            sentence = "The text fits the name of another class better. "
+        elif rival.kind != "names" and status_of(rival) == "noisy":
+            rows = rival.rows
+            sentence = f"The labels where {listed([rival.column])} is {listed([rival.value])} are often wrong. "
+        else:
+            continue
+        rows = rows[reasons[rows] != ""]
+        reasons[rows] = sentence + reasons[rows]
     return reasons
 
 

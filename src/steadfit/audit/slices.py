@@ -68,7 +68,6 @@ def names_of(evidence: Evidence) -> tuple[str, int]:
     given = evidence.annotations.given
     for rival in evidence.inference.beliefs.rivals:
         if rival.kind == "names":
-            named = np.take_along_axis(rival.classes, rival.probabilities.argmax(1)[:, None], 1)[:, 0]
             status = "trusted" if rival.chance > 0.5 else "untried" if rival.is_open else "dismissed"
-            return status, int(((named != given[rival.rows]) & (given[rival.rows] >= 0)).sum())
+            return status, int(((rival.likeliest != given[rival.rows]) & (given[rival.rows] >= 0)).sum())
     return "", 0

@@ -10,6 +10,8 @@ from typer import Option
 from steadfit.cli import flags
 from steadfit.errors import InputError
 
+SLICES_SHOWN = 10
+
 
 def predict(
     run: flags.Run,
@@ -87,6 +89,13 @@ def evaluate(
     print(f"\n{'class':{width}}      rows  precision  recall      F1")
     for name, line in zip(names, scores["per_class"], strict=True):
         print(f"{name:{width}} {line['rows']:9,} {line['precision']:10.1%} {line['recall']:7.1%} {line['f1']:7.1%}")
+    if worst := scores["per_slice"][:SLICES_SHOWN]:
+        names = [f"{line['column']} = {line['value']}"[:60] for line in worst]
+        heading = "slice" if len(worst) == len(scores["per_slice"]) else f"worst of {len(scores['per_slice']):,} slices"
+        width = max(map(len, [heading, *names]))
+        print(f"\n{heading:{width}}      rows  accuracy  95% interval")
+        for name, line in zip(names, worst, strict=True):
+            print(f"{name:{width}} {line['rows']:9,} {line['accuracy']:9.1%}  {line['low']:.1%} to {line['high']:.1%}")
 
 
 def audit(

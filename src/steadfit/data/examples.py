@@ -10,6 +10,7 @@ import numpy as np
 from steadfit.data.votes import Votes
 
 Kind = Literal["number", "category", "date", "text", "image", "vectors", "pixels", "tensor", "tokens"]
+PASSED_SOURCE = "source"  # the name of sources that came as an array
 Levels = list[float]  # the values that stand for black and for white in images of more than 8 bits
 
 

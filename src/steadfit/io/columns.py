@@ -106,7 +106,8 @@ def examples_from_frame(
     if roles.weight:
         place = f"{table.place}, column {roles.weight!r},"
         weights = row_weights(table.convert(roles.weight, "number").values, len(frame), place)
-    sources = _sources(table, roles) if labels is not None else {}
+    is_to_predict = schema is not None and labels is None and not is_training_data
+    sources = {} if is_to_predict else _sources(table, roles)
     skipped = tuple(Skipped(row, str(row), f"it is {what}") for row, what in odd.items())
     examples = Examples(
         tuple(inputs), labels, rows, ids, understood, groups, skipped, source, table.unread, weights, votes, sources

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from steadfit.data import limits
 from steadfit.data.cells import is_missing, object_array, to_texts
-from steadfit.data.examples import Column, Columns, Examples, Schema
+from steadfit.data.examples import PASSED_SOURCE, Column, Columns, Examples, Schema
 from steadfit.data.images import has_image_suffix, levels_of, load_pixels, survey_images
 from steadfit.data.labels import label_array
 from steadfit.data.votes import Votes
@@ -91,7 +91,7 @@ def as_examples(
         class_names = {**class_names, None: names}
         examples = examples_from_frame(inputs, columns, schema, labels=labels, votes=votes, class_names=class_names)
     if sources is not None:
-        examples = replace(examples, sources={"source": sources[examples.rows]})
+        examples = replace(examples, sources={PASSED_SOURCE: sources[examples.rows]})
     return examples if groups is None else replace(examples, groups=groups[examples.rows])
 
 

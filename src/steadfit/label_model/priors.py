@@ -98,8 +98,9 @@ PROCESS: dict[str, list[float]] = {
 
 # For each kind of rival account: its log odds, and how many answers the queue spends on it. For the first two, an
 # answer counts by the probability that the rival and the posterior place differently.
-RIVALS = {"names": (-1.5, 5.0), "question": (-2.5, 2.5), "noisy": (-4.0, 2.0), "source": (-4.0, 2.0)}
-DISMISSED = 0.005  # the chance below which it is no longer asked about
+RIVALS = {"names": (-1.5, 5.0), "question": (-2.5, 5.0), "noisy": (-3.0, 2.0), "source": (-3.0, 2.0)}
+HALF_TRUSTED = 0.15  # the chance that labels are worse than believed everywhere, which a rival must also beat
+DISMISSED = 0.01  # the chance below which it is no longer asked about
 
 # Everywhere
 

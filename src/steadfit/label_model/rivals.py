@@ -29,6 +29,10 @@ class Rival:
     chance: float = 0.0  # that it is right, by the checks
     is_open: bool = True  # whether the queue has yet to ask about it
 
+    @property
+    def likeliest(self) -> np.ndarray:
+        return np.take_along_axis(self.classes, self.probabilities.argmax(1)[:, None], 1)[:, 0]
+
     def among(self, rows: np.ndarray) -> Self:
         """Returns it for these rows alone, which are numbered anew."""
         kept = np.flatnonzero(np.isin(rows, self.rows))

@@ -1,15 +1,18 @@
 """Measuring a classifier against a data set's labels."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
+from steadfit.audit.sampled import wilson
 from steadfit.data.examples import Examples
 from steadfit.data.labels import match_labels
 from steadfit.errors import InputError, warn
 from steadfit.pipeline.predictor import Predictor
 from steadfit.ranks import Ranks
+from steadfit.slices.candidates import FEWEST_ROWS, one_for_each_column, partitions_of
 from steadfit.wording import counted, listed
 
 LEAST_CHANCE = 1e-15
@@ -50,7 +53,21 @@ def evaluate(predictor: Predictor, examples: Examples, ranks: Ranks, leaks: np.n
             {"class": name, "rows": int(rows), "precision": float(precision), "recall": float(recall), "f1": float(f1)}
             for name, precision, recall, f1, rows in zip(names, *figures, strict=True)
         ],
+        "per_slice": _per_slice(examples, np.flatnonzero(known), predicted == labels),
     }
+
+
+def _per_slice(examples: Examples, rows: np.ndarray, is_right: np.ndarray) -> list[dict[str, Any]]:
+    """Of every source, and of the categories and periods with enough rows; first those that are surely the worst."""
+    examples = replace(examples, inputs=tuple(examples.of_kind("category", "date"))).taken(rows)
+    lines = [
+        {"column": each.column, "value": each.value, "rows": len(each.rows)}
+        | dict(zip(("accuracy", "low", "high"), wilson(is_right[each.rows]), strict=True))
+        for partition in one_for_each_column(partitions_of(examples))
+        for each in partition.slices
+        if partition.is_source or len(each.rows) >= FEWEST_ROWS
+    ]
+    return sorted(lines, key=lambda line: line["high"])
 
 
 def _without_leaks(is_right: np.ndarray, is_leak: np.ndarray | None) -> dict[str, float | None]:

@@ -11,7 +11,7 @@ from steadfit.audit.likeness import Likeness, likeness_of
 from steadfit.data.annotations import Annotations, Checks
 from steadfit.data.batches import Inputs
 from steadfit.data.checks import checks_of, located, warn_of_open_conflicts, with_checked_classes
-from steadfit.data.examples import Examples
+from steadfit.data.examples import PASSED_SOURCE, Examples
 from steadfit.data.folds import assign_folds, copies_of, linked_groups, share_labels
 from steadfit.data.identity import Identities
 from steadfit.data.keys import fingerprint, row_keys
@@ -118,10 +118,13 @@ class Job:
         return Identities.of(self.examples, self.keys)
 
     def with_given_arrays(self, fitted: Fitted) -> Fitted:
-        """A refit reads the data again, but no file holds the weights and the groups that came as arrays."""
+        """A refit reads the data again, but no file holds the weights, groups and sources that came as arrays."""
         examples = self.examples
         groups = None if examples.groups is None or examples.schema.group else pd.factorize(examples.groups)[0]
-        return replace(fitted, weights=None if examples.schema.weight else examples.weights, groups=groups)
+        sources = None if examples.schema.source else examples.sources.get(PASSED_SOURCE)
+        return replace(
+            fitted, weights=None if examples.schema.weight else examples.weights, groups=groups, sources=sources
+        )
 
     def variant(self, **changes: Any) -> Self:
         """Another training on the same inputs."""

@@ -94,7 +94,8 @@ class Fitted:
     facts: Facts
     beliefs: Beliefs | None = None  # compact; an older RUN has none
     votes: Votes | None = field(default=None, kw_only=True)  # if they came apart from the data
-    # Likewise: `sample_weight` and `groups`, if they were passed as arrays.
+    # Likewise: `sample_weight`, `groups` and `sources`, if they were passed as arrays.
     weights: np.ndarray | None = field(default=None, kw_only=True)
     groups: np.ndarray | None = field(default=None, kw_only=True)
+    sources: np.ndarray | None = field(default=None, kw_only=True)
     held_out: np.ndarray | None = field(default=None, kw_only=True)  # as in Trained; a RUN does not keep them

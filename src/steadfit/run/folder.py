@@ -1,5 +1,6 @@
 """Saving and loading a RUN."""
 
+import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -46,11 +47,12 @@ class Findings:
     votes: Votes | None = None  # if they came apart from the data
     weights: np.ndarray | None = None  # likewise
     groups: np.ndarray | None = None
+    sources: np.ndarray | None = None
 
 
 def findings_of(fitted: Fitted) -> Findings:
     predictor = fitted.predictor
-    apart = fitted.votes, fitted.weights, fitted.groups
+    apart = fitted.votes, fitted.weights, fitted.groups, fitted.sources
     return Findings(predictor.classes, predictor.schema, fitted.audit, fitted.history, fitted.facts, *apart)
 
 
@@ -70,7 +72,7 @@ def save_run(run: Path, fitted: Fitted, report: str, answers: Answers | None = N
     tensors |= {
         f"audit.{name}": torch.tensor(each) for name, each in table_arrays(audit.table, predictor.classes).items()
     }
-    given = {"weights": fitted.weights, "groups": fitted.groups}
+    given = {"weights": fitted.weights, "groups": fitted.groups, "sources": _as_json(fitted.sources)}
     tensors |= {f"given.{name}": torch.tensor(each) for name, each in given.items() if each is not None}
     if fitted.votes:
         tensors |= {name: torch.from_numpy(array) for name, array in as_arrays(fitted.votes).items()}
@@ -94,10 +96,14 @@ def save_run(run: Path, fitted: Fitted, report: str, answers: Answers | None = N
         (run / ANNOTATORS).unlink()
 
 
+def _as_json(values: np.ndarray | None) -> np.ndarray | None:
+    return None if values is None else np.frombuffer(json.dumps(values.tolist()).encode(), np.uint8)
+
+
 def load_run(run: Path, module: Any = None) -> Fitted:
     findings = load_findings(run)
     beliefs = load_beliefs(run, len(findings.classes))
-    apart = {name: getattr(findings, name) for name in ("votes", "weights", "groups")}
+    apart = {name: getattr(findings, name) for name in ("votes", "weights", "groups", "sources")}
     return Fitted(load_predictor(run, module), findings.audit, findings.history, findings.facts, beliefs, **apart)
 
 
@@ -126,6 +132,9 @@ def load_findings(run: Path) -> Findings:
             for prefix in ("audit.", "given.")
         )
         table = table_from(columns, manifest.classes) if columns else None
+    if "sources" in given:
+        values = json.loads(given["sources"].tobytes())
+        given["sources"] = np.array(values, float if isinstance(values[0], float) else object)
     if table is None:
         with undamaged(run, "labels.csv") as path:
             table = migrate.audit_table(path, manifest.classes, manifest.facts.data.rows)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from steadfit.data.examples import Columns, DataFile, Examples
+from steadfit.data.examples import PASSED_SOURCE, Columns, DataFile, Examples
 from steadfit.data.identity import Identities
 from steadfit.data.keys import fingerprint, row_keys
 from steadfit.errors import InputError
@@ -72,12 +72,11 @@ def _matched(earlier: DataFiles, files: DataFiles, examples: Examples) -> tuple[
             f"The rows of {examples.place} have changed or moved, so the run's votes cannot be matched to it by their "
             "row numbers; give the votes the data's ids, or fit anew with votes that are numbered for this version."
         )
-    if (findings.weights is not None or findings.groups is not None) and not (
-        is_in_place and len(examples) == findings.facts.data.rows
-    ):
+    has_arrays = any(each is not None for each in (findings.weights, findings.groups, findings.sources))
+    if has_arrays and not (is_in_place and len(examples) == findings.facts.data.rows):
         raise InputError(
-            f"The rows of {examples.place} have changed, so the sample_weight or groups that the run was given cannot "
-            "be matched to them; fit anew, in Python or with --weight and --group."
+            f"The rows of {examples.place} have changed, so the sample_weight, groups or sources that the run "
+            "was given cannot be matched to them; fit anew, in Python or with --weight, --group and --source."
         )
     return _with_given_arrays(findings, examples), files.columns, identities
 
@@ -106,6 +105,8 @@ def _has_every_batch(first: DataFiles) -> bool:
 
 
 def _with_given_arrays(findings: Findings, examples: Examples) -> Examples:
+    if findings.sources is not None:
+        examples = replace(examples, sources={PASSED_SOURCE: findings.sources})
     given = {"weights": findings.weights, "groups": findings.groups}
     return replace(examples, **{name: values for name, values in given.items() if values is not None})  # type: ignore[arg-type]
 

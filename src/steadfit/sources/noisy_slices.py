@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from steadfit.data.scores import Targets
+from steadfit.label_model import priors
 from steadfit.label_model.beliefs import normalised
 from steadfit.label_model.inference import Inference
 from steadfit.label_model.odd_labels import Expected, mistakes_of
@@ -20,10 +21,16 @@ class NoisySlices:
     labels: np.ndarray
 
     def without(self, weights: np.ndarray) -> np.ndarray:
-        weights = weights.copy()
+        """Returns those of the other rows. A class that only these slices have keeps its rows, or it is lost."""
+        others = weights.copy()
         for each in self.slices:
-            weights[each.rows] = 0
-        return weights
+            others[each.rows] = 0
+        for each in self.slices:
+            labels = self.labels[each.rows]
+            is_own = np.bincount(self.labels[others > 0], minlength=labels.max() + 1)[labels] < priors.PRIOR_ROWS
+            kept = each.rows[is_own & (each.likeliest == labels)]
+            others[kept] = weights[kept]
+        return others
 
     def corrected(self, given: Targets) -> Targets:
         """Returns what the judges learn: the labels, and in these slices the posterior."""

@@ -11,7 +11,7 @@ from steadfit.label_model import priors
 from steadfit.label_model.beliefs import Beliefs, moved_to, normalised
 from steadfit.label_model.rivals import Rival
 
-SHARES = np.array([0.25, 0.5, 0.75, 1.0])  # of a rival in the posterior, if it is right
+SHARES = np.array([0.5, 1.0])  # of a rival in the posterior, if it is right
 LEAST_DISPUTE = 0.1  # the probability that two accounts must place differently for an answer to be worth asking
 SMALLEST_SOURCE = 0.02  # the share of the rows from which a source is tried, though nothing speaks against it
 
@@ -49,7 +49,7 @@ def _weighed(rival: Rival, checked: Beliefs, account: np.ndarray, answers: np.nd
 
     usual = [evidence(checked.posterior), evidence((checked.posterior + checked.prior) / 2)]
     mixed = [evidence(checked.posterior + share * (account - checked.posterior)) for share in SHARES]
-    lead = logsumexp(mixed, b=1 / len(mixed)) - logsumexp(usual, b=1 / len(usual))
+    lead = logsumexp(mixed, b=1 / len(mixed)) - logsumexp(usual, b=[1 - priors.HALF_TRUSTED, priors.HALF_TRUSTED])
     return float(expit(priors.RIVALS[rival.kind][0] + lead)), float(softmax(mixed) @ SHARES)
 
 
