@@ -127,8 +127,12 @@ class Stage:
             mistakes = mistakes_of(outside[suspect.rows], suspect.own_classes)
             is_noisy = self._is_noisy(suspect, mistakes, outside, held)
             rows = suspect.slice.rows[self.weights[suspect.slice.rows] > 0]
-            posterior = _with_own_classes(outside[rows], suspect.own_classes, mistakes)
-            found.append(Odd(suspect.slice, rows, outside[rows], posterior, mistakes, is_noisy))
+            own = outside[rows]
+            # The labels of its own classes stand for now. The judges then score them out of fold.
+            posterior = np.where(
+                suspect.own_classes[own.labels, None], own.is_label, own.posterior(mistakes.confusions)
+            )
+            found.append(Odd(suspect.slice, rows, own, posterior, mistakes, is_noisy))
         return sorted(found, key=lambda each: -each.mistakes.evidence)
 
     def _is_noisy(self, suspect: Suspect, mistakes: Mistakes, outside: Expected, held: np.ndarray) -> bool:
@@ -178,14 +182,6 @@ class Stage:
     @cached_property
     def _counts(self) -> np.ndarray:
         return np.bincount(self.labels[self.weights > 0], minlength=self.setup.num_classes)
-
-
-def _with_own_classes(rows: Expected, is_own: np.ndarray, mistakes: Mistakes) -> np.ndarray:
-    """Returns the posterior. An own class's label is trusted as far as there are more than mistakes would make."""
-    by_mistake = rows.weights.sum() * np.median(mistakes.confusions.floor[~is_own])
-    trust = (1 - by_mistake / rows.counted(rows.is_label).clip(1e-9)).clip(0)[rows.labels, None]
-    own = trust * rows.is_label + (1 - trust) * rows.chances
-    return np.where(is_own[rows.labels, None], own, rows.posterior(mistakes.confusions)).astype(np.float32)
 
 
 def _without(weights: np.ndarray, slices: list[Slice]) -> np.ndarray:
