@@ -32,7 +32,9 @@ def audit_of(given, suggested, noise_rate=0.2, **more):
     rows, flagged = np.arange(len(given)), np.asarray(given) != np.asarray(suggested)
     p_wrong = flagged * np.linspace(0.9, 0.8, len(rows))
     table = pd.DataFrame({"row": rows, "id": rows.astype(str), "given": given, "suggested": suggested})
-    return Audit(table.assign(p_wrong=p_wrong, flagged=flagged, reason=""), np.zeros((0, 0)), noise_rate, **more)
+    return Audit(
+        table.assign(p_suggested=0.8, p_wrong=p_wrong, flagged=flagged, reason=""), np.zeros((0, 0)), noise_rate, **more
+    )
 
 
 def excerpts(audit, *inputs, skipped=(), **more):
@@ -67,6 +69,32 @@ def test_a_verified_report_gives_both_intervals():
     text = words(page_of(audit_of([0, 1] * 100, [0, 1] * 100, 0.3, **measured), method="ce"))
     assert "30.0% (95% interval 25.0% to 36.0%) of the given labels are wrong" in text
     assert "90.0% right on 30 random rows that were checked (95% interval 74.0% to 97.0%)" in text
+
+
+def slices_of(*statuses):
+    figures = {"rows": 50, "flagged": 9, "checked": 0, "wrong": 0.4, "wrong_low": 0.3, "wrong_high": 0.5}
+    return pd.DataFrame(
+        {"column": "site", "value": list("wen")[: len(statuses)], "status": statuses, "odd": "Odd."} | figures
+    )
+
+
+@pytest.mark.parametrize(
+    ("slices", "said", "unsaid"),
+    [
+        (slices_of("noisy", "untried"), "site is w are at odds with the rest Odd. About 40% of its 50", "evenly"),
+        (slices_of("question"), "Are the rows where site is w really different, or labelled differently?", "at odds"),
+        (slices_of("answered"), "evenly spread", "?"),
+        (slices_of(), "evenly spread", "slices.csv"),
+        (None, "Unverified", "come from"),
+    ],
+)
+def test_where_the_mistakes_come_from(slices, said, unsaid):
+    text = words(page_of(audit_of([0, 1], [0, 1], slices=slices))).replace("How good is the model?", "")
+    assert said in text and unsaid not in text
+
+
+def test_without_a_test_set_it_says_that_leaks_were_not_looked_for():
+    assert "leaks were not looked for" in words(page_of(audit_of([0, 1], [0, 1]), method="ce"))
 
 
 def test_an_audit_without_a_model_suggests_no_command_that_needs_a_run():
@@ -179,7 +207,7 @@ def test_a_cut_list_keeps_the_rare_classes_and_the_order_of_suspicion():
     audit = audit_of(["common"] * 997 + ["rare"] * 3, ["other"] * 1000)
     shown = excerpts(audit, Column("text", "text", np.full(1000, "long " * 50, object)), room=6000)
     cards = json.loads(shown.wrong.json)["cards"]
-    rows = [members[0][0] for (_, _, members), *_ in cards]
+    rows = [members[0][0] for (_, _, members, *_), *_ in cards]
     assert rows == [*range(len(rows) - 3), 997, 998, 999] and len(shown.wrong.json) <= 6000
     assert [len(card) for card in cards[-4:]] == [1, 2, 2, 2]  # the rare ones have their contents
     said = f"lists {len(rows)} of the 1,000 rows, and holds the contents of {shown.wrong.shown} rows;"
@@ -199,5 +227,5 @@ def test_the_page_stays_small_and_offline_with_the_bulkiest_data(tmp_path):
     history = {"stage": rows.astype(str), "loss": rows, "validation_accuracy": rows / len(rows)}
     page = page_of(audit, excerpts_of(examples, audit, rows, Leaks(examples, examples, rows)), history)
     assert 8_000_000 < len(page.encode()) < 9_500_000
-    assert "Of 5,000 classes, those with the most wrong labels" in page and "4 of 4" in page
+    assert "Of 5,000 classes, those with the most flags" in page and "4 of 4" in page
     assert not re.search(r'(src|href)="(?!data:|#)|url\(|@import', page)

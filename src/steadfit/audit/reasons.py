@@ -75,6 +75,12 @@ def opening(label: object, other: object, columns: Telling | None = None) -> str
     return f"{OPENING}{_name(other)} rather than {_name(label)}{because}."
 
 
+def without_opening(reason: str, label: object, other: object) -> str:
+    """Returns the rest of a reason, for a place that shows both classes already."""
+    plain = opening(label, other)
+    return reason.replace(plain[:-1] + BECAUSE, BECAUSE[2:].capitalize()).replace(plain, "").strip()
+
+
 def named_columns(reason: str) -> list[str]:
     """Returns the columns in a reason, each as `listed` quotes it."""
     return _QUOTED.findall(reason.partition(BECAUSE)[2])

@@ -1,38 +1,29 @@
 """What the report shows of the data itself. It is gathered while the data is at hand, and small at any size."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
-import pandas as pd
 
 from steadfit.audit.summary import Audit
-from steadfit.audit.typical import Cells
 from steadfit.data.examples import Examples, Skipped
-from steadfit.report.cell_views import clipped, side_by_side
-from steadfit.report.listing import Card, Listing, Member, listing_of, round_robin
-from steadfit.report.row_views import Content, RowView, Size, Viewer, content_of, id_text
-from steadfit.wording import counted
+from steadfit.report.annotators import annotators_shown, dissenters
+from steadfit.report.cards import CARD, columns_of, judged_rows, member_of, shown, telling_looks
+from steadfit.report.cell_views import clipped
+from steadfit.report.copies import Leaks, duplicates_listing, leaks_listing
+from steadfit.report.listing import Card, Listing, Member, Shown, Tags, listing_of, round_robin
+from steadfit.report.row_views import RowView, Viewer, content_of, id_text
+
+__all__ = ["Excerpts", "Leaks", "chance_text", "excerpts_of"]
 
 # These bound the size of the page.
 ROOM = 8_500_000  # bytes, for all listings
 MINOR_SHARE = 1 / 7  # of that, for each kind of finding but wrong labels
 PER_FIRST = 70_000  # bytes of room, for each of the most suspect rows that need not wait for their class's turn
 MOST_OPAQUE = 2000  # rows of bare numbers, which tell a reader little
-MOST_SKIPPED, MOST_WITHOUT_SCRIPT, MOST_IN_GROUP, MOST_LISTED = 100, 12, 3, 8
-CARD = Size(side=160, texts=3, characters=500, cells=4)
+MOST_SKIPPED, MOST_WITHOUT_SCRIPT = 100, 12
 NOTHING = Listing()
-
-
-@dataclass(frozen=True)
-class Leaks:
-    """`rows` has, for each test example, the number of the training row that it repeats, or -1."""
-
-    test: Examples
-    training: Examples
-    rows: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -43,6 +34,8 @@ class Excerpts:
     disagreeing: int = 0  # of those groups
     outliers: Listing = NOTHING
     leaks: Listing = NOTHING
+    unlabelled: Listing = NOTHING
+    outvoted: Listing = NOTHING  # the rows with a vote against the consensus
     skipped: list[Skipped] = field(default_factory=list)
     skipped_count: int = 0
     has_rows: bool = True  # false for a model that was pickled, and so came without them
@@ -52,21 +45,23 @@ def excerpts_of(
     examples: Examples, audit: Audit, keys: np.ndarray, leaks: Leaks | None = None, room: int = ROOM
 ) -> Excerpts:
     viewer, table, minor = Viewer(examples, audit.table), audit.table, int(MINOR_SHARE * room)
-    duplicates, disagreeing = _duplicates(viewer, keys, minor) if "duplicate_of" in table else (NOTHING, 0)
-    outliers = _outliers(viewer, audit.remotest, minor) if "outlier" in table else NOTHING
-    leaked = _leaks(leaks, minor) if leaks else NOTHING
-    flagged = np.flatnonzero(table["flagged"])
-    flagged = flagged[np.argsort(-table["p_wrong"].to_numpy()[flagged], kind="stable")]
-    room -= sum(len(each.json) for each in (duplicates, outliers, leaked))
+    duplicates, disagreeing = duplicates_listing(viewer, keys, minor) if "duplicate_of" in table else (NOTHING, 0)
+    others = {
+        "duplicates": duplicates,
+        "outliers": _outliers(viewer, audit.remotest, minor) if "outlier" in table else NOTHING,
+        "leaks": leaks_listing(leaks, minor) if leaks else NOTHING,
+        "unlabelled": _unlabelled(viewer, minor),
+        "outvoted": _outvoted(viewer, minor) if examples.votes and annotators_shown(audit) else NOTHING,
+    }
+    flagged = _by_falling(viewer, "p_wrong", np.flatnonzero(table["flagged"]))
+    room -= sum(len(each.json) for each in others.values())
     return Excerpts(
-        list(viewer.looks(flagged[:MOST_WITHOUT_SCRIPT], CARD)),
-        _wrong_labels(viewer, flagged, np.flatnonzero(table["row"].isin(audit.confirmed)), room),
-        duplicates,
-        disagreeing,
-        outliers,
-        leaked,
-        [Skipped(each.row, clipped(each.id, 200), each.reason) for each in examples.skipped[:MOST_SKIPPED]],
-        len(examples.skipped),
+        list(telling_looks(viewer, flagged[:MOST_WITHOUT_SCRIPT])),
+        _wrong_labels(viewer, audit, flagged, room),
+        **others,
+        disagreeing=disagreeing,
+        skipped=[Skipped(each.row, clipped(each.id, 200), each.reason) for each in examples.skipped[:MOST_SKIPPED]],
+        skipped_count=len(examples.skipped),
     )
 
 
@@ -75,60 +70,54 @@ def chance_text(probability: float) -> str:
     return "over 99%" if probability > 0.99 else f"{probability:.0%}"
 
 
-def _wrong_labels(viewer: Viewer, flagged: np.ndarray, confirmed: np.ndarray, room: int) -> Listing:
-    positions = np.r_[flagged, confirmed]
+def _wrong_labels(viewer: Viewer, audit: Audit, flagged: np.ndarray, room: int) -> Listing:
+    is_flagged, p_wrong = (viewer.table[name].to_numpy() for name in ("flagged", "p_wrong"))
+
+    def described(position: int) -> tuple[str, Tags]:
+        if is_flagged[position]:
+            return chance_text(p_wrong[position]), {"kind": ["Suspected"]}
+        return "confirmed", {"kind": ["Confirmed by a check"]}
+
+    return _suggestions(
+        viewer, np.r_[flagged, np.flatnonzero(viewer.table["row"].isin(audit.confirmed))], described, room
+    )
+
+
+def _unlabelled(viewer: Viewer, room: int) -> Listing:
+    positions = _by_falling(viewer, "p_suggested", np.flatnonzero(viewer.table["given"].isna()))
+    chances = viewer.table["p_suggested"].to_numpy()
+    return _suggestions(viewer, positions, lambda position: (chance_text(chances[position]), {}), room)
+
+
+def _outvoted(viewer: Viewer, room: int) -> Listing:
+    assert viewer.examples.votes
+    against, chances = dissenters(viewer.table, viewer.examples.votes), viewer.table["p_suggested"].to_numpy()
+    positions = _by_falling(viewer, "p_suggested", against.index.to_numpy(np.int64))
+    return _suggestions(viewer, positions, lambda at: (chance_text(chances[at]), {"annotator": against[at]}), room)
+
+
+def _by_falling(viewer: Viewer, column: str, positions: np.ndarray) -> np.ndarray:
+    return positions[np.argsort(-viewer.table[column].to_numpy()[positions], kind="stable")]
+
+
+def _suggestions(
+    viewer: Viewer, positions: np.ndarray, described: Callable[[int], tuple[str, Tags]], room: int
+) -> Listing:
+    """Lists rows with their suggestions, in this order. `described` gives a row's note and tags."""
     lines = viewer.table.iloc[positions].reset_index(drop=True)
     turns, first = round_robin(lines["given"], lines["suggested"], lines["flagged"]), min(len(lines), room // PER_FIRST)
     order, name = np.r_[np.arange(first), turns[turns >= first]], cache(clipped)
 
     def cards() -> Iterator[tuple[int, Card]]:
         for line in lines.iloc[order].itertuples():
-            note = chance_text(line.p_wrong) if line.flagged else "confirmed"
-            is_outlier = getattr(line, "outlier", False)
+            note, tags = described(positions[line.Index])
             member = Member(line.row, id_text(line.id, line.row), name(line.given), name(line.suggested), note)
-            kind = "Suspected" if line.flagged else "Confirmed by a check"
-            yield line.Index, Card([member], kind, "An outlier, so the suggestion is a guess" if is_outlier else "")
+            remark = "An outlier, so the suggestion is a guess" if getattr(line, "outlier", False) else ""
+            yield line.Index, Card([member], remark, tags)
 
     is_opaque = len(viewer.examples.of_kind("vectors")) == len(viewer.examples.inputs)
-    looks = viewer.looks(positions[order[: MOST_OPAQUE if is_opaque else None]], CARD)
-    return listing_of(len(order), cards(), ([look] for look in looks), room)
-
-
-def _duplicates(viewer: Viewer, keys: np.ndarray, room: int) -> tuple[Listing, int]:
-    """Groups whose labels disagree come first, and then the largest."""
-    table, examples = viewer.table, viewer.examples
-    firsts = table["duplicate_of"].fillna(table["row"]).to_numpy(np.int64)
-    grouped = np.flatnonzero(np.isin(firsts, firsts[table["duplicate_of"].notna()]))
-    given = table["given"].to_numpy(object, na_value=None)
-    groups = pd.Series(given[grouped]).groupby(firsts[grouped])
-    ranked = pd.DataFrame({"disagree": groups.nunique() > 1, "size": groups.size()})
-    ranked = ranked.sort_values(["disagree", "size"], ascending=False, kind="stable")
-    chosen: list[np.ndarray] = []  # the rows on each card
-
-    def cards() -> Iterator[tuple[int, Card]]:
-        indices = groups.indices
-        for place, (first, disagree) in enumerate(ranked["disagree"].items()):
-            members = grouped[indices[first]]
-            labels = Counter(given[members].tolist())
-            listed = _with_each_label(members, given)[: min(max(len(labels), MOST_IN_GROUP), MOST_LISTED)]
-            are_identical = (keys[members] == keys[members[0]]).all()
-            chosen.append(listed[: 1 if are_identical else MOST_IN_GROUP])
-            note = counted(len(members), "identical row" if are_identical else "similar row")
-            if len(listed) < len(members):
-                counts = labels.most_common(MOST_LISTED)
-                note += ": " + ", ".join(f"{count:,} {clipped(label) or 'without a label'}" for label, count in counts)
-            rows = [_member(examples, position, given[position]) for position in listed]
-            yield place, Card(rows, "Labels disagree" if disagree else "Labels agree", note)
-
-    contents = (_compared([(examples, viewer.cells, position) for position in rows]) for rows in chosen)
-    return listing_of(len(ranked), cards(), contents, room), int(ranked["disagree"].sum())
-
-
-def _with_each_label(members: np.ndarray, given: np.ndarray) -> np.ndarray:
-    """Puts the first member with each label before the others."""
-    firsts: dict[object, int] = {}
-    is_repeat = [firsts.setdefault(label, place) != place for place, label in enumerate(given[members])]
-    return members[np.argsort(is_repeat, kind="stable")]
+    contents = judged_rows(viewer, positions[order[: MOST_OPAQUE if is_opaque else None]])
+    return listing_of(len(order), cards(), contents, room, columns_of(viewer.cells))
 
 
 def _outliers(viewer: Viewer, remotest: tuple[int, ...], room: int) -> Listing:
@@ -138,36 +127,8 @@ def _outliers(viewer: Viewer, remotest: tuple[int, ...], room: int) -> Listing:
     given = table["given"].to_numpy(object)[positions]
     order = round_robin(given)
 
-    def content(position: int) -> Content:
-        cells = viewer.by_class.unusual(position, CARD.cells)
-        return content_of(examples, position, CARD, cells)
+    def content(at: int) -> list[Shown]:
+        return [shown(content_of(examples, at, CARD, viewer.by_class.unusual(at, CARD.cells)), viewer.cells, at)]
 
-    cards = ((i, Card([_member(examples, int(positions[i]), given[i])])) for i in order)
-    return listing_of(len(order), cards, ([content(position)] for position in positions[order]), room)
-
-
-def _leaks(leaks: Leaks, room: int) -> Listing:
-    sets, leaked = (leaks.test, leaks.training), np.flatnonzero(leaks.rows >= 0)
-    pairs = np.column_stack([leaked, pd.Index(leaks.training.rows).get_indexer(leaks.rows[leaked])])
-    cells = list(map(Cells, sets))
-
-    def card(pair: np.ndarray) -> Card:
-        return Card(
-            [
-                _member(examples, position, None if examples.labels is None else examples.labels[position], note)
-                for examples, position, note in zip(sets, pair, ("test", "training"), strict=True)
-            ]
-        )
-
-    contents = (_compared(list(zip(sets, cells, pair, strict=True))) for pair in pairs)
-    return listing_of(len(pairs), enumerate(map(card, pairs)), contents, room)
-
-
-def _member(examples: Examples, position: int, label: object, note: str = "") -> Member:
-    row = int(examples.rows[position])
-    return Member(row, id_text(examples.ids[position], row), clipped(label), note=note)
-
-
-def _compared(rows: list[tuple[Examples, Cells, int]]) -> list[Content]:
-    shown = side_by_side([(cells, position) for _, cells, position in rows], CARD.cells)
-    return [content_of(examples, at, CARD, cells) for (examples, _, at), cells in zip(rows, shown, strict=True)]
+    cards = ((i, Card([member_of(examples, int(positions[i]), given[i])])) for i in order)
+    return listing_of(len(order), cards, map(content, positions[order]), room, columns_of(viewer.cells))

@@ -1,13 +1,16 @@
 """A list of findings that the report's script filters and draws. It is cut to a number of bytes."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from steadfit.report.row_views import Content
+
+Tags = Mapping[str, Sequence[str]]  # a card's values for the filters other than those by class
 
 
 class Member(NamedTuple):
@@ -22,8 +25,17 @@ class Member(NamedTuple):
 
 class Card(NamedTuple):
     members: list[Member]
-    kind: str = ""  # for the filter
     note: str = ""
+    tags: Tags = MappingProxyType({})
+    likelier: str = ""  # of the members' labels
+
+
+class Shown(NamedTuple):
+    """What a card holds of one member."""
+
+    content: Content
+    row: list[str]  # a value for each of the listing's columns
+    why: str = ""
 
 
 class Listing(NamedTuple):
@@ -31,13 +43,15 @@ class Listing(NamedTuple):
     listed: int = 0
     shown: int = 0  # listed with their rows' contents
     json: bytes = b""
+    tagged: frozenset[tuple[str, str]] = frozenset()  # the filters and values that would find a card
 
 
 def listing_of(
     total: int,
     cards: Iterable[tuple[float, Card]],
-    contents: Iterable[Sequence[Content]],
+    contents: Iterable[Sequence[Shown]],
     size: int,
+    columns: Sequence[str] = (),
 ) -> Listing:
     """Packs as many cards, and then as many of their contents, as fit into `size` bytes.
 
@@ -45,7 +59,7 @@ def listing_of(
     take a third of the bytes. No content is asked for until they are all known.
     """
     words: dict[str, int] = {}  # names of classes and columns, and the like, which cards give by number
-    used = 0
+    used, tagged = len(names := _packed(columns)), set()
 
     def word(text: str) -> int:
         nonlocal used
@@ -56,11 +70,13 @@ def listing_of(
     places, bare = [], []
     for place, card in cards:
         members = [[each.row, each.id, *map(word, (each.given, each.suggested, each.note))] for each in card.members]
-        entry = _packed([word(card.kind), word(card.note), members])
+        tags = [(name, value) for name, values in card.tags.items() for value in values]
+        entry = _packed([word(card.note), word(card.likelier), members, *([*map(word, tag)] for tag in tags)])
         if (used := used + len(entry) + 3) > size / 3:
             break
         places.append(place)
         bare.append(entry)
+        tagged.update(tags)
 
     shown = []
     for _, own in zip(bare, contents, strict=False):
@@ -70,9 +86,8 @@ def listing_of(
         shown.append(entry)
 
     lines = (b"[%s]" % b",".join([bare[i], *shown[i : i + 1]]) for i in np.argsort(places, kind="stable").tolist())
-    return Listing(
-        total, len(bare), len(shown), b'{"words":%s,"cards":[%s]}' % (_packed(list(words)), b",".join(lines))
-    )
+    packed = b'{"columns":%s,"words":%s,"cards":[%s]}' % (names, _packed(list(words)), b",".join(lines))
+    return Listing(total, len(bare), len(shown), packed, frozenset(tagged))
 
 
 def round_robin(*kinds: Any) -> np.ndarray:
@@ -80,12 +95,15 @@ def round_robin(*kinds: Any) -> np.ndarray:
     return np.argsort(pd.Series(kinds[0]).groupby(list(kinds), dropna=False).cumcount().to_numpy(), kind="stable")
 
 
-def _content(content: Content, word: Callable[[str], int]) -> list[Any]:
+def _content(shown: Shown, word: Callable[[str], int]) -> list[Any]:
+    content = shown.content
     return [
         content.picture or "",
         [[word(name), text] for name, text in content.texts],
-        [[word(cell.name), cell.value, word(cell.given), word(cell.suggested)] for cell in content.cells],
+        [[word(cell.name), cell.value, word(cell.given)] for cell in content.cells],
         [[word(label), who] for label, who in content.votes],
+        shown.row,
+        shown.why,
     ]
 
 

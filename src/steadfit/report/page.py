@@ -5,14 +5,17 @@ import hashlib
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import urlencode
 
 import jinja2
 
+from steadfit.audit.sampled import FEWEST_TO_VERIFY
 from steadfit.pipeline.verdict import verdict_of
 from steadfit.report.annotators import annotators_shown
 from steadfit.report.confusion import confusion_of
 from steadfit.report.curves import charts_of
 from steadfit.report.excerpts import Excerpts, chance_text
+from steadfit.report.slices import slices_shown
 from steadfit.wording import counted
 
 if TYPE_CHECKING:
@@ -30,7 +33,13 @@ def templates() -> jinja2.Environment:
     )
     environment.filters |= {"counted": counted, "commas": "{:,}".format, "percent": "{:.1%}".format}
     environment.filters["chance"] = chance_text
+    environment.globals["filtered"] = filtered
     return environment
+
+
+def filtered(section: str, **values: str) -> str:
+    """Returns the link that filters a section's list, as report.js reads it."""
+    return "#" + urlencode({f"{section}.{name}": value for name, value in values.items()})
 
 
 def render(findings: "Findings", excerpts: Excerpts) -> str:
@@ -39,22 +48,24 @@ def render(findings: "Findings", excerpts: Excerpts) -> str:
     page, script = templates().get_template("report.html"), templates().get_template("report.js").render()
     text = page.render(
         verdict=verdict_of(audit, facts.test),
+        to_verify=FEWEST_TO_VERIFY,
         audit=audit,
         name=path and Path(path).name + f" and {counted(len(facts.data.added), 'added file')}" * bool(facts.data.added),
         changes=facts.data.changes,
         rows=len(table),
-        labelled=int(table["given"].notna().sum()),
         flagged=int(table["flagged"].sum()),
         confirmed=len(audit.confirmed),
         duplicates=int(table["duplicate_of"].count()) if "duplicate_of" in table else 0,
         is_compared="duplicate_of" in table and bool(findings.schema.inputs),
         precision=table["p_wrong"][table["flagged"]].mean(),
+        unlabelled=int(table["given"].isna().sum()),
         commonest=table["given"].value_counts(normalize=True).max(),
         classes=len(findings.classes),
         is_opaque=set(findings.schema.inputs.values()) in ({"vectors"}, {"tokens"}),
         excerpts=excerpts,
         confusion=confusion_of(table, audit.confirmed),
-        annotators=annotators_shown(audit.annotators),
+        annotators=annotators_shown(audit),
+        slices=slices_shown(audit.slices),
         charts=charts_of(findings.history),
         method=facts.method,
         model=facts.model,
