@@ -75,6 +75,20 @@ def test_checks_add_to_a_reason_and_take_it_from_an_answered_row(loans):
     assert after[third].startswith(f"{kept} In the checks, 2 of 2 rows labelled bad were good (rows ")
 
 
+def test_with_votes_it_says_whose_they_are():
+    truth = np.arange(120) % 2
+    votes = pd.DataFrame({"first": truth, "second": truth, "third": truth, "fourth": truth})
+    votes.loc[:29, "third"], votes.loc[[0, *range(30, 59)], "fourth"] = 1 - truth[:30], 1 - truth[[0, *range(30, 59)]]
+    votes.loc[0, "second"] = np.nan
+    x = np.random.default_rng(0).normal(8 * truth[:, None], size=(120, 2))
+    assert (
+        Classifier(effort="quick")
+        .fit(x, votes=votes)
+        .audit_["reason"][0]
+        .endswith("It has 1 vote for 0 and 2 for 1, from annotators who match the consensus 100% and 75% of the time.")
+    )
+
+
 def test_without_columns_the_reason_is_the_similar_rows():
     truth = np.arange(200) % 2
     given = np.where(np.arange(200) < 12, 1 - truth, truth)

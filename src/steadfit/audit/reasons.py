@@ -38,15 +38,15 @@ def reasons_for(table: pd.DataFrame, evidence: Evidence, earlier: pd.DataFrame) 
         ]
     new = flagged[reasons[flagged] == ""]
     columns = _columns(table, evidence, new, suggested)
-    copies, votes = _copies(evidence, new, suggested), _votes(evidence, suggested)
+    copies, votes = _copies(evidence, new, suggested), _votes(evidence, new, suggested, names)
     for position, label, other in zip(new.tolist(), given[new].tolist(), suggested[new].tolist(), strict=True):
         sentences = [opening(names[label], names[other], columns.get(position, []))]
         if position in copies:
             sentences.append(f"A copy of it {_rows([copies[position]])} is labelled {names[other]}.")
         elif not columns.get(position):
             sentences += _similar_rows(evidence, position, label, other, names)
-        if count := int(votes[position]):
-            sentences.append(f"It has {counted(count, 'vote')} for {names[other]}.")
+        if position in votes:
+            sentences.append(votes[position])
         reasons[position] = " ".join(sentences)
     for positions, sentences in _checked_rows(evidence, flagged, suggested, names):
         reasons[positions] += np.array(sentences, object)
@@ -122,11 +122,29 @@ def _copies(evidence: Evidence, positions: np.ndarray, suggested: np.ndarray) ->
     return {i: first[groups[i], suggested[i]] for i in positions.tolist() if (groups[i], suggested[i]) in first}
 
 
-def _votes(evidence: Evidence, suggested: np.ndarray) -> np.ndarray:
-    """Returns each row's number of votes for its suggestion."""
+def _votes(evidence: Evidence, positions: np.ndarray, suggested: np.ndarray, names: list[str]) -> dict[int, str]:
+    """Returns a sentence for those of the rows that have a vote for their suggestion."""
     votes = evidence.annotations
-    is_for = (votes.labels == suggested[votes.positions]) & (votes.strengths == 1)
-    return np.bincount(votes.positions[is_for], minlength=len(suggested))
+    if votes.strengths is None:
+        return {}
+    is_for, is_given = (votes.labels == each[votes.positions] for each in (suggested, votes.given))
+    records = (np.bincount(votes.annotators, is_for) / np.bincount(votes.annotators).clip(1))[votes.annotators]
+    counts, sums = (
+        np.stack(
+            [
+                np.bincount(votes.positions, side * (votes.strengths == 1) * each, len(suggested))
+                for side in (is_for, is_given)
+            ],
+            1,
+        )
+        for each in (1, records)
+    )
+    return {
+        at: f"It has {counted(int(counts[at, 0]), 'vote')} for {names[suggested[at]]} and {counts[at, 1]:,.0f} for "
+        f"{names[votes.given[at]]}, from annotators who match the consensus "
+        + "{:.0%} and {:.0%} of the time.".format(*sums[at] / counts[at])
+        for at in positions[counts[positions].all(1)].tolist()
+    }
 
 
 def _similar_rows(evidence: Evidence, position: int, label: int, other: int, names: list[str]) -> Iterator[str]:

@@ -34,6 +34,9 @@ class Cells:
         self.numeric = examples.of_kind("number", "date") + [c for c in arrays if not sparse.issparse(c.values)]
         self.entries = [(name, column.kind) for column in self.numeric for name in _entry_names(column)]
         self.names = [*((column.name, column.kind) for column in self.categories), *self.entries]
+        places = {column.name: place for place, column in enumerate(examples.inputs)}
+        owners = [places[column.name] for column in self.categories + self.numeric for _ in _entry_names(column)]
+        self.order = np.argsort(owners, kind="stable").tolist()  # of the names, as the data has them
 
     def numbers(self, positions: Positions) -> np.ndarray:
         """Returns these rows' numbers, with a column for each of `entries`."""
@@ -42,8 +45,11 @@ class Cells:
 
     def rows(self, positions: Positions) -> np.ndarray:
         """Returns these rows as objects, with a column for each of `names`."""
-        words = (column.values[positions] for column in self.categories)
-        return np.column_stack([*words, self.numbers(positions).astype(object)])
+        rows = np.empty((len(positions), len(self.names)), object)
+        for place, column in enumerate(self.categories):
+            rows[:, place] = column.values[positions]
+        rows[:, len(self.categories) :] = self.numbers(positions)
+        return rows
 
     def put(self, rows: np.ndarray) -> None:
         """Overwrites all the examples' cells with `rows`, which are as that method returns them."""

@@ -44,7 +44,8 @@ def verdict_of(audit: Audit, test: TestFacts | None = None) -> Verdict:
     if test and is_contradicted_by(test):
         evidence.append(
             f"{'an earlier model was' if test.is_old else 'the model is'} right on {test.comparable_accuracy:.0%} of "
-            f"the test labels, but on {test.held_out_accuracy:.0%} of held-out training labels"
+            f"the test labels, but on {test.held_out_accuracy:.0%} of held-out training labels "
+            "with the same class shares"
         )
         first.append(
             "Either the training labels hold a consistent mistake, which the model has learned, or the test set "

@@ -18,7 +18,7 @@ MOST_COLUMNS, WIDEST_VECTOR = 2000, 256  # of a whole row; the entries of a wide
 
 def columns_of(cells: Cells) -> list[str]:
     """Returns the names of the cells that a card holds as its whole row."""
-    return [clipped(name) for name, _ in cells.names[:MOST_COLUMNS]] if _is_readable(cells) else []
+    return [clipped(cells.names[place][0]) for place in cells.order[:MOST_COLUMNS]] if _is_readable(cells) else []
 
 
 def shown(content: Content, cells: Cells, position: int, why: str = "") -> Shown:

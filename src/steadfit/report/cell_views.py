@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -37,8 +37,9 @@ def number_text(value: float, kind: str = "number") -> str:
 
 
 def whole_row(cells: Cells, position: int) -> list[str]:
-    """Returns a text for each of the cells' `names`."""
-    return [_text(value, kind) for value, (_, kind) in zip(cells.rows([position])[0], cells.names, strict=True)]
+    """Returns a text for each cell, in the data's order."""
+    row = cells.rows([position])[0].tolist()
+    return [_text(row[place], cells.names[place][1]) for place in cells.order]
 
 
 def side_by_side(rows: Sequence[tuple[Cells, int]], most: int) -> list[list[Cell]]:
@@ -82,6 +83,7 @@ class ClassCells:
         return (best + _largest(self.cells, position, most))[:most]
 
 
+@lru_cache(2**14)
 def _text(value: float | str, kind: str) -> str:
     return clipped(value) if isinstance(value, str) else number_text(value, kind)
 
