@@ -1,6 +1,11 @@
 import json
+import re
+import shlex
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -86,7 +91,7 @@ def test_annotators_near_chance_are_named_and_the_consensus_is_rated_only_once_v
     audit.table["p_suggested"] = 0.7
     assert "Annotators 'b', 'c' are little better than chance, or worse, and cast 50%" in str(verdict_of(audit))
     assert "consensus" not in str(verdict_of(audit))
-    assert "consensus is right on about 70%" in str(verdict_of(replace(audit, sampled=30, interval=(0, 0.1))))
+    assert "is right on about 70%" in str(verdict_of(replace(audit, sampled=30, interval=(0, 0.1))))
 
 
 def test_the_estimate_takes_the_sample_in():
@@ -143,6 +148,19 @@ def test_every_output_has_the_verdict_and_it_follows_the_checks(ruled, tmp_path)
     steadfit("export", run, "--corrected", tmp_path / "corrected.csv")
     steadfit("refit", run, "--data", tmp_path / "corrected.csv")
     assert load(run).learn({int(np.setdiff1d(np.arange(300), rows)[0]): "ant"}).verdict_ != "verified"
+
+
+@pytest.mark.parametrize(("checked", "passes"), [(29, False), (30, True)])
+def test_the_manuals_gate_for_ci(checked, passes, tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs" / "findings.md").read_text()
+    fit, gate = map(shlex.split, re.findall(r"```bash\n(.*)\n(.*)\n", manual)[0])
+    monkeypatch.chdir(tmp_path)
+    table, truth, _ = insects(90, 0)
+    table.assign(label=truth).to_csv("data.csv", index=False)
+    pd.DataFrame({"row": range(checked), "label": truth[:checked], "sampled": True}).to_csv("checked.csv", index=False)
+    Path(fit[-1]).write_text(steadfit(*fit[1:-2], "--effort", "quick").out)
+    done = subprocess.run([sys.executable, *gate[1:]], capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr[:11]) == ((0, "") if passes else (1, "Unverified:"))
 
 
 def test_an_older_run_gets_its_verdict(ruled, tmp_path):

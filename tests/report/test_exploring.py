@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from playwright.sync_api import expect
 
 from steadfit.audit.finding import row_numbers
 from steadfit.audit.summary import Audit
@@ -146,8 +147,6 @@ def test_filters_live_in_the_address(opened, notes, width):
         expect(page.locator("#suspects output")).to_have_text(count)
         return [page.input_value(f"#suspects [name={name}]") for name in ("given", "search")] == [given, search]
 
-    from playwright.sync_api import expect
-
     page = opened(notes, width)
     page.click("nav >> text=Confused classes")
     assert is_in_view(page, "#confusion h2")
@@ -192,6 +191,16 @@ def test_annotators_and_rows_without_a_label(opened, pets, width):
     assert "émeu: 1 vote (annotator 0)" in page.inner_text("#annotators .card")
     page.click("nav >> text=Without a label")
     assert rows(page, "unlabelled") == [398, 399]
+
+
+def test_a_slice_opens_its_flagged_rows(opened):
+    site = Column("site", "category", np.where(ROWS % 4, "east", "west").astype(object))
+    line = {"column": "site", "value": "west", "rows": 100, "flagged": 32, "checked": 0, "status": "noisy", "odd": ""}
+    slices = pd.DataFrame([line]).assign(wrong=0.3, wrong_low=0.2, wrong_high=0.4)
+    page = opened(report_of(examples_of(site), slices=slices), 360)
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    follow(page, "#slices .noisy a")
+    assert rows(page) == list(range(0, 96, 4))
 
 
 def test_a_table_fits_a_phone_and_shows_where_duplicates_differ(opened, pets):

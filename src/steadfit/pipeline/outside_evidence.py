@@ -24,7 +24,7 @@ from steadfit.sources.checks import CheckedPosterior
 FEWEST_DRAWN = 10  # for an accuracy to be worked out
 # Of the width, above the interval for the accuracy: the models that leave a row out have seen less than the final one.
 HEADROOM = 0.15
-FAR_WORSE, BY_CHANCE, MOST_CLASSES = 0.15, 0.01, 5  # a fall in a class's recall; for any class of all; that are named
+FAR_WORSE, BY_CHANCE, MOST_CLASSES = 0.12, 0.01, 5  # a fall in a class's recall; for any class of all; that are named
 
 
 def with_true_accuracy(

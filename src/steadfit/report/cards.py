@@ -12,7 +12,7 @@ from steadfit.report.cell_views import clipped, whole_row
 from steadfit.report.listing import Member, Shown
 from steadfit.report.row_views import Content, RowView, Size, Viewer, id_text
 
-CARD = Size(side=160, texts=10, characters=2000, cells=4)
+CARD = Size(side=160, texts=10, characters=2000, cells=4, fills=False)
 MOST_COLUMNS, WIDEST_VECTOR = 2000, 256  # of a whole row; the entries of a wider vector mean nothing to a person
 
 
@@ -32,10 +32,9 @@ def judged_rows(viewer: Viewer, positions: np.ndarray) -> Iterator[list[Shown]]:
 
 
 def telling_looks(viewer: Viewer, positions: np.ndarray) -> Iterator[RowView]:
-    """Yields views with the columns that the reason names or, without any, those that are not typical of the label."""
+    """Yields views without the cells that are just as is typical of the label, which say nothing against it."""
     for look in viewer.looks(positions, CARD):
-        named = look.cells[: len(viewer.by_class.named_in(look.reason))]
-        yield replace(look, cells=named or [cell for cell in look.cells if cell.value != cell.given] or look.cells)
+        yield replace(look, cells=[cell for cell in look.cells if cell.value != cell.given] or look.cells)
 
 
 def member_of(examples: Examples, position: int, label: object, note: str = "") -> Member:

@@ -48,7 +48,7 @@ def side_by_side(rows: Sequence[tuple[Cells, int]], most: int) -> list[list[Cell
     if first.sparse:
         return [_largest(cells, position, most) for cells, position in rows]
     values = np.vstack([cells.rows([position]) for cells, position in rows])
-    shown = np.argsort(~differ(values, values[:1]).any(0), kind="stable")[:most]
+    shown = _best(differ(values, values[:1]).any(0).astype(int), most)
     return [_cells(first, shown, row) for row in values]
 
 
@@ -65,22 +65,25 @@ class ClassCells:
     def named_in(self, reason: str) -> list[int]:
         return [self._places[name] for name in dict.fromkeys(named_columns(reason)) if name in self._places]
 
-    def for_suggestion(self, position: int, suggested: int, reason: str, most: int) -> list[Cell]:
-        """Returns the cells that the reason names, and then those that most favour the suggested class."""
-        given = int(self.typical.labels[position])
-        leads = self.typical.leads([position], None if given in (-1, suggested) else given, suggested)[0]
-        named = self.named_in(reason)
-        leads[named] = leads.max(initial=0) + np.arange(len(named), 0, -1)
-        return self._best(position, leads, (given, suggested), most)
+    def for_suggestion(self, position: int, suggested: int, reason: str, most: int, fills: bool) -> list[Cell]:
+        """Returns the cells that the reason names and then, if it `fills` up, those that most favour the suggestion."""
+        given, named = int(self.typical.labels[position]), self.named_in(reason)
+        if fills or not named:
+            leads = self.typical.leads([position], None if given in (-1, suggested) else given, suggested)[0]
+            named = list(dict.fromkeys(named + _best(leads, most)))
+        return self._beside(position, named, (given, suggested), most)
 
     def unusual(self, position: int, most: int) -> list[Cell]:
         """Returns the cells that are furthest from what is typical of all rows."""
-        return self._best(position, self.typical.oddities([position])[0], (None,), most)
+        return self._beside(position, _best(self.typical.oddities([position])[0], most), (None,), most)
 
-    def _best(self, position: int, scores: np.ndarray, classes: tuple[int | None, ...], most: int) -> list[Cell]:
+    def _beside(self, position: int, places: list[int], classes: tuple[int | None, ...], most: int) -> list[Cell]:
         rows = self.cells.rows([position])[0], *(self.typical.of(each).row for each in classes)
-        best = _cells(self.cells, np.argsort(-scores, kind="stable")[:most], *rows)
-        return (best + _largest(self.cells, position, most))[:most]
+        return (_cells(self.cells, places, *rows) + _largest(self.cells, position, most))[:most]
+
+
+def _best(scores: np.ndarray, most: int) -> list[int]:
+    return np.argsort(-scores, kind="stable")[:most].tolist()
 
 
 @lru_cache(2**14)
@@ -88,8 +91,8 @@ def _text(value: float | str, kind: str) -> str:
     return clipped(value) if isinstance(value, str) else number_text(value, kind)
 
 
-def _cells(cells: Cells, places: np.ndarray, *rows: np.ndarray) -> list[Cell]:
-    named = ((place, *cells.names[place]) for place in places.tolist())
+def _cells(cells: Cells, places: list[int], *rows: np.ndarray) -> list[Cell]:
+    named = ((place, *cells.names[place]) for place in places)
     return [Cell(clipped(name), *(_text(row[place], kind) for row in rows)) for place, name, kind in named]
 
 

@@ -14,6 +14,7 @@ from steadfit.report.cell_views import clipped
 from steadfit.report.copies import Leaks, duplicates_listing, leaks_listing
 from steadfit.report.listing import Card, Listing, Member, Shown, Tags, listing_of, round_robin
 from steadfit.report.row_views import RowView, Viewer, content_of, id_text
+from steadfit.report.slices import slice_members
 
 __all__ = ["Excerpts", "Leaks", "chance_text", "excerpts_of"]
 
@@ -59,6 +60,7 @@ def excerpts_of(
         list(telling_looks(viewer, flagged[:MOST_WITHOUT_SCRIPT])),
         _wrong_labels(viewer, audit, flagged, room),
         **others,
+        has_rows=True,
         disagreeing=disagreeing,
         skipped=[Skipped(each.row, clipped(each.id, 200), each.reason) for each in examples.skipped[:MOST_SKIPPED]],
         skipped_count=len(examples.skipped),
@@ -72,11 +74,13 @@ def chance_text(probability: float) -> str:
 
 def _wrong_labels(viewer: Viewer, audit: Audit, flagged: np.ndarray, room: int) -> Listing:
     is_flagged, p_wrong = (viewer.table[name].to_numpy() for name in ("flagged", "p_wrong"))
+    slices = slice_members(viewer.examples, audit.slices)
 
     def described(position: int) -> tuple[str, Tags]:
+        tags = {"slice": [tag for tag, is_member in slices.items() if is_member[position]]}
         if is_flagged[position]:
-            return chance_text(p_wrong[position]), {"kind": ["Suspected"]}
-        return "confirmed", {"kind": ["Confirmed by a check"]}
+            return chance_text(p_wrong[position]), tags | {"kind": ["Suspected"]}
+        return "confirmed", tags | {"kind": ["Confirmed by a check"]}
 
     return _suggestions(
         viewer, np.r_[flagged, np.flatnonzero(viewer.table["row"].isin(audit.confirmed))], described, room

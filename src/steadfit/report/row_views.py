@@ -26,6 +26,7 @@ class Size:
     texts: int
     characters: int  # of each text
     cells: int
+    fills: bool = True  # whether further cells follow those that a reason names
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,8 @@ class Viewer:
             chunk = positions[start : start + CHUNK]
             for position, line in zip(chunk.tolist(), self.table.iloc[chunk].itertuples(index=False), strict=True):
                 row, classes = int(line.row), (cell_text(line.given), cell_text(line.suggested))
-                cells = self.by_class.for_suggestion(position, self._codes.get(classes[1], -1), line.reason, size.cells)
+                suggested = self._codes.get(classes[1], -1)
+                cells = self.by_class.for_suggestion(position, suggested, line.reason, size.cells, size.fills)
                 yield RowView(
                     **vars(content_of(self.examples, position, size, cells)),
                     row=row,

@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from steadfit.data.examples import Examples
 from steadfit.report.row_views import clipped
+from steadfit.slices.candidates import partitions_of
 
 MOST_SHOWN = 60
 
@@ -35,6 +38,22 @@ def slices_shown(table: pd.DataFrame | None) -> Slices | None:
     ]
     noisy, questions = ([line for line in lines if line["status"] == status] for status in ("noisy", "question"))
     return Slices(noisy, questions, lines, len(table), int((table["status"] == "untried").sum()))
+
+
+def slice_members(examples: Examples, table: pd.DataFrame | None) -> dict[str, np.ndarray]:
+    """Returns, by the tag of each slice that is shown, which rows it holds."""
+    if table is None or not len(table):
+        return {}
+    shown, rows = (
+        set(zip(table["column"][:MOST_SHOWN], table["value"][:MOST_SHOWN], strict=True)),
+        np.arange(len(examples)),
+    )
+    slices = (each for partition in partitions_of(examples) for each in partition.slices)
+    return {
+        slice_tag(each.column, each.value): np.isin(rows, each.rows)
+        for each in slices
+        if (each.column, each.value) in shown
+    }
 
 
 def slice_tag(column: str, value: str) -> str:

@@ -223,7 +223,7 @@ class Listing {
 const listings = [...document.querySelectorAll(".listing")].map((root) => new Listing(root));
 const follow = () => listings.forEach((listing) => listing.follow(address()));
 
-// Filtering changes the page's length, so a link's target is sought only afterwards. Back keeps its own place.
+// Filtering changes the page's length, so a link's target, and the place that Back returns to, are sought afterwards.
 function arrive() {
   follow();
   const filtered = listings.find((listing) => listing.isFiltered);
@@ -231,6 +231,13 @@ function arrive() {
   filtered?.form.querySelector(".clear").focus({ preventScroll: true });
 }
 
-addEventListener("hashchange", follow);
-document.addEventListener("click", ({ target }) => target.closest("a[href^='#']") && setTimeout(arrive));
+addEventListener("hashchange", () => {
+  follow();
+  if (history.state) scrollTo(0, history.state.scrollY);
+});
+document.addEventListener("click", ({ target }) => {
+  if (!target.closest("a[href^='#']")) return;
+  history.replaceState({ scrollY }, "");
+  setTimeout(arrive);
+});
 arrive();
