@@ -61,6 +61,10 @@ class Inputs:
             moved.store = self.store.to(device)
         return moved
 
+    def matrix(self, rows: np.ndarray) -> Any:
+        """Returns these rows' features for NumPy or, if they are sparse, for SciPy."""
+        return self.store[rows] if self.is_sparse else self.take(torch.tensor(rows)).cpu().numpy()
+
     def take(self, rows: Tensor) -> Tensor:
         return self._served(self._read(rows))
 

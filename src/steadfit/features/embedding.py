@@ -24,9 +24,7 @@ class Embedding:
     """On the rows of `sample`, the columns of `components` are centred, orthogonal and of squared norm `spectrum`."""
 
     def __init__(self, features: Inputs) -> None:
-        def stored(rows: np.ndarray) -> Any:
-            return features.store[rows] if features.is_sparse else features.take(torch.tensor(rows)).cpu().numpy()
-
+        stored = features.matrix
         count, shuffled = len(features), np.random.default_rng(0).permutation(len(features))
         size = int(np.clip(MOST_VALUES // count, FEWEST_COMPONENTS, MOST_COMPONENTS))
         self.sample = np.sort(shuffled[:SAMPLE])
@@ -55,6 +53,18 @@ class Embedding:
         weighted = self.components * self.spectrum ** (SMOOTHING / 2)
         weighted /= np.sqrt(np.einsum("ij,ij->i", weighted, weighted))[:, None] + 1e-9
         return weighted
+
+    def regressed(self, rows: np.ndarray, targets: np.ndarray, penalty: float) -> tuple[np.ndarray, ...]:
+        """Returns a ridge regression's slopes, intercept and predictions at `rows`.
+
+        Those begin with the sample, whose rows have the targets, and are each left out of their own prediction.
+        """
+        components, count = self.components[rows], len(targets)
+        shares, shrunk = targets.mean(0), 1 / (self.spectrum + penalty)
+        slopes = components[:count].T @ (targets - shares) * shrunk[:, None]
+        fitted, leverage = components @ slopes, (components[:count] ** 2 @ shrunk)[:, None]
+        fitted[:count] = (fitted[:count] - leverage * (targets - shares)) / (1 - leverage).clip(1e-3)
+        return slopes, shares, fitted + shares
 
     def network(self, weights: np.ndarray, bias: np.ndarray) -> tuple[Network, Architecture]:
         """Returns the function components·weights + bias, of any features."""

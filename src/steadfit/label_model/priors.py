@@ -96,6 +96,7 @@ PROCESS: dict[str, list[float]] = {
     "trust": [0, 0.3, 0.6, 1],
 }
 
+NAME_SHARPNESS = 3.0  # nats for each standard deviation by which a text fits a class's name better than texts do
 # For each kind of rival account: its log odds, and how many answers the queue spends on it. For the first two, an
 # answer counts by the probability that the rival and the posterior place differently.
 RIVALS = {"names": (-1.5, 5.0), "question": (-2.5, 5.0), "noisy": (-3.0, 2.0), "source": (-3.0, 2.0)}

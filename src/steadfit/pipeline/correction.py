@@ -42,7 +42,7 @@ def correction_for(
     beliefs, count = checked.beliefs, len(embedding.sample)
     classes, weights = beliefs.num_classes, weights[:count, None]
     targets = beliefs[:count].dense(np.where(weights > 0, checked.posterior[:count], beliefs.predicted[:count]))
-    slopes, shares, fitted = _regressed(embedding, rows, targets)
+    slopes, shares, fitted = embedding.regressed(rows, targets, PENALTY)
 
     biases = classes * (classes <= MOST_CLASSES_WITH_BIAS)
     signals = np.stack([np.log(beliefs.predicted + FLOOR), np.take_along_axis(fitted, beliefs.classes, 1)], 2)
@@ -68,20 +68,10 @@ def _losses(logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return np.array([errors, -(targets * log_softmax(logits, 1)).sum()])
 
 
-def _regressed(embedding: Embedding, rows: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The slopes, the intercept and the predictions at `rows`. The first rows have the targets, and are left out."""
-    components, count = embedding.components[rows], len(targets)
-    shares, shrunk = targets.mean(0), 1 / (embedding.spectrum + PENALTY)
-    slopes = components[:count].T @ (targets - shares) * shrunk[:, None]
-    fitted, leverage = components @ slopes, (components[:count] ** 2 @ shrunk)[:, None]
-    fitted[:count] = (fitted[:count] - leverage * (targets - shares)) / (1 - leverage).clip(1e-3)
-    return slopes, shares, fitted + shares
-
-
 def with_own_prior(beliefs: Beliefs, embedding: Embedding, given: np.ndarray, was_checked: np.ndarray) -> Beliefs:
     """For a RUN that stored a posterior alone: a regression on that stands in for what the inputs said."""
     sample = embedding.sample
-    slopes, shares, left_out = _regressed(embedding, sample, beliefs[sample].dense(beliefs.posterior[sample]))
+    slopes, shares, left_out = embedding.regressed(sample, beliefs[sample].dense(beliefs.posterior[sample]), PENALTY)
     fitted = embedding.components @ slopes + shares
     fitted[sample] = left_out
     signals = np.take_along_axis(fitted, beliefs.classes, 1)[:, :, None]

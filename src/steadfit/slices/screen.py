@@ -1,7 +1,6 @@
 """A first look at every slice, by a linear regression that leaves it out. That costs one small system a slice."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -25,7 +24,7 @@ class Screen:
         if features.shape[0] > MOST_COLUMNS:
             from sklearn.utils.extmath import randomized_svd
 
-            some = self._stored(np.sort(shuffled[:MOST_CALIBRATING]))
+            some = self.features.matrix(np.sort(shuffled[:MOST_CALIBRATING]))
             self.axes = randomized_svd(some, MOST_COLUMNS, n_iter=1, random_state=0)[2].T
         self.gram, self.moment = self._sums(sample)
         self.gram += (1 + PENALTY * self.gram.diagonal()[:-1].mean()) * np.eye(len(self.gram))
@@ -49,10 +48,6 @@ class Screen:
         return (columns.T @ (columns * weights[:, None])).astype(float), (labels @ columns).T.astype(float)
 
     def _columns(self, rows: np.ndarray) -> np.ndarray:
-        matrix = self._stored(rows) if self.axes is None else self._stored(rows) @ self.axes
+        matrix = self.features.matrix(rows) if self.axes is None else self.features.matrix(rows) @ self.axes
         dense = matrix.toarray() if sparse.issparse(matrix) else matrix
         return np.column_stack([dense, np.full(len(rows), INTERCEPT)]).astype(np.float32)
-
-    def _stored(self, rows: np.ndarray) -> Any:
-        features = self.features
-        return features.store[rows] if features.is_sparse else features.take(torch.tensor(rows)).cpu().numpy()
