@@ -1,7 +1,6 @@
 """The rows' principal components in the space of a kernel (Nyström), in which an answer is carried to similar rows."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch

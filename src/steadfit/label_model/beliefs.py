@@ -65,7 +65,10 @@ class Beliefs:
         return self._retyped(lambda each: each.astype(np.int64), normalised)
 
     def _retyped(self, classes: Change, chances: Change) -> Self:
-        rivals = (replace(r, classes=classes(r.classes), probabilities=chances(r.probabilities)) for r in self.rivals)
+        rivals = (
+            replace(r, classes=classes(r.classes), probabilities=chances(r.probabilities), combined=chances(r.combined))
+            for r in self.rivals
+        )
         return replace(self._changed(classes(self.classes), chances), rivals=tuple(rivals))
 
     def among(self, classes: np.ndarray) -> Self:

@@ -6,6 +6,7 @@ from typing import Literal, Self
 import numpy as np
 
 Kind = Literal["names", "noisy", "question", "source"]
+ARRAYS = ("classes", "probabilities", "combined")  # n×k each, or empty
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Rival:
     rows: np.ndarray  # positions, in order
     classes: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.int64))
     probabilities: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+    # Of the names: what they and the labels say together.
+    combined: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))
     column: str = ""
     value: str = ""
     odd: str = ""  # what is odd about the slice
@@ -36,5 +39,6 @@ class Rival:
     def among(self, rows: np.ndarray) -> Self:
         """Returns it for these rows alone, which are numbered anew."""
         kept = np.flatnonzero(np.isin(rows, self.rows))
-        at = np.searchsorted(self.rows, rows[kept]) if len(self.classes) else slice(None)
-        return replace(self, rows=kept, classes=self.classes[at], probabilities=self.probabilities[at])
+        at = np.searchsorted(self.rows, rows[kept])
+        arrays = {name: each[at] for name in ARRAYS if (each := getattr(self, name)).size}
+        return replace(self, rows=kept, **arrays)

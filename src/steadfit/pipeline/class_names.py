@@ -1,7 +1,8 @@
-"""What the names of the classes say of each text. It is evidence from outside the labels, which it never sees.
+"""What the names of the classes say of each text. It is evidence from outside the labels.
 
 A text is scored by its likeness to each name or description. A ridge regression then learns those guesses, and its own
-a few times over, which draws in the texts that resemble those that use the words.
+a few times over, which draws in the texts that resemble those that use the words. A second account takes in the labels
+too, each as far as it goes with one name, for a rule may be precise on some labels and useless on others.
 """
 
 import re
@@ -16,7 +17,7 @@ from steadfit.data.labels import match_labels
 from steadfit.data.scores import Scores
 from steadfit.features.embedding import Embedding
 from steadfit.label_model import priors
-from steadfit.label_model.beliefs import chunks
+from steadfit.label_model.beliefs import chunks, normalised
 from steadfit.label_model.rivals import Rival
 from steadfit.pipeline.job import Job
 
@@ -55,13 +56,35 @@ def _features_of(job: Job, phrases: list[str]) -> np.ndarray:
 
 
 def self_trained(embedding: Embedding, scores: np.ndarray, labels: np.ndarray) -> Rival:
-    """`scores` are of the embedding's sample. Each class's are standardised, since some names are near to every text."""
-    sample, components = embedding.sample, embedding.components
+    """`scores` are of the embedding's sample."""
+    sample, (alone, together) = embedding.sample, priors.NAME_SHARPNESS
     for _ in range(ROUNDS):
-        guesses = softmax(priors.NAME_SHARPNESS * (scores - scores.mean(0)) / (scores.std(0) + 1e-9), 1)
-        slopes, _, scores = embedding.regressed(sample, guesses, PENALTY * len(sample))
-    spreads = (scores.std(0) + 1e-9) / priors.NAME_SHARPNESS
-    logits = (torch.tensor(components[rows] @ slopes / spreads) for rows in chunks(len(labels)))
-    parts = [Scores.top(each, torch.tensor(labels[rows, None])) for each, rows in zip(logits, chunks(len(labels)), strict=True)]
-    chances = torch.cat([each.logits[:, :, 0].softmax(1) for each in parts]).float()
-    return Rival("names", np.arange(len(labels)), torch.cat([each.classes for each in parts]).numpy(), chances.numpy())
+        slopes, _, scores = embedding.regressed(
+            sample, softmax(alone * _standardised(scores), 1), PENALTY * len(sample)
+        )
+    by_names = alone * slopes / (scores.std(0) + 1e-9)
+    for _ in range(ROUNDS // 2):
+        chances = softmax(together * _standardised(scores), 1)
+        chances = normalised(chances * _label_chances(chances, labels[sample])[labels[sample]])
+        slopes, _, scores = embedding.regressed(sample, chances, PENALTY / 2 * len(sample))
+    by_both = together * slopes / (scores.std(0) + 1e-9)
+    said = np.log(_label_chances(softmax(together * _standardised(scores), 1), labels[sample]))
+
+    parts = []
+    for rows in chunks(len(labels)):
+        top = Scores.top(torch.tensor(embedding.components[rows] @ by_names), torch.tensor(labels[rows, None]))
+        combined = np.take_along_axis(embedding.components[rows] @ by_both + said[labels[rows]], top.classes.numpy(), 1)
+        parts.append((top.classes.numpy(), softmax(top.logits[:, :, 0].numpy(), 1), softmax(combined, 1)))
+    return Rival("names", np.arange(len(labels)), *map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _standardised(scores: np.ndarray) -> np.ndarray:
+    """By class, since some names are near to every text."""
+    return (scores - scores.mean(0)) / (scores.std(0) + 1e-9)
+
+
+def _label_chances(chances: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Returns P(label | class) by label, with a last line for no label. A label that all classes get says nothing."""
+    counts = np.ones((chances.shape[1] + 1, chances.shape[1]), np.float32)
+    np.add.at(counts, labels, chances)
+    return counts / counts.sum(0)

@@ -29,6 +29,7 @@ from steadfit.run.checked import exact_copies
 from steadfit.run.label_list import class_numbers
 from steadfit.run.queue import Queue, Ranked
 from steadfit.sources.checks import CheckedPosterior, CheckedRows
+from steadfit.sources.rivals import with_stand_ins
 from steadfit.wording import counted
 
 FIRST_GOAL = 100  # checks that tell whether the mistakes follow a pattern
@@ -156,11 +157,16 @@ class Loop:
         # Before any answer, a label that was merely believed must not hide the model's doubt.
         chances = checked.posterior if len(checks) else (checked.posterior + checked.beliefs.prior) / 2
         instructive = most_instructive(checked.kernel, chances, checks.positions, is_open, count)
-        instructive = np.r_[checked.questions, instructive, checks.positions]  # an answer may be taken back
+        suspects = np.r_[suspects_of(table)[: table["flagged"].sum()], instructive]
         if checked.systematic > 0.5:
-            return instructive, instructive
-        suspects = np.r_[checked.questions, suspects_of(table)[: table["flagged"].sum()], instructive]
-        return suspects, suspects if len(checks) >= FIRST_GOAL and not checked.is_surprising else instructive
+            suspects = instructive
+        elif len(checks) >= FIRST_GOAL and not checked.is_surprising:
+            instructive = suspects
+        first, second = (  # an answer may be taken back
+            np.r_[with_stand_ins(checked.questions, order, checked.beliefs), order, checks.positions]
+            for order in (suspects, instructive)
+        )
+        return first, second
 
     def upcoming(self, state: ReviewState, count: int) -> pd.DataFrame:
         """One reviewer's next lines of the audit, with a column `sampled` and their positions as the index."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from steadfit.label_model.beliefs import Beliefs
-from steadfit.label_model.rivals import Rival
+from steadfit.label_model.rivals import ARRAYS, Rival
 
 _INDEX = "rivals.index"
 
@@ -28,6 +28,6 @@ def with_stored_rivals(beliefs: Beliefs, file: Any) -> Beliefs:
         return beliefs
     index, rivals = json.loads(file.get_tensor(_INDEX).tobytes()), []
     for number, fields in enumerate(index["rivals"]):
-        keys = {name: f"rivals.{number}.{name}" for name in ("rows", "classes", "probabilities")}
+        keys = {name: f"rivals.{number}.{name}" for name in ("rows", *ARRAYS)}
         rivals.append(Rival(**fields, **{name: file.get_tensor(key) for name, key in keys.items() if key in names}))
     return replace(beliefs, rivals=tuple(rivals), compared=index["compared"])

@@ -16,10 +16,10 @@ def rivals_of(found: list[Odd], partitions: list[Partition], classes: np.ndarray
             odd.rows,
             odd.expected.classes,
             odd.posterior,
-            odd.slice.column,
-            odd.slice.value,
-            what_is_odd(odd, classes),
-            odd.mistakes.rate_range,
+            column=odd.slice.column,
+            value=odd.slice.value,
+            odd=what_is_odd(odd, classes),
+            rate_range=odd.mistakes.rate_range,
         )
         for odd in found
     ]
