@@ -75,7 +75,8 @@ def self_trained(embedding: Embedding, scores: np.ndarray, labels: np.ndarray) -
         top = Scores.top(torch.tensor(embedding.components[rows] @ by_names), torch.tensor(labels[rows, None]))
         combined = np.take_along_axis(embedding.components[rows] @ by_both + said[labels[rows]], top.classes.numpy(), 1)
         parts.append((top.classes.numpy(), softmax(top.logits[:, :, 0].numpy(), 1), softmax(combined, 1)))
-    return Rival("names", np.arange(len(labels)), *map(np.concatenate, zip(*parts, strict=True)))
+    classes, probabilities, combined = map(np.concatenate, zip(*parts, strict=True))
+    return Rival("names", np.arange(len(labels)), classes, probabilities, combined)
 
 
 def _standardised(scores: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from steadfit.label_model.beliefs import Beliefs, moved_to, normalised
 from steadfit.label_model.rivals import Rival
 
 LEAST_DISPUTE = 0.1  # the probability that two accounts must place differently for an answer to be worth asking
+MOST_AT_ONCE = 4.0  # answers, since the first may decide
 SMALLEST_SOURCE = 0.02  # the share of the rows from which a source is tried, though nothing speaks against it
 
 
@@ -28,7 +29,8 @@ def with_rivals_weighed(beliefs: Beliefs, checks: Checks) -> tuple[Beliefs, np.n
         if chance > 0.5:
             posterior[rows] = normalised((1 - chance) * posterior[rows] + chance * np.tensordot(shares, accounts, 1))
         dispute = np.abs(accounts[0] - own.posterior).sum(1) / 2
-        is_due = chance >= priors.DISMISSED and (rival.kind != "source" or len(rows) >= SMALLEST_SOURCE * len(beliefs))
+        is_small = rival.kind == "source" and len(rows) < SMALLEST_SOURCE * len(beliefs)
+        is_due = min(chance, 1 - chance) >= priors.DECIDED and not is_small
         asked = rows[_to_ask(rival, dispute, is_answered, is_closed[rows])] if is_due else rows[:0]
         questions.append(asked.tolist())
         rivals.append(replace(rival, chance=chance, is_open=bool(len(asked))))
@@ -58,19 +60,21 @@ def _accounts(rival: Rival, own: Beliefs) -> np.ndarray:
 def _weighed(rival: Rival, checked: Beliefs, accounts: np.ndarray, answers: np.ndarray) -> tuple[float, np.ndarray]:
     """Returns the chance that the rival is right, and if so the share of each of its accounts.
 
-    Labels may be worse than believed everywhere. That must not count for a rival, so half-trusted labels compete too.
+    Labels may be worse than believed everywhere. That must not count for a rival, so the inputs alone compete too.
     """
-    usual = np.stack([checked.posterior, (checked.posterior + checked.prior) / 2])
+    usual = np.stack([checked.posterior, checked.prior])
     chances = (np.concatenate([usual, accounts]) * (checked.classes == answers[:, None])).sum(2)
     theirs, ours = np.split(np.log((1 - priors.SLIPS) * chances + priors.SLIPS / checked.num_classes).sum(1), [2])
-    lead = logsumexp(ours, b=1 / len(ours)) - logsumexp(theirs, b=[1 - priors.HALF_TRUSTED, priors.HALF_TRUSTED])
+    lead = logsumexp(ours, b=1 / len(ours)) - logsumexp(
+        theirs, b=[1 - priors.WORSE_EVERYWHERE, priors.WORSE_EVERYWHERE]
+    )
     return float(expit(priors.RIVALS[rival.kind][0] + lead)), softmax(ours)
 
 
 def _to_ask(rival: Rival, dispute: np.ndarray, is_answered: np.ndarray, is_closed: np.ndarray) -> np.ndarray:
     """Returns as many open rows as it still takes: a sample of the most disputed, in an order that never changes."""
     worth = dispute * (dispute >= LEAST_DISPUTE) if rival.kind in ("names", "question") else np.ones(len(dispute))
-    missing = priors.RIVALS[rival.kind][1] - worth[is_answered].sum()
+    missing = min(priors.RIVALS[rival.kind][1] - worth[is_answered].sum(), MOST_AT_ONCE)
     order = np.argsort(-(dispute**4) / np.random.default_rng(0).exponential(size=len(dispute)), kind="stable")
     order = order[~is_closed[order] & (worth[order] > 0)]
     return order[worth[order].cumsum() - worth[order] < missing]
