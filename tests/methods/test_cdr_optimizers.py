@@ -57,7 +57,8 @@ def test_which_optimizer_it_takes(model, options, expected, tmp_path):
 
 def test_the_papers_recipes_keep_sgd():
     def optimizer(options):
-        plan = SimpleNamespace(model="pretrained" if ":" in options.model else options.model, representation=None)
+        model = "pretrained" if ":" in options.model else options.model
+        plan = SimpleNamespace(model=model, representation=None, fine_tuning=None)
         return NetworkPlan(options, plan, 50_000, 10).recipe.optimizer
 
     papers = [name for name in shipped_names() if name.startswith(("cdr-", "gss-"))]
