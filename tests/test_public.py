@@ -94,6 +94,7 @@ SETTINGS = {
     "elr+": "target_momentum regulariser_weight mixup average_epochs average_ramp regulariser_ramp correct_labels",
     "forward": "warmup anchor_skip anchors",
     "gce": "exponent",
+    "gss-adaptive": "gain predicted_weight random_weight",
     "gss-db": "confidence renormalise predicted_weight random_weight warmup turn climb",
     "gss-sb": "confidence renormalise predicted_weight random_weight warmup",
     "gss-ssl": "warmup entropy_bonus clean_threshold loss_momentum temperature mixup unlabelled_weight "

@@ -119,8 +119,8 @@ def without_times(trained):
 
 
 def test_the_registry_holds_the_papers_methods():
-    expected = """apl cdr ce ciw co-teaching co-teaching+ dividemix dmi eg elr elr+ forward gce gss-db gss-sb gss-ssl
-        joint mentornet peer pes s2e sel-cl sl sop sop+ t-revision"""
+    expected = """apl cdr ce ciw co-teaching co-teaching+ dividemix dmi eg elr elr+ forward gce gss-adaptive gss-db
+        gss-sb gss-ssl joint mentornet peer pes s2e sel-cl sl sop sop+ t-revision"""
     assert expected.split() == NAMES
 
 

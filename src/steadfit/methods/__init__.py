@@ -14,6 +14,7 @@ from steadfit.methods import (  # noqa: F401
     forward,
     gce,
     gss,
+    gss_adaptive,
     joint,
     mentornet,
     peer,
