@@ -13,6 +13,7 @@ from commands import steadfit
 from PIL import Image
 from playwright.sync_api import expect
 
+from steadfit import Classifier
 from steadfit.review.server import Page
 from steadfit.review.state import Review
 from steadfit.run.folder import load_findings
@@ -212,10 +213,21 @@ def test_a_table_row_has_the_evidence_first_and_keeps_the_choice(ruled_run, rule
     page = new_tab(serve(ruled_run), size)
     press(page, "f", *"bee", "Enter")
     names = page.locator("#inputs tr:not(.title) > th")
-    assert names.count() == 4
-    tap(page, "#all-columns", "#take")
     evidence, rest = names.all_inner_texts()[:4], names.all_inner_texts()[4:]
+    assert "c3" in evidence  # the cluster that the rule gets wrong
     assert rest == [name for name in ruled[0] if name not in evidence]
+    tap(page, "#all-columns", "#take")
+    assert names.count() == 4
+
+
+@on_both
+def test_votes_are_spelled_out(ruled, new_tab, size, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    labels = ruled[2][:45]
+    votes = pd.DataFrame({"35": labels, "7": labels, "12": labels.map({"ant": "bee", "bee": "fly", "fly": "ant"})})
+    with Classifier(effort="quick").fit(ruled[0][:45], votes=votes).review(port=0, wait=False) as server:
+        said = new_tab(server, size).locator("#votes > span").all_inner_texts()
+    assert [text[3:] for text in said] == [": 2 votes (annotators 35, 7)", ": 1 vote (annotator 12)"]
 
 
 @on_both

@@ -110,6 +110,7 @@ def test_a_class_is_added_only_when_it_is_confirmed(ruled_run):
     assert lines.loc[1:3, "changed_by"].tolist() == ["first", "second", ""] and set(lines["label"][1:3]) == {"wasp"}
     assert "Dropped: 1 row" in steadfit("refit", ruled_run).err
     assert load(ruled_run).classes_.tolist() == ["ant", "bee", "fly", "wasp"]
+    assert "without a refit" in steadfit("review", ruled_run, "--checked", "q.csv", "--reviewer", "second").out
     assert "changed_by: left out" in steadfit("fit", "out.csv", "--out", "again", "--dry-run").out
 
 

@@ -64,11 +64,11 @@ def review(
         _learn(opened)
     if conflicts:
         _list_conflicts(opened)
-    if len(opened.answers.conflicts()) and not (conflicts and out):
+    if len(opened.answers.disputed()) and not (conflicts and out):
         print(f"Settle the conflicts on the page, or in a sheet: {again} --conflicts --out conflicts.csv")
 
     if out and conflicts:
-        if len(opened.answers.conflicts()):
+        if len(opened.answers.disputed()):
             print(f"Wrote {counted(len(write_conflicts(opened, out, checked_encoding)), 'row')} to {out}.")
             print(f"Write each row's true class under label, and then: {again}{_options({'--checked': out})}")
     elif out:

@@ -4,9 +4,12 @@ A row has a line for each reviewer, and no line replaces another's. An answer th
 `settles` it, and has the number of that round. Only the latest round counts, and only if it is unanimous.
 """
 
+from collections import defaultdict
+
 import numpy as np
 import pandas as pd
 
+from steadfit.data.cells import object_array
 from steadfit.data.labels import match_labels
 
 UNNAMED = "unnamed"  # how a reviewer without a name is shown
@@ -20,9 +23,12 @@ def standing(answers: pd.DataFrame, classes: np.ndarray) -> pd.DataFrame:
     latest = answers[answers["settles"] == answers.groupby("row")["settles"].transform("max")]
     agreed = latest[~differ(latest, classes)]
     shared = agreed[agreed["row"].duplicated(keep=False)]
-    names = shared["reviewer"].replace("", UNNAMED).groupby(shared["row"]).agg(", ".join)
+    names = defaultdict(list)
+    for row, name in zip(shared["row"].tolist(), shared["reviewer"].tolist(), strict=True):
+        names[row].append(name or UNNAMED)
     lines = agreed.drop_duplicates("row")
-    lines = lines.assign(reviewer=lines["row"].map(names).astype(object).fillna(lines["reviewer"]))
+    signed = [", ".join(names[row]) or name for row, name in zip(lines["row"], lines["reviewer"], strict=True)]
+    lines = lines.assign(reviewer=object_array(signed))
     return lines.iloc[np.argsort(pd.Index(answers["row"].unique()).get_indexer(lines["row"]))]
 
 

@@ -151,8 +151,9 @@ def _history(trained: Trained) -> pd.DataFrame:
 def _facts(job: Job, trained: Trained, found: Audit) -> Facts:
     options, examples = job.options, job.examples
     path, skipped = str(examples.source.resolve()) if examples.source else None, list(map(vars, examples.skipped))
+    dropped = len(job.annotations.checks.dropped)
     return Facts(
-        DataFacts(path, len(examples), job.fingerprint, skipped, votes=job.votes_digest),
+        DataFacts(path, len(examples), job.fingerprint, skipped, votes=job.votes_digest, dropped=dropped),
         options.method,
         " + ".join(dict.fromkeys(member.name for member in trained.members)),
         *found.rate_and_range(options.noise_rate),

@@ -51,6 +51,7 @@ class DataFacts:
     columns: list[str] | None = None  # of the DataFrame that was passed as X
     added: list[dict[str, Any]] = field(default_factory=list)  # each DataFile that refit --add joined to the first
     changes: list[str] = field(default_factory=list)  # what the latest of those brought
+    dropped: int = 0  # the rows that answers have taken out of the training
 
 
 @dataclass(frozen=True)

@@ -29,11 +29,13 @@ def answer(review: Review, view: View, body: Body) -> Body:
                 f"Not saved: row {line[0]} has been answered elsewhere, with {previous}. "
                 "Answer again to replace that, or go on."
             )
-        answered = review.answers.table().query("~from_copy")["row"].to_numpy()
-        _add(review, [line, *(each for each in copies if each[0] not in answered)], label, body)
+        if copies:  # one that has an answer of its own keeps it
+            answered = set(review.answers.table().query("~from_copy")["row"])
+            copies = [each for each in copies if each[0] not in answered]
+        _add(review, [line, *copies], label, body)
         said = {"previous": previous, "label": review.answers.said()[line]}
-    conflicts = review.loop.identities.positions(review.answers.conflicts()["row"])
     if body.get("in_conflict"):
+        conflicts = review.loop.identities.positions(review.answers.conflicts()["row"])
         return said | shown(review, view, next((int(each) for each in conflicts if each >= 0), None))
     return said | shown(review, view, position if body.get("seen") else None)
 

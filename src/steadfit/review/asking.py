@@ -55,5 +55,5 @@ def next_rows(
 def open_rows(loop: Loop, answers: Answers, waiting: Sequence[int]) -> np.ndarray:
     """Returns whether each position can be asked. Copies of a row that is `waiting`, or in conflict, wait with it."""
     is_open = ~np.isin(loop.examples.rows, answers.table()["row"])
-    waits = np.isin(loop.examples.rows, waiting) & is_open | np.isin(loop.examples.rows, answers.conflicts()["row"])
+    waits = np.isin(loop.examples.rows, waiting) & is_open | np.isin(loop.examples.rows, answers.disputed())
     return is_open & ~np.isin(loop.queue.originals, loop.queue.originals[waits])

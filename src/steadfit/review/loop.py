@@ -10,6 +10,7 @@ import pandas as pd
 import torch
 
 from steadfit.audit.finding import Evidence
+from steadfit.audit.sampled import fairly_sampled
 from steadfit.audit.summary import Audit, revised
 from steadfit.data.annotations import Annotations, Checks, annotations_of
 from steadfit.data.batches import Inputs
@@ -22,7 +23,7 @@ from steadfit.features.embedding import Embedding
 from steadfit.label_model.beliefs import Beliefs
 from steadfit.label_model.inference import Inference
 from steadfit.pipeline.correction import with_own_prior
-from steadfit.pipeline.outcome import TestFacts
+from steadfit.pipeline.outcome import Facts
 from steadfit.pipeline.outside_evidence import with_true_accuracy
 from steadfit.review.acquisition import most_instructive
 from steadfit.run.checked import exact_copies
@@ -56,9 +57,9 @@ class Loop:
         features: Callable[[], Inputs | None],
         is_cross_validated: bool,
         keys: np.ndarray | None = None,
-        test: TestFacts | None = None,
+        facts: Facts | None = None,
     ) -> None:
-        self.examples, self.classes, self.audit, self.test = examples, classes, audit, test
+        self.examples, self.classes, self.audit, self.facts = examples, classes, audit, facts
         self._beliefs, self._features = beliefs, features
         self.keys = row_keys(examples) if keys is None else keys
         self.given = class_numbers(audit.table["given"], classes)
@@ -96,6 +97,10 @@ class Loop:
             if np.array_equal(voted.given, self.given):
                 return voted
         return Annotations.single(self.given, len(self.classes))
+
+    def sample_size(self, checks: Checks) -> int:
+        """Returns how many of the random rows count towards verifying the labels."""
+        return int(fairly_sampled(checks, self.audit.table, self.audit.spent).sampled.sum())
 
     def copies_of(self, position: int) -> list[int]:
         """Returns the other positions with the very same inputs."""

@@ -38,9 +38,7 @@ def open_run(run: Path, data: Path | None, encoding: str | None) -> tuple[Loop, 
         return features_of(load_predictor(run), examples, ranks)
 
     found = findings.classes, findings.audit, load_beliefs(run, len(findings.classes))
-    loop = Loop(
-        examples, *found, features, "calibration" in manifest.combination, identities.hashes, findings.facts.test
-    )
+    loop = Loop(examples, *found, features, "calibration" in manifest.combination, identities.hashes, findings.facts)
     return loop, stored_answers(run, findings, loop.identities)
 
 

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from steadfit.audit.sampled import sampled_noise_rate, wilson
+from steadfit.audit.sampled import wilson
 from steadfit.data.checks import added_classes
 from steadfit.data.reviewers import agreement
 from steadfit.pipeline.verdict import Verdict, verdict_of
@@ -39,7 +39,7 @@ class Progress:
     def of_team(self, answers: Answers) -> Self:
         agrees = agreement(answers.table(), answers.classes)
         share = wilson(agrees) if len(agrees) else None
-        return replace(self, conflicts=len(answers.conflicts()), overlap=len(agrees), agreement=share)
+        return replace(self, conflicts=len(answers.disputed()), overlap=len(agrees), agreement=share)
 
     @property
     def figures(self) -> list[str]:
@@ -68,18 +68,18 @@ class Progress:
 
 
 def progress_of(loop: Loop, state: ReviewState) -> Progress:
-    checks, checked = state.checks, state.checked
-    given = loop.given[checks.positions]
-    sampled, rate = int((checks.sampled & (given >= 0)).sum()), sampled_noise_rate(checks, loop.given)
-    if rate and state.audit.noise_rate is not None:  # the one figure that the report gives too
-        rate = (state.audit.noise_rate, *rate[1:]) if sampled >= FEWEST_DRAWN or rate[1] == rate[2] else None
+    checks, checked, found = state.checks, state.checked, state.audit
+    sampled, rate = found.sampled, None
+    if found.interval and found.noise_rate is not None and (sampled >= FEWEST_DRAWN or found.is_verified):
+        rate = found.noise_rate, *found.interval
     accuracy = before = None
-    if (found := state.audit).accuracy is not None and found.accuracy_interval and not found.is_accuracy_of_judges:
+    if found.accuracy is not None and found.accuracy_interval and not found.is_accuracy_of_judges:
         accuracy, before = (found.accuracy, *found.accuracy_interval), found.accuracy_without_checks
     is_revised = checked.posterior.argmax(1) != checked.beliefs.posterior.argmax(1)
     revised = int(np.delete(is_revised, checks.positions).sum())
     asked, figures = checks.asked, (sampled, revised, rate, accuracy, before)
-    verdict = verdict_of(state.audit, loop.test)
+    test = loop.facts.test if loop.facts else None
+    verdict = verdict_of(found, replace(test, is_old=True) if test and checked.is_surprising else test)
     changed = int((asked.labels != loop.given[asked.positions]).sum())
     return Progress(len(asked), changed, *figures, *advice_on(loop, state), verdict, len(checks.dropped))
 
@@ -89,11 +89,12 @@ def refit_advice(loop: Loop, answers: Answers) -> str:
     gains = []
     if added := added_classes(loop.classes, answers.table()):
         gains.append(f"learn the new class {listed(added)}")
-    if dropped := len(answers.checks(loop.classes).dropped):
+    if (dropped := len(answers.checks(loop.classes).dropped) - (loop.facts.data.dropped if loop.facts else 0)) > 0:
         gains.append(f"train without {counted(dropped, 'dropped row')}")
     if gains:
         return f"It takes a refit to {', and to '.join(gains)}."
-    return "The model follows the answers without a refit. Refit to measure it on the test set again, or to train anew."
+    again = " A refit would measure it on the test set again." * bool(loop.facts and loop.facts.test)
+    return f"The model follows the answers without a refit.{again}"
 
 
 def _estimate(estimate: Estimate) -> str:

@@ -76,15 +76,16 @@ def own_answers(review: Review) -> pd.DataFrame:
 
 def _tally(review: Review, checks: Checks) -> dict[str, Any]:
     loop, asked, skipped = review.loop, checks.asked, review.skipped()
-    is_open = ~np.isin(loop.examples.rows, review.answers.table()["row"])
+    table = review.answers.table()
+    is_open = ~np.isin(loop.examples.rows, table["row"])
     is_suspect = review.learning.snapshot.state.audit.table["flagged"].to_numpy() & is_open
     is_suspect[skipped] = False
     return {
         "checked": len(asked),
         "changed": int((asked.labels != loop.given[asked.positions]).sum()),
         "dropped": len(checks.dropped),
-        "drawn": int(checks.sampled.sum()),
-        "own": len(own_answers(review)),
+        "drawn": loop.sample_size(checks),
+        "own": int(table["row"][(table["reviewer"] == review.reviewer) & ~table["from_copy"]].nunique()),
         "put_aside": int(is_open[skipped].sum()),
         "suspects": np.bincount(loop.given[is_suspect], minlength=len(review.names)).tolist(),
         "added": review.choices()[len(loop.classes) :],
@@ -100,7 +101,7 @@ def _is_closed(review: Review, position: int) -> bool:
 
 
 def _asked_for(review: Review, view: View, checks: Checks) -> list[Any]:
-    return [view.only, bool(checks.sampled.sum() < (view.sample or 0)), len(review.loop.given)]
+    return [view.only, review.loop.sample_size(checks) < (view.sample or 0), len(review.loop.given)]
 
 
 def _next(review: Review, view: View, checks: Checks) -> tuple[int | None, bool]:
@@ -159,9 +160,11 @@ def _item(review: Review, view: View, position: int, is_draw: bool, checks: Chec
 
 def _answered(review: Review, row: int) -> dict[str, Any]:
     """The others' answers are shown only where they differ, so that a second opinion is the reviewer's own."""
-    table, mine = review.answers.table(), own_answers(review)
-    lines, answer = table[table["row"] == row], next(iter(mine["label"][mine["row"] == row]), None)
-    is_open = row in review.answers.conflicts()["row"].to_numpy()
+    table = review.answers.table()
+    lines = table[table["row"] == row]
+    mine = [line for line in lines.itertuples() if line.reviewer == review.reviewer and not line.from_copy]
+    answer = max(mine, key=lambda line: line.settles).label if mine else None
+    is_open = row in review.answers.disputed()
     settles = int(lines["settles"].max()) + 1 if is_open or lines["settles"].any() else 0
     if settles:
         why = f"{'The reviewers disagree, and your answer settles it' if is_open else 'Settled'}. {told(lines)}."

@@ -50,7 +50,7 @@ _REPORT_POLICY = (
 def create_app(review: Review, token: str, random: int = 0) -> Flask:
     """Every address starts with the `token`, since any account on this machine can reach the port."""
     identity = _digest([review.run.resolve(), review.reviewer])
-    sample = int(review.checks().sampled.sum()) + random if random else 0
+    sample = review.loop.sample_size(review.checks()) + random if random else 0
     app, turn = Flask(__name__, static_folder=None), threading.Lock()
     app.config["MAX_CONTENT_LENGTH"] = 2**22
 

@@ -83,7 +83,7 @@ class Session:
                 return features_of(first.predictor, examples, Ranks.alone(self.device))
 
             found, hashes = (first.predictor.classes, first.audit, first.beliefs), self.answers.identities.hashes
-            self._loop = Loop(examples, *found, features, is_cross_validated(first.predictor), hashes, first.facts.test)
+            self._loop = Loop(examples, *found, features, is_cross_validated(first.predictor), hashes, first.facts)
             if hashes is None:
                 given, self.answers = (
                     self.answers.table(),

@@ -32,7 +32,7 @@ _judged: WeakKeyDictionary[Loop, dict[bytes, Milestone]] = WeakKeyDictionary()
 
 def advice_on(loop: Loop, state: ReviewState) -> tuple[int, str]:
     """Returns the number of answers to aim for, which is the present one when it is time to stop, and the reason."""
-    asked, sampled = state.checks.asked, int(state.checks.sampled.sum())
+    asked, sampled = state.checks.asked, loop.sample_size(state.checks)
     done, left = len(asked), len(loop.given) - len(state.checks) - len(state.checks.dropped)
     if not left:
         return done, "Every row is checked."
@@ -81,7 +81,7 @@ def _milestone(loop: Loop, checks: Checks) -> Milestone:
     known, key = _judged.setdefault(loop, {}), b"".join(each.tobytes() for each in vars(checks).values())
     if key not in known:
         now, before = loop.checked(checks), loop.checked(checks[:-RECENT])
-        has_draws = checks.sampled.sum() >= min(FEWEST_TO_VERIFY, len(loop.queue.draws))
+        has_draws = loop.sample_size(checks) >= min(FEWEST_TO_VERIFY, len(loop.queue.draws))
         has_recent_draws = (
             checks.sampled[-RECENT:].sum() >= RECENT_DRAWS or np.isin(loop.queue.draws, checks.positions).all()
         )

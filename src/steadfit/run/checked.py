@@ -1,10 +1,10 @@
 """The answers to a fit's rows, in memory or in checked.csv."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,7 @@ from steadfit.wording import counted
 
 LOCK_SECONDS = 30
 
+T = TypeVar("T")
 Line = tuple[int, str, int]  # a row, a reviewer and a round
 
 
@@ -56,7 +57,7 @@ class Answers:
         self._drawn = labelled[random_order(labelled)]
         self._lock = folder and FileLock(folder / ".checked.lock", timeout=LOCK_SECONDS)
         self._known = b"", _tidy(pd.DataFrame(columns=list(COLUMNS)))  # the file's bytes, and its lines
-        self._answered = self._known[1], self._known[1]  # lines, and the answers that they come to
+        self._derived: tuple[pd.DataFrame, dict[object, Any]] = self._known[1], {}
 
     @property
     def path(self) -> Path:
@@ -82,28 +83,49 @@ class Answers:
 
     def table(self) -> pd.DataFrame:
         """A line for each answered row and reviewer, in the order in which they were first answered."""
-        if (lines := self._lines()) is not self._answered[0]:
-            answered = lines[lines["label"].notna() & (lines["row"] != NO_ROW)][list(COLUMNS)]
-            answered = answered.assign(sampled=answered["row"].isin(answered["row"][answered["sampled"]]))
-            self._answered = lines, _tidy(self._marked(answered.drop_duplicates(LINE, keep="last")))
-        return self._answered[1].copy()
+
+        def answered() -> pd.DataFrame:
+            lines = self._lines()
+            lines = lines[lines["label"].notna() & (lines["row"] != NO_ROW)][list(COLUMNS)]
+            lines = lines.assign(sampled=lines["row"].isin(lines["row"][lines["sampled"]]))
+            return self._marked(lines.drop_duplicates(LINE, keep="last")).reset_index(drop=True)
+
+        return self._once("table", answered).copy()
 
     def said(self) -> dict[Line, str]:
         table = self.table()
-        return dict(zip(lines_of(table), table["label"], strict=True))
+        return dict(zip(lines_of(table), table["label"].tolist(), strict=True))
+
+    def standing(self) -> pd.DataFrame:
+        """A line for each row that is not in conflict."""
+        return self._once("standing", lambda: standing(self.table(), self.classes)).copy()
 
     def labels(self) -> dict[int, str]:
         """By row, the answers that stand."""
-        lines = standing(self.table(), self.classes)
+        lines = self.standing()
         return dict(zip(lines["row"].tolist(), lines["label"], strict=True))
 
     def checks(self, classes: np.ndarray) -> Checks:
-        return checks_of(self.table(), self.identities, classes)
+        return self._once("checks", lambda: checks_of(self.standing(), self.identities, classes), *classes.tolist())
+
+    def disputed(self) -> np.ndarray:
+        """The rows on which the reviewers disagree, and which nobody has settled."""
+        return self._once("disputed", lambda: np.setdiff1d(self.table()["row"], self.standing()["row"]))
 
     def conflicts(self) -> pd.DataFrame:
-        """The rows on which the reviewers disagree, and which nobody has settled."""
-        found = disagreements(self.table(), self.classes)
-        return found[found["settled"].isna()].drop(columns="settled").reset_index(drop=True)
+        """A line for each of those, with its answers."""
+        table = self.table()
+        found = self._once("conflicts", lambda: disagreements(table[table["row"].isin(self.disputed())], self.classes))
+        return found.drop(columns="settled")
+
+    def _once(self, name: str, make: Callable[[], T], *key: object) -> T:
+        """What follows from the lines is worked out once for each version of them, as the page asks many times."""
+        if (lines := self._lines()) is not self._derived[0]:
+            self._derived = lines, {}
+        derived, key = self._derived[1], (name, *key)
+        if key not in derived:
+            derived[key] = make()
+        return derived[key]
 
     def holds(self, lines: pd.DataFrame) -> bool:
         """Whether it has these located answers. One without a reviewer may have been given a name since."""
@@ -116,15 +138,17 @@ class Answers:
         if not len(new := completed(new)):
             return
         with self.locked():
-            before, lines = self.said(), self._lines()
+            before, lines = self.said() if source else {}, self._lines()
             is_answer = lines["label"].notna()
             new = new.assign(sampled=new["sampled"] | new["row"].isin(lines["row"][is_answer & lines["sampled"]]))
             # A new answer takes the old one's place, and inherits what it leaves empty, such as a note.
             lines, end = lines.assign(place=lines.index), len(lines)
             lines = lines[~(lines["from_copy"] & lines["row"].isin(new["row"][~new["from_copy"]]))]
-            is_replaced = pd.MultiIndex.from_frame(lines[LINE]).isin(lines_of(new))
-            both = pd.concat([lines[is_replaced], new.assign(place=end + np.arange(len(new)))])
-            merged = both.groupby(LINE).last().assign(place=both.groupby(LINE)["place"].min()).reset_index()
+            is_replaced = _among(lines, lines_of(new))
+            merged = new.assign(place=end + np.arange(len(new)))
+            if is_replaced.any():
+                both = pd.concat([lines[is_replaced], merged]).groupby(LINE)
+                merged = both.last().assign(place=both["place"].min()).reset_index()
             ordered = pd.concat([lines[~is_replaced], merged]).sort_values("place", kind="stable")
             self._keep(self._marked(self._with_copies(ordered.drop(columns="place"))))
             if source:
@@ -133,7 +157,7 @@ class Answers:
     def withdraw(self, *withdrawn: Line) -> None:
         with self.locked():
             lines = self._lines()
-            is_own = pd.MultiIndex.from_frame(lines[LINE]).isin(withdrawn)
+            is_own = _among(lines, withdrawn)
             has_notes = lines.iloc[:, len(COLUMNS) :].notna().any(axis=1)
             self._keep(self._with_copies(lines.assign(label=lines["label"].mask(is_own))[~is_own | has_notes]))
 
@@ -170,6 +194,8 @@ class Answers:
         if (originals := self.originals) is None or not (len(originals) or lines["from_copy"].any()):
             return lines
         own = lines[~lines["from_copy"]]
+        if not own["row"].isin(originals.index).any():
+            return own
         answered = own[own["label"].notna() & own["row"].isin(originals.index)]
         said = standing(answered, self.classes)
         said = said[~are_drops(said["label"], self.classes)].assign(original=lambda each: each["row"].map(originals))
@@ -241,6 +267,10 @@ def lines_of(answers: pd.DataFrame) -> list[Line]:
     return list(zip(*(answers[name].tolist() for name in LINE), strict=True))
 
 
+def _among(lines: pd.DataFrame, wanted: Iterable[Line]) -> np.ndarray:
+    return np.fromiter(map(set(wanted).__contains__, lines_of(lines)), bool, len(lines))
+
+
 def exact_copies(table: pd.DataFrame, hashes: np.ndarray | None) -> pd.Series | None:
     """Returns, by row, the first row with the same inputs, for the audit's duplicates that are exact.
 
@@ -277,5 +307,6 @@ def _write(lines: pd.DataFrame, path: Path) -> None:
 
 def _tidy(lines: pd.DataFrame) -> pd.DataFrame:
     """With None for an empty cell."""
-    ordered = lines[[*COLUMNS, *lines.columns.difference(list(COLUMNS), sort=False)]]
-    return ordered.astype(object).where(ordered.notna(), None).astype(COLUMNS).reset_index(drop=True)
+    kinds = COLUMNS | {name: object for name in lines if name not in COLUMNS}
+    cells = {name: np.where(pd.isna(each := lines[name].to_numpy(object)), np.array(None), each) for name in kinds}
+    return pd.DataFrame({name: pd.Series(cells[name], dtype=kind) for name, kind in kinds.items()})

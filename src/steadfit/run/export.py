@@ -15,7 +15,7 @@ from steadfit.audit.summary import Audit, exported_columns
 from steadfit.data.annotations import Checks
 from steadfit.data.checks import warn_of_open_conflicts, with_checked_classes
 from steadfit.data.examples import Examples
-from steadfit.data.reviewers import UNNAMED, standing
+from steadfit.data.reviewers import UNNAMED
 from steadfit.errors import InputError
 from steadfit.io.rewrite import labels_beside_votes, write_relabelled
 from steadfit.io.table_files import WRITTEN_SUFFIXES
@@ -71,7 +71,7 @@ def export_corrected(
     weights[checks.positions] = weights[is_kept] = 1
     is_changed, dropped = (labels != given) & (labels >= 0), examples.rows[checks.dropped]
     changes = dict(zip(examples.rows[is_changed].tolist(), classes[labels[is_changed]].tolist(), strict=True))
-    names = standing(answers.table(), classes).set_index("row")["reviewer"].replace("", UNNAMED).reindex(examples.rows)
+    names = answers.standing().set_index("row")["reviewer"].replace("", UNNAMED).reindex(examples.rows)
     changed_by = np.where(is_accepted, SUGGESTED, names.where(is_changed, None).to_numpy(object))
     if "duplicate_of" in table and examples.schema.label:
         table = table.assign(duplicate_of=_lines_in_copy(table["duplicate_of"], examples, dropped))

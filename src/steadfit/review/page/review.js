@@ -11,7 +11,7 @@ const NO_SERVER = "The server does not answer; start it again. Earlier answers a
 
 // The id is in storage only between one page and its reload, so a duplicated tab gets its own.
 const store = identity + edition;
-const tab = { done: [], only: null, whole: false, sample: 0, ...JSON.parse(sessionStorage.getItem(store)) };
+const tab = { done: [], only: null, whole: true, sample: 0, ...JSON.parse(sessionStorage.getItem(store)) };
 tab.sample = Math.max(tab.sample, sample);
 const id = tab.id ?? String(Math.random());
 delete tab.id;
