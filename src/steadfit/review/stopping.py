@@ -42,7 +42,7 @@ def advice_on(loop: Loop, state: ReviewState) -> tuple[int, str]:
     if (lacking := min(FEWEST_TO_VERIFY, len(loop.queue.draws)) - sampled) > 0:
         return goal, f"Go on with {counted(lacking, 'more random row')}: only those show mistakes that nothing flags."
     if len(state.checked.questions):
-        return goal, "Go on with the queue: it has yet to try a group of labels that may be wrong."
+        return goal, "Go on with the queue and any skipped rows: a group of labels that may be wrong is still untried."
     if reason := _reason_to_stop(loop, asked):
         suspects = int(state.audit.table["flagged"].sum())
         rest = f" Going on mends the {counted(suspects, 'suspect')} left." if suspects else ""
