@@ -3,6 +3,7 @@
 stopping: when the page first advises stopping, and whether the pattern was found by then. It counts as found if the
 flags and the answers together have an F1 of at least 0.5. With a filter, the first 100 answers are for one class, and
 the queue is followed from there. Each simulation has its own random draws; all share one fit with `effort="quick"`.
+The first three run until they are told to stop, and the others end as soon as the pattern is found.
 
 team: two reviewers answer at once through their servers, and then in sheets. One server is killed midway, three times.
 """
@@ -38,7 +39,7 @@ from steadfit.review.stopping import advice_on
 from steadfit.run.queue import mark_reached
 
 PATTERNED = ("banking-rules", "trec-rules", "adult-site-missed80")
-MOST_ANSWERS, FOUND = 400, 0.5
+MOST_ANSWERS, FOUND, TO_THE_END = 400, 0.5, 3
 TEAM_DATA, ANSWERS, KILLS, SHEET, SLIPS = "spambase-sym20", 120, 3, 30, 0.2
 
 
@@ -51,6 +52,8 @@ def stopping(flags: argparse.Namespace, record: Record) -> None:
         loop.queue.draws, state = this.draws(seed), loop.state(Checks())
         only = np.random.default_rng(seed).choice(loop.given[loop.given >= 0])
         while not (stops := advice_on(loop, state)[0] <= len(state.checks)) and len(state.checks) < MOST_ANSWERS:
+            if seed >= TO_THE_END and _f1(this, state) >= FOUND:
+                break
             picks = suspects_of(state.audit.table)
             picks = picks[(loop.given[picks] == only) & ~np.isin(picks, state.checks.positions)][: GOAL // 4]
             if is_filtered and len(state.checks) < GOAL and len(picks):
@@ -59,17 +62,22 @@ def stopping(flags: argparse.Namespace, record: Record) -> None:
                 new = loop.upcoming(state, ROUND)["sampled"].rename_axis("row").reset_index()
             lines = mark_reached(loop.queue.draws, pd.concat([lines, new.assign(label="")]))
             state = _state(this, Checks(rows := lines["row"].to_numpy(), truth[rows], lines["sampled"].to_numpy()))
-        is_found, has_label = state.audit.table["flagged"].to_numpy().copy(), loop.given >= 0
-        is_found[state.checks.positions] = this.trial.is_wrong[state.checks.positions]
-        f1 = f1_score(this.trial.is_wrong[has_label], is_found[has_label])
+        f1 = _f1(this, state)
         return {"stops": stops, "answers": len(state.checks), "f1": f1, "too_soon": bool(stops and f1 < FOUND)}
 
     lines = [
         record.measure(first_stop, *key, part="stopping", data=key[0], filtered=key[1], seed=key[2])
         for key in itertools.product(PATTERNED, (False, True), flags.seeds)
     ]
-    figures = {"too_soon": "sum", "stops": "sum", "answers": "median", "f1": ["min", "mean"], "seed": "size"}
-    print(pd.DataFrame(lines).groupby(["data", "filtered"], sort=False).agg(figures).round(2))
+    table, by = pd.DataFrame(lines), ["data", "filtered"]
+    at_the_end = table[table["seed"] < TO_THE_END].groupby(by)[["answers", "f1"]].agg(["min", "max"])
+    print(table.groupby(by)["too_soon"].agg(["sum", "size"]), at_the_end.round(2), sep="\n")
+
+
+def _f1(this: Simulation, state: ReviewState) -> float:
+    is_found, has_label = state.audit.table["flagged"].to_numpy().copy(), this.loop.given >= 0
+    is_found[state.checks.positions] = this.trial.is_wrong[state.checks.positions]
+    return float(f1_score(this.trial.is_wrong[has_label], is_found[has_label]))
 
 
 def _state(this: Simulation, checks: Checks) -> ReviewState:
