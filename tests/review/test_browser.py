@@ -207,14 +207,20 @@ def test_progress_follows_the_answers(ruled_run, ruled, serve, new_tab):
     expect(page.locator("#figures")).to_contain_text(f"exactly {(ruled[1] != ruled[2]).mean():.1%}")
 
 
+@pytest.fixture(scope="module")
+def with_slips(ruled):
+    x, truth = ruled[0][:150], ruled[2][:150]
+    return Classifier(effort="quick").fit(x, truth.mask((truth == "ant") & (np.arange(150) % 5 == 0), "fly"))
+
+
 @on_both
-def test_a_table_row_has_the_evidence_first_and_keeps_the_choice(ruled_run, ruled, serve, new_tab, size):
-    write_answers(ruled_run, ruled[2][:100])
-    page = new_tab(serve(ruled_run), size)
-    press(page, "f", *"bee", "Enter")
+def test_a_table_row_has_the_evidence_first_and_keeps_the_choice(with_slips, ruled, serve, new_tab, size, tmp_path):
+    session = with_slips._session
+    page = new_tab(serve(Review(tmp_path, opened=(session.loop, session.answers.kept_in(tmp_path)))), size)
     names = page.locator("#inputs tr:not(.title) > th")
     evidence, rest = names.all_inner_texts()[:4], names.all_inner_texts()[4:]
-    assert "c3" in evidence  # the cluster that the rule gets wrong
+    assert evidence[0] == ruled[0].iloc[row_on(page)].idxmax()  # the column of its cluster
+    assert f"mostly because of '{evidence[0]}'" in page.inner_text("#why")
     assert rest == [name for name in ruled[0] if name not in evidence]
     tap(page, "#all-columns", "#take")
     assert names.count() == 4

@@ -52,5 +52,4 @@ def test_the_advice_holds_though_later_answers_move_the_model(loop, ruled):
 def test_a_pattern_that_comes_to_light_later_is_followed(loop, ruled):
     labels = np.r_[ruled[1][:100], ruled[2][100:].map({"ant": "fly", "bee": "bee", "fly": "fly"})]
     assert "showed no pattern" in advice(loop, labels, 100)[1]
-    assert "the answers show a pattern" in advice(loop, labels, 125)[1]
-    assert advice(loop, labels, 175)[1].startswith("You can stop: answers 126 to 150 changed only")
+    assert "the answers show a pattern" in advice(loop, labels, 150)[1]

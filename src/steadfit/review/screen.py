@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from steadfit.audit.reasons import named_columns
 from steadfit.data.annotations import Checks
 from steadfit.data.cells import cell_text
 from steadfit.data.checks import are_drops
@@ -150,7 +151,7 @@ def _item(review: Review, view: View, position: int, is_draw: bool, checks: Chec
         "given": _given(review, position),
         "suggested": cell_text(line["suggested"]) if state.can_suggest else None,
         "p_suggested": float(line["p_suggested"]),
-        "flagged": bool(line["flagged"]),
+        "has_evidence": bool(named_columns(look.reason)),
         "why": answered["why"] or _why(state, view, position, is_draw),
         "notes": loop.findings_on(position),
         "copies": len(loop.copies_of(position)),

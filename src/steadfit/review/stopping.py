@@ -24,7 +24,7 @@ RECENT_DRAWS = 5  # among those answers; with fewer they were given under a filt
 class Milestone:
     is_thorough: bool  # enough random rows are checked, and no question is open
     has_pattern: bool
-    moved: float  # the share of the suggestions that the recent answers have changed
+    moved: float  # the share of the suggestions that the recent answers have changed; 1 where they cannot tell
 
 
 _judged: WeakKeyDictionary[Loop, dict[bytes, Milestone]] = WeakKeyDictionary()
@@ -85,7 +85,8 @@ def _milestone(loop: Loop, checks: Checks) -> Milestone:
         has_recent_draws = (
             checks.sampled[-RECENT:].sum() >= RECENT_DRAWS or np.isin(loop.queue.draws, checks.positions).all()
         )
-        moved = float((_likeliest(now) != _likeliest(before)).mean()) if has_recent_draws else 1.0
+        is_new = now.is_surprising and not before.is_surprising  # a pattern has only just come to light
+        moved = float((_likeliest(now) != _likeliest(before)).mean()) if has_recent_draws and not is_new else 1.0
         known[key] = Milestone(has_draws and not len(now.questions), now.is_surprising, moved)
     return known[key]
 

@@ -31,14 +31,14 @@ export function rowView(item, whole, toggle) {
 }
 
 // The cells come with the strongest evidence first. The others go back to the data's order, where the eye finds them.
-function columnsView({ cells, given, suggested, flagged }, whole, toggle) {
+function columnsView({ cells, given, suggested, has_evidence }, whole, toggle) {
   const compared = Object.entries({ given, suggested: suggested !== given && suggested }).filter(([, name]) => name);
   const line = (cell) => {
     const values = [cell.value, ...compared.map(([role]) => cell[role])];
     return element("tr", {}, element("th", {}, cell.name), ...values.map((text) => element("td", {}, text || "–")));
   };
   const title = (...parts) => element("tr", { className: "title" }, element("th", { colSpan: 4 }, ...parts));
-  const head = [flagged ? "Tells most" : "Stands out", "This row", ...compared.map(([, name]) => `Typical ${name}`)].map((text) => element("th", {}, text));
+  const head = [has_evidence ? "Behind the flag" : "Stands out", "This row", ...compared.map(([, name]) => `Typical ${name}`)].map((text) => element("th", {}, text));
   const lines = [element("tr", { className: "title" }, ...head), ...cells.slice(0, EVIDENCE).map(line)];
   const rest = cells.slice(EVIDENCE).sort((a, b) => a.place - b.place);
   const canCut = cells.length > ALWAYS_WHOLE;
