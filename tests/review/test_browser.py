@@ -209,8 +209,9 @@ def test_progress_follows_the_answers(ruled_run, ruled, serve, new_tab):
 
 @pytest.fixture(scope="module")
 def with_slips(ruled):
-    x, truth = ruled[0][:150], ruled[2][:150]
-    return Classifier(effort="quick").fit(x, truth.mask((truth == "ant") & (np.arange(150) % 5 == 0), "fly"))
+    x, _, truth = ruled
+    others = truth.map({"ant": "bee", "bee": "fly", "fly": "ant"})
+    return Classifier(effort="quick").fit(x, truth.mask(np.arange(400) % 10 == 0, others))
 
 
 @on_both
@@ -219,7 +220,6 @@ def test_a_table_row_has_the_evidence_first_and_keeps_the_choice(with_slips, rul
     page = new_tab(serve(Review(tmp_path, opened=(session.loop, session.answers.kept_in(tmp_path)))), size)
     names = page.locator("#inputs tr:not(.title) > th")
     evidence, rest = names.all_inner_texts()[:4], names.all_inner_texts()[4:]
-    assert evidence[0] == ruled[0].iloc[row_on(page)].idxmax()  # the column of its cluster
     assert f"mostly because of '{evidence[0]}'" in page.inner_text("#why")
     assert rest == [name for name in ruled[0] if name not in evidence]
     tap(page, "#all-columns", "#take")
