@@ -55,3 +55,15 @@ def test_a_batch_does_not_ask_about_one_kind_of_row_twice():
     kernel = CheckedRows(0 * kinds, Checks(), directions).posterior(beliefs).kernel
     order = most_instructive(kernel, even, np.array([0]), np.arange(300) > 0, 4)
     assert sorted(kinds[order[:4]]) == [1, 2, 3, 4] and sorted(order) == list(range(1, 300))
+
+
+def test_answers_are_not_carried_over_to_a_class_that_they_have_not_met():
+    """A rule calls half of class 1 class 0. Class 3 came later, and lies among the same inputs."""
+    kinds = np.arange(500) % 5
+    truth, given = np.array([0, 1, 1, 2, 3])[kinds], np.array([0, 0, 1, 2, 3])[kinds]
+    sure = normalised(np.eye(4)[given] + 0.003)
+    beliefs = Beliefs(np.tile(np.arange(4), (500, 1)), sure, sure, sure, 4)
+    directions = np.eye(4, dtype=np.float32)[np.array([0, 1, 2, 3, 3])[kinds]]
+    at = np.flatnonzero(kinds < 4)[:60]
+    checked = CheckedRows(given, Checks(at, truth[at], np.zeros(60, bool)), directions).posterior(beliefs)
+    assert checked.systematic > 0.9 and checked.posterior[np.arange(500), truth].min() > 0.7

@@ -244,3 +244,16 @@ def test_pictures_of_the_same_names_in_another_folder_are_other_rows(has_table):
     assert copy["label"][[0, 8, 9]].tolist() == ["cat", "dog", "cat"] and audit()["batch"].nunique() == 2
     steadfit("export", "run", "--label-studio", "tasks.json")
     assert "two/cat/0.png" in Path("tasks.json").read_text() and "../" not in Path("tasks.json").read_text()
+
+
+def test_the_queue_turns_to_a_new_batch_until_it_has_its_share_of_the_answers():
+    whole = pets(0, 180)
+    whole.loc[[1, 8, 170], "label"] = "cat", "dog", "dog"
+    fit(whole[:120])
+    answer(range(60, 84), whole["label"][60:84])
+    add(whole[120:])
+    model = load("run")
+    queue = model.queue(12)
+    assert queue["row"][~queue["sampled"]].min() >= 120 and 170 in set(queue["row"])
+    model.learn(whole["label"][120:132].to_dict())
+    assert {1, 8} <= set(model.queue(12)["row"])

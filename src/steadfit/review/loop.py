@@ -153,8 +153,8 @@ class Loop:
     def ranked(self, state: ReviewState, count: int) -> Ranked:
         """The next `count` rows are picked with care, and the rest follow by doubt.
 
-        Open questions come first. Then one turn goes to the suspects, unless the answers show a pattern, of which
-        others teach more. Both do once it is plain that there is none.
+        Open questions come first, and a new batch until it has caught up. One turn goes to the suspects, unless the
+        answers show a pattern, of which others teach more. Both do once it is plain that there is none.
         """
         checked, checks, table = state.checked, state.checks, state.audit.table
         is_open = np.ones(len(table), bool)
@@ -162,7 +162,12 @@ class Loop:
         # Before any answer, a label that was merely believed must not hide the model's doubt.
         chances = checked.posterior if len(checks) else (checked.posterior + checked.beliefs.prior) / 2
         instructive = most_instructive(checked.kernel, chances, checks.positions, is_open, count)
-        suspects = np.r_[suspects_of(table)[: table["flagged"].sum()], instructive]
+        suspects, (is_new, due) = suspects_of(table)[: table["flagged"].sum()], new_batches(table, checks)
+        if due:
+            new = most_instructive(checked.kernel, chances, checks.positions, is_open & is_new, min(count, due))
+            instructive = np.r_[new[:due], instructive]
+            suspects = np.r_[np.r_[suspects[is_new[suspects]], new][:due], suspects]
+        suspects = np.r_[suspects, instructive]
         if checked.systematic > 0.5:
             suspects = instructive
         elif len(checks) >= FIRST_GOAL and not checked.is_surprising:
@@ -179,6 +184,19 @@ class Loop:
         is_open[state.checks.positions] = False
         positions, is_draw = self.queue.next(is_open, count, self.ranked(state, count))
         return state.audit.table.iloc[positions].set_axis(positions).assign(sampled=is_draw)
+
+
+def new_batches(table: pd.DataFrame, checks: Checks) -> tuple[np.ndarray, int]:
+    """Returns the rows of the batches that are due more answers, and how many.
+
+    A batch is due as many for its size as the others had before its first.
+    """
+    batches = pd.factorize(table["batch"])[0] if "batch" in table else np.zeros(len(table), np.int64)
+    sizes, asked = np.bincount(batches), batches[checks.asked.positions]
+    before = np.array([np.append(asked, batch).tolist().index(batch) for batch in range(len(sizes))])
+    share = np.minimum(before * sizes // np.maximum(len(table) - sizes, 1), FIRST_GOAL)
+    due = (share - np.bincount(asked, minlength=len(sizes))).clip(0)
+    return due[batches] > 0, int(due.sum())
 
 
 def suspects_of(table: pd.DataFrame) -> np.ndarray:

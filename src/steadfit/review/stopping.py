@@ -12,7 +12,7 @@ import numpy as np
 
 from steadfit.audit.sampled import FEWEST_TO_VERIFY
 from steadfit.data.annotations import Checks
-from steadfit.review.loop import FIRST_GOAL, Loop, ReviewState
+from steadfit.review.loop import FIRST_GOAL, Loop, ReviewState, new_batches
 from steadfit.sources.checks import CheckedPosterior
 from steadfit.wording import counted
 
@@ -43,6 +43,8 @@ def advice_on(loop: Loop, state: ReviewState) -> tuple[int, str]:
         return goal, f"Go on with {counted(lacking, 'more random row')}: only those show mistakes that nothing flags."
     if len(state.checked.questions):
         return goal, "Go on with the queue and any skipped rows: a group of labels that may be wrong is still untried."
+    if due := new_batches(state.audit.table, state.checks)[1]:
+        return max(goal, done + due), f"Go on: the new batch needs {counted(due, 'more answer')} to catch up."
     if reason := _reason_to_stop(loop, asked):
         suspects = int(state.audit.table["flagged"].sum())
         rest = f" Going on mends the {counted(suspects, 'suspect')} left." if suspects else ""

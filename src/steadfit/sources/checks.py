@@ -6,6 +6,9 @@ nothing change nothing:
 1. The posterior without checks is right.
 2. It trusts the labels too much or too little, perhaps between certain classes.
 3. The mistakes follow the inputs, and the answers at similar rows say more than the labels do.
+
+The third can only point to classes that it has met, as a checked row's label or answer. Any other class, such as one
+that came with a later batch, keeps the mean probability of the first two.
 """
 
 from dataclasses import dataclass, field, replace
@@ -89,7 +92,8 @@ class CheckedRows(Source):
         change = signals[:, :, :3] @ (weights[:3] - usual[0]).astype("f") + (weights[3:][pairs] if count else 0)
         recalibrated = softmax(believed + change, 1)
         weights, third = softmax_regression(signals[at], answers, *priors.ACCOUNT_WEIGHTS["systematic"])
-        systematic = softmax(signals @ weights.astype("f"), 1)
+        is_met = np.isin(np.arange(classes), np.r_[labels, given[at]])[beliefs.classes]
+        systematic = _among(is_met, signals @ weights.astype("f"), (beliefs.posterior + recalibrated) / 2)
 
         shares = softmax(priors.ACCOUNT_LOG_ODDS + np.array([(believed[at] * answers).sum(), second, third]))
         shares[1:] *= min(len(at) / priors.FEWEST_CHECKS, 1) ** 2
@@ -97,3 +101,8 @@ class CheckedRows(Source):
         posterior = normalised(shares[0] * beliefs.posterior + shares[1] * recalibrated + shares[2] * systematic)
         posterior[checks.positions] = beliefs.classes[checks.positions] == checks.labels[:, None]
         return CheckedPosterior(beliefs, posterior, kernel, float(1 - shares[0]), float(shares[2]))
+
+
+def _among(is_met: np.ndarray, logits: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+    """Returns `otherwise`, with the probability of the classes that are met shared out among them by the logits."""
+    return np.where(is_met, softmax(logits - 1e4 * ~is_met, 1) * (otherwise * is_met).sum(1, keepdims=True), otherwise)
