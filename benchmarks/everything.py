@@ -11,6 +11,7 @@ WITH_DATA = (
     "panel",
     "accuracy",
     "checks",
+    "batches",
     "votes",
     "findings",
     "from_scratch",
