@@ -44,8 +44,8 @@ def add(table, name="later.csv", *flags):
     return steadfit("refit", "run", "--add", name, *flags)
 
 
-def answer(rows, labels):
-    pd.DataFrame({"row": rows, "label": labels}).to_csv("answers.csv", index=False)
+def answer(rows, labels, **columns):
+    pd.DataFrame({"row": rows, "label": labels, **columns}).to_csv("answers.csv", index=False)
     steadfit("review", "run", "--checked", "answers.csv")
 
 
@@ -250,10 +250,11 @@ def test_the_queue_turns_to_a_new_batch_until_it_has_its_share_of_the_answers():
     whole = pets(0, 180)
     whole.loc[[1, 8, 170], "label"] = "cat", "dog", "dog"
     fit(whole[:120])
-    answer(range(60, 84), whole["label"][60:84])
-    add(whole[120:])
+    answer(range(60, 92), whole["label"][60:92], sampled=True)
+    assert load("run").verdict_ == "verified" and "and the checks suggest" in add(whole[120:]).out
     model = load("run")
+    assert model.verdict_ == "unverified" and load_findings(Path("run")).audit.accuracy_interval is None
     queue = model.queue(12)
     assert queue["row"][~queue["sampled"]].min() >= 120 and 170 in set(queue["row"])
-    model.learn(whole["label"][120:132].to_dict())
+    model.learn(whole["label"][120:136].to_dict())
     assert {1, 8} <= set(model.queue(12)["row"])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from steadfit.audit.sampled import wilson
+from steadfit.audit.sampled import fairly_sampled, wilson
 from steadfit.audit.summary import Audit
 from steadfit.data.annotations import Checks
 from steadfit.data.cells import cell_text
@@ -39,6 +39,7 @@ def with_true_accuracy(
 
     A network that is trained end to end has seen those rows, so the models that judged its labels stand in for it.
     """
+    checks = fairly_sampled(checks, audit.table, spent=())  # a mended label is no input of the model
     if checks.sampled.sum() < FEWEST_DRAWN:
         return audit
     before, after = held_out_hits(checked, checks, embedding, weights)

@@ -113,6 +113,8 @@ def _revealed(audit: Audit) -> tuple[str, ...]:
     if audit.interval:
         so_far = with_interval(audit.noise_rate, *audit.noise_range)
         return (f"So far, {counted(audit.sampled, 'random row')} put the noise rate at {so_far}.",)
+    if audit.checked >= FEWEST_TO_VERIFY:  # but not at random, or before a batch was added
+        return (f"The labels and the checks suggest a noise rate of {audit.noise_rate:.1%}, which is not measured.",)
     low, high = audit.noise_range
     overlap = " They cannot tell mistakes from classes that overlap." * audit.is_ambiguous
     return (
