@@ -98,8 +98,8 @@ PROCESS: dict[str, list[float]] = {
 
 # Nats for each standard deviation by which a text fits a class's name better than texts do: alone, and with labels.
 NAME_SHARPNESS = 3.0, 1.5
-# For each kind of rival account: its log odds, and how many answers at most the queue spends on it. For the first two, an
-# answer counts by the probability that the rival and the posterior place differently.
+# For each kind of rival account: its log odds, and how many answers at most the queue spends on it. For the first two,
+# an answer counts by the probability that the rival and the posterior place differently.
 RIVALS = {"names": (-1.5, 5.0), "question": (-2.5, 10.0), "noisy": (-3.0, 2.0), "source": (-3.0, 2.0)}
 WORSE_EVERYWHERE = 0.15  # the chance that labels are worse than believed everywhere, which a rival must also beat
 DECIDED = 0.003  # a rival whose chance is this near to 0 or 1 is no longer asked about

@@ -120,8 +120,10 @@ class Stage:
 
     def examined(self, suspects: list[Suspect]) -> list[Odd]:
         others = _without(self.weights, [each.slice for each in suspects])
-        outside = self._expected(others, np.where((self.folds == 0) | (others == 0), 0, -1))
-        held = np.flatnonzero((self.folds == 0) & (others > 0))
+        if len(folds := np.unique(self.folds[others > 0])) < 2:  # the other rows are one group, so none can be held out
+            return []
+        outside = self._expected(others, np.where((self.folds == folds[0]) | (others == 0), 0, -1))
+        held = np.flatnonzero((self.folds == folds[0]) & (others > 0))
         found = []
         for suspect in suspects:
             mistakes = mistakes_of(outside[suspect.rows], suspect.own_classes)
