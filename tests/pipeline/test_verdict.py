@@ -51,6 +51,10 @@ def test_the_verdict_and_its_headline(audit, name, said):
     assert verdict.name == name and verdict.headline.startswith(name.capitalize()) and said in verdict.headline
 
 
+def test_an_odd_slice_is_put_as_a_question():
+    assert "rows where 'site' is 'west' really different, or" in str(verdict_of(audit_of(slices=slices_of("question"))))
+
+
 def test_a_given_rate_is_not_called_a_finding():
     assert verdict_of(audit_of(model_range=(0.02, 0.02))).details == (
         "The flags rest on the given noise rate of 2.0%.",

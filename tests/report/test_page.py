@@ -81,8 +81,12 @@ def slices_of(*statuses):
 @pytest.mark.parametrize(
     ("slices", "said", "unsaid"),
     [
-        (slices_of("noisy", "untried"), "site is w are at odds with the rest Odd. About 40% of its 50", "evenly"),
-        (slices_of("question"), "Are the rows where site is w really different, or labelled differently?", "at odds"),
+        (slices_of("noisy", "untried"), "'site' is 'w' are at odds with the rest Odd. About 40% of its 50", "evenly"),
+        (
+            slices_of("question"),
+            "Are the rows where 'site' is 'w' really different, or labelled differently?",
+            "at odds",
+        ),
         (slices_of("answered"), "evenly spread", "?"),
         (slices_of(), "evenly spread", "slices.csv"),
         (None, "Unverified", "come from"),

@@ -32,11 +32,11 @@ class Verdict:
 
 def verdict_of(audit: Audit, test: TestFacts | None = None) -> Verdict:
     """`test` is of the model that was trained on the audited labels."""
-    suspects, noisy = _suspects(audit), _noisy_slices(audit)
-    first = [f"Check the rows where {noisy} first."] if noisy else []
+    suspects, noisy = _suspects(audit), _slices(audit, "noisy")
+    first = [f"The mistakes gather where {noisy}, so check those rows first."] if noisy else []
     if audit.is_verified:
         return Verdict(
-            "verified", f"Verified: {_measured(audit)}.", (*_grounds(audit), f"{suspects}.", *first, *_votes(audit))
+            "verified", f"Verified: {_measured(audit)}.", (*_grounds(audit), f"{suspects}.", *first, *_sources(audit))
         )
     unknown = f"How many are wrong in all is unknown; checking {_rows_to_go(audit)} will tell."
     spent = ["Rows that were checked before the labels were corrected are no sample of them."] * bool(audit.spent)
@@ -54,10 +54,10 @@ def verdict_of(audit: Audit, test: TestFacts | None = None) -> Verdict:
             * bool(test.far_worse_classes)
         )
     if evidence:
-        details = *first, f"{suspects}. {unknown}", *spent, *_revealed(audit), *_votes(audit)
+        details = *first, f"{suspects}. {unknown}", *spent, *_revealed(audit), *_sources(audit)
         return Verdict("contradicted", f"Contradicted: {'; and '.join(evidence)}.", details)
     headline = f"Unverified: {suspects[0].lower()}{suspects[1:]}. {unknown}"
-    return Verdict("unverified", headline, (*spent, *_revealed(audit), *_votes(audit)))
+    return Verdict("unverified", headline, (*spent, *_revealed(audit), *_sources(audit)))
 
 
 def is_contradicted_by(test: TestFacts) -> bool:
@@ -123,7 +123,10 @@ def _revealed(audit: Audit) -> tuple[str, ...]:
     )
 
 
-def _votes(audit: Audit) -> Iterator[str]:
+def _sources(audit: Audit) -> Iterator[str]:
+    """Yields the open question on slices, and what is known of the annotators."""
+    if odd := _slices(audit, "question"):
+        yield f"Are the rows where {odd} really different, or labelled differently? The review asks about them."
     if (annotators := audit.annotators) is None:
         return
     if audit.is_verified:  # until then, mistakes that the annotators share make it look far better than it is
@@ -135,8 +138,8 @@ def _votes(audit: Audit) -> Iterator[str]:
         yield f"{who} little better than chance, or worse, and cast {share:.0%} of the votes."
 
 
-def _noisy_slices(audit: Audit) -> str:
+def _slices(audit: Audit, status: str) -> str:
     if audit.slices is None:
         return ""
-    by_column = audit.slices[audit.slices["status"] == "noisy"].groupby("column", sort=False)["value"]
+    by_column = audit.slices[audit.slices["status"] == status].groupby("column", sort=False)["value"]
     return " or ".join(f"{listed([column])} is {listed(values, MOST_SLICES_NAMED)}" for column, values in by_column)

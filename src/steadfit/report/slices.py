@@ -44,15 +44,15 @@ def slice_members(examples: Examples, table: pd.DataFrame | None) -> dict[str, n
     """Returns, by the tag of each slice that is shown, which rows it holds."""
     if table is None or not len(table):
         return {}
-    shown, rows = (
-        set(zip(table["column"][:MOST_SHOWN], table["value"][:MOST_SHOWN], strict=True)),
-        np.arange(len(examples)),
-    )
-    slices = (each for partition in partitions_of(examples) for each in partition.slices)
+    lines, rows = table[:MOST_SHOWN], np.arange(len(examples))
+    status = dict(zip(zip(lines["column"], lines["value"], strict=True), lines["status"], strict=True))
+    slices = ((each.column, each.value, each.rows) for whole in partitions_of(examples) for each in whole.slices)
+    members = {(column, value): np.isin(rows, own) for column, value, own in slices if (column, value) in status}
+    # A question is about those of its rows that no noisy slice accounts for.
+    is_noisy = np.any([each for name, each in members.items() if status[name] == "noisy"], 0)
     return {
-        slice_tag(each.column, each.value): np.isin(rows, each.rows)
-        for each in slices
-        if (each.column, each.value) in shown
+        slice_tag(*name): each & ~is_noisy if status[name] in ("question", "answered") else each
+        for name, each in members.items()
     }
 
 
