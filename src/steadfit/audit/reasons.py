@@ -78,7 +78,9 @@ def opening(label: object, other: object, columns: Telling | None = None) -> str
 def without_opening(reason: str, label: object, other: object) -> str:
     """Returns the rest of a reason, for a place that shows both classes already."""
     plain = opening(label, other)
-    return reason.replace(plain[:-1] + BECAUSE, BECAUSE[2:].capitalize()).replace(plain, "").strip()
+    if reason.startswith(plain[:-1] + BECAUSE):
+        return "Mostly" + reason.removeprefix(plain[:-1] + ", mostly")
+    return reason.removeprefix(plain).strip()
 
 
 def named_columns(reason: str) -> list[str]:
