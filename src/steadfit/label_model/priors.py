@@ -101,7 +101,9 @@ NAME_SHARPNESS = 3.0, 1.5
 # For each kind of rival account: its log odds, and how many answers at most the queue spends on it. For the first two,
 # an answer counts by the probability that the rival and the posterior place differently.
 RIVALS = {"names": (-1.5, 5.0), "question": (-2.5, 10.0), "noisy": (-3.0, 2.0), "source": (-3.0, 2.0)}
-WORSE_EVERYWHERE = 0.15  # the chance that labels are worse than believed everywhere, which a rival must also beat
+# Labels may be worse than believed everywhere, which must not count for a rival. So it also has to beat posteriors in
+# which the inputs alone have these shares, with these chances.
+DISTRUST = {0.0: 0.85, 0.5: 0.1, 1.0: 0.05}
 DECIDED = 0.003  # a rival whose chance is this near to 0 or 1 is no longer asked about
 
 # Everywhere

@@ -23,9 +23,11 @@ def with_rivals_weighed(beliefs: Beliefs, checks: Checks) -> tuple[Beliefs, np.n
     is_closed = np.isin(np.arange(len(beliefs)), np.r_[checks.positions, checks.dropped])
     posterior, rivals, questions = beliefs.posterior.copy(), [], []
     for rival in beliefs.rivals:
-        rows, own, is_answered = rival.rows, beliefs[rival.rows], answers[rival.rows] >= 0
+        so_far, rows, is_answered = replace(beliefs, posterior=posterior), rival.rows, answers[rival.rows] >= 0
+        own, elsewhere = so_far[rows], np.setdiff1d(checks.asked.positions, rows)
         accounts = _accounts(rival, own)
-        chance, shares = _weighed(rival, own[is_answered], accounts[:, is_answered], answers[rows][is_answered])
+        usual = _distrust(so_far[elsewhere], answers[elsewhere])
+        chance, shares = _weighed(rival, own[is_answered], accounts[:, is_answered], answers[rows][is_answered], usual)
         if chance > 0.5:
             posterior[rows] = normalised((1 - chance) * posterior[rows] + chance * np.tensordot(shares, accounts, 1))
         dispute = np.abs(accounts[0] - own.posterior).sum(1) / 2
@@ -57,17 +59,26 @@ def _accounts(rival: Rival, own: Beliefs) -> np.ndarray:
     return np.stack([moved_to(own.classes, rival.classes, each) for each in stored] or [own.prior])
 
 
-def _weighed(rival: Rival, checked: Beliefs, accounts: np.ndarray, answers: np.ndarray) -> tuple[float, np.ndarray]:
-    """Returns the chance that the rival is right, and if so the share of each of its accounts.
+def _distrust(checked: Beliefs, answers: np.ndarray) -> np.ndarray:
+    """Returns the chance of each degree of DISTRUST, by the checks outside a rival's rows."""
+    return softmax(np.log(list(priors.DISTRUST.values())) + _evidence(_distrusted(checked), checked, answers))
 
-    Labels may be worse than believed everywhere. That must not count for a rival, so the inputs alone compete too.
-    """
-    usual = np.stack([checked.posterior, checked.prior])
-    chances = (np.concatenate([usual, accounts]) * (checked.classes == answers[:, None])).sum(2)
-    theirs, ours = np.split(np.log((1 - priors.SLIPS) * chances + priors.SLIPS / checked.num_classes).sum(1), [2])
-    lead = logsumexp(ours, b=1 / len(ours)) - logsumexp(
-        theirs, b=[1 - priors.WORSE_EVERYWHERE, priors.WORSE_EVERYWHERE]
-    )
+
+def _distrusted(checked: Beliefs) -> np.ndarray:
+    return np.stack([(1 - share) * checked.posterior + share * checked.prior for share in priors.DISTRUST])
+
+
+def _evidence(accounts: np.ndarray, checked: Beliefs, answers: np.ndarray) -> np.ndarray:
+    chances = (accounts * (checked.classes == answers[:, None])).sum(2, dtype=float)
+    return np.log((1 - priors.SLIPS) * chances + priors.SLIPS / checked.num_classes).sum(1)
+
+
+def _weighed(
+    rival: Rival, checked: Beliefs, accounts: np.ndarray, answers: np.ndarray, distrust: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """Returns the chance that the rival is right, and if so the share of each of its accounts."""
+    ours, usual = (_evidence(each, checked, answers) for each in (accounts, _distrusted(checked)))
+    lead = logsumexp(ours, b=1 / len(ours)) - logsumexp(usual, b=distrust)
     return float(expit(priors.RIVALS[rival.kind][0] + lead)), softmax(ours)
 
 
