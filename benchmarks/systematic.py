@@ -1,8 +1,8 @@
 """Mistakes that have a source: one bad site or month in a table, and rules that label texts.
 
-`sites` adds a column to seven tables and spoils the labels at one of its values, anew for each seed. `right` runs the
-search alone on every table whose labels are right. `names` answers the queue of texts, with and without class names.
-Times are processor seconds, so run it on one thread.
+`sites` adds a column to seven tables and spoils the labels at one of its values, anew for each seed. `right` fits
+the panel's tables with their right labels and test sets. `names` answers the queue of texts, with and without class
+names. Times are processor seconds, so run it on one thread.
 """
 
 import argparse
@@ -10,12 +10,14 @@ import itertools
 import time
 import warnings
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from checks import ROUND, TABLES, Simulation
+from checks import QUICK, ROUND, TABLES, Simulation
 from common import CLEAN, Record, Trial, arguments, trial
 from panel import f1_after_checks, peers
+from public_tables import KEEL, MODELDATA
 
 from steadfit.data.examples import Column, Examples
 from steadfit.errors import DataWarning
@@ -23,6 +25,8 @@ from steadfit.io.class_descriptions import as_descriptions
 from steadfit.pipeline.job import prepare
 from steadfit.pipeline.options import Options
 from steadfit.pipeline.slicing import odd_slices
+from steadfit.pipeline.verdict import verdict_of
+from steadfit.workflow import FitRun
 
 SITES = np.array(["west", "north", "south", "east", "centre", "online"], object)
 BAD = {"site40": "west", "month40": "2024-03", "unlike40": "west", "site-missed80": "west"}
@@ -51,7 +55,8 @@ def with_column(examples: Examples, case: str, like: Examples, random: np.random
 
 
 def spoiled(flags: argparse.Namespace, name: str, case: str, seed: int) -> Trial:
-    clean, random = trial(flags, name, Options(seed=seed)), np.random.default_rng([7, seed])
+    options = Options(seed=seed, effort="quick" if name == "letters" else "standard")  # which takes minutes
+    clean, random = trial(flags, name, options), np.random.default_rng([7, seed])
     job, truth, count = clean.job, clean.truth, len(clean.job.classes)
     train, is_bad = with_column(job.examples, case, job.examples, random)
     wrong, share = (truth + random.integers(1, count, len(truth))) % count, 0.4
@@ -95,11 +100,16 @@ def sites(flags: argparse.Namespace, record: Record) -> None:
 
 
 def right(flags: argparse.Namespace, record: Record) -> None:
-    names = sorted(path.parent.name.removesuffix("-sym20") for path in flags.data.glob("*-sym20/train.csv"))
-    for seed, name in itertools.product(flags.seeds, names):
-        line = record.measure(searched, trial(flags, name, Options(seed=seed)), part="right", data=name, seed=seed)
-        if line["noisy"]:
-            print(f"{name} has right labels, yet {line['noisy']} count as noisy.")
+    def arms(name: str, seed: int) -> dict[str, Any]:
+        this = trial(flags, name, replace(QUICK, seed=seed))
+        fitted = FitRun(this.job, Path(), None, test=this.test).train(this.job)
+        statuses = list(fitted.audit.listed_slices["status"])
+        figures = {status: statuses.count(status) for status in ("noisy", "question")}
+        return figures | {"contradicted": verdict_of(fitted.audit, fitted.facts.test).name == "contradicted"}
+
+    for seed, name in itertools.product(flags.seeds, [*TABLES, *KEEL, *MODELDATA]):
+        record.measure(arms, name, seed, part="right", data=name, seed=seed)
+    record.print_means(["part"], ["noisy", "question", "contradicted"])
 
 
 def names(flags: argparse.Namespace, record: Record) -> None:
@@ -112,7 +122,7 @@ def names(flags: argparse.Namespace, record: Record) -> None:
             described = dict(
                 zip(classes, np.roll([(described or {}).get(each, each) for each in classes], 1), strict=True)
             )
-        this = Simulation(trial(flags, base, Options(descriptions=described)))
+        this = Simulation(trial(flags, base, replace(QUICK, descriptions=described)))
         without = Simulation(this.trial)
         vars(without)["first"] = replace(this.first, beliefs=replace(this.first.beliefs, rivals=()))
         vars(without.loop)["embedding"] = this.loop.embedding

@@ -24,6 +24,7 @@ EFFORT = replace(EFFORTS["quick"], boosting_rate=0.25)
 FOLDS = 4
 MOST_QUESTIONS = 3  # and so the most models that are trained without finding a noisy slice
 MOST_SCREENED, MOST_SHORTLISTED, MOST_CALIBRATING = 1000, 12, 5000
+LEAST_LIFT = 1.5  # of a class's probability on its own rows, over that on all
 LARGEST_SHARE = 0.8  # of the rows in one slice, since the others must teach a model
 
 
@@ -130,9 +131,10 @@ class Stage:
             is_noisy = self._is_noisy(suspect, mistakes, outside, held)
             rows = suspect.slice.rows[self.weights[suspect.slice.rows] > 0]
             own = outside[rows]
-            # The labels of its own classes stand for now. The judges then score them out of fold.
+            is_own = suspect.own_classes[own.labels, None]
+            stands = self._is_learnable(rows)[own.labels, None] if is_noisy and is_own.any() else True
             posterior = np.where(
-                suspect.own_classes[own.labels, None], own.is_label, own.posterior(mistakes.confusions)
+                is_own, np.where(stands, own.is_label, own.chances.astype("f")), own.posterior(mistakes.confusions)
             )
             found.append(Odd(suspect.slice, rows, own, posterior, mistakes, is_noisy))
         return sorted(found, key=lambda each: -each.mistakes.evidence)
@@ -152,6 +154,12 @@ class Stage:
         if is_outvoted:  # or its rule is learned at the others' cost
             return not has_own_rule or _is_above(elsewhere - self._inside[held].log_likelihoods())
         return not has_own_rule and _is_above(elsewhere.mean() - inside)
+
+    def _is_learnable(self, rows: np.ndarray) -> np.ndarray:
+        """Marks the classes that the inputs tell from the others within a slice. Labels that fell at random are not."""
+        inside = self._inside[rows]
+        lift = inside.counted(inside.chances * inside.is_label) * inside.weights.sum()
+        return lift > LEAST_LIFT * inside.counted(inside.chances) * inside.counted(inside.is_label)
 
     def _beats_shift(self, expected: Expected, mistakes: Mistakes) -> bool:
         """Labels that are wrong more often than random ones follow a rule, which only a person can call wrong."""

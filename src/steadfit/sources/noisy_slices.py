@@ -28,7 +28,7 @@ class NoisySlices:
         for each in self.slices:
             labels = self.labels[each.rows]
             is_own = np.bincount(self.labels[others > 0], minlength=labels.max() + 1)[labels] < priors.PRIOR_ROWS
-            kept = each.rows[is_own]
+            kept = each.rows[is_own & (each.likeliest == labels)]
             others[kept] = weights[kept]
         return others
 
