@@ -5,7 +5,8 @@ flags and the answers together have an F1 of at least 0.5. With a filter, the fi
 the queue is followed from there. Each simulation has its own random draws; all share one fit with `effort="quick"`.
 The first three run until they are told to stop, and the others end as soon as the pattern is found.
 
-team: two reviewers answer at once through their servers, and then in sheets. One server is killed midway, three times.
+team: two reviewers answer at once through their servers, and then in sheets. One server is killed midway.
+The second reviewer drops half of their rows, so that there are conflicts.
 """
 
 import argparse
@@ -40,7 +41,7 @@ from steadfit.run.queue import mark_reached
 
 PATTERNED = ("banking-rules", "trec-rules", "adult-site-missed80")
 MOST_ANSWERS, FOUND, TO_THE_END = 400, 0.5, 3
-TEAM_DATA, ANSWERS, KILLS, SHEET, SLIPS = "spambase-sym20", 120, 3, 30, 0.2
+TEAM_DATA, ANSWERS, SHEET, SLIPS = "spambase-sym20", 40, 20, 0.5
 
 
 def stopping(flags: argparse.Namespace, record: Record) -> None:
@@ -144,13 +145,13 @@ def team(flags: argparse.Namespace, record: Record) -> None:
             )
             servers = {name: Server(run, name) for name in opinions}
             try:
-                work = pool.map(on_the_page, servers, servers.values())
-                for kill in range(1, KILLS + 1):
-                    while sum(who == "first" for _, who in list(given)) < kill * ANSWERS // (KILLS + 1):
-                        time.sleep(0.3)
-                    servers["first"].kill()
-                    servers["first"].start()
-                list(work)
+                work = [pool.submit(on_the_page, *each) for each in servers.items()]
+                while sum(who == "first" for _, who in list(given)) < ANSWERS // 2 and not work[0].done():
+                    time.sleep(0.3)
+                servers["first"].kill()
+                servers["first"].start()
+                for each in work:
+                    each.result()
                 list(pool.map(in_a_sheet, opinions, [run] * 2))
                 on_page = {each["row"] for each in servers["second"].post("overview", {})["conflicts"]}
             finally:
