@@ -25,7 +25,7 @@ from steadfit.pipeline.held_out import find_leaks
 from steadfit.pipeline.job import Job
 from steadfit.pipeline.mismatch import warn_of_mismatch
 from steadfit.pipeline.outcome import Fitted
-from steadfit.pipeline.outside_evidence import measured_on_test, spent_rows
+from steadfit.pipeline.outside_evidence import measured_on_test
 from steadfit.pipeline.plan import make_plan
 from steadfit.progress import log
 from steadfit.report.excerpts import Leaks, excerpts_of
@@ -167,8 +167,7 @@ class FitRun:
         )
 
     def train(self, job: Job) -> Fitted:
-        spent = spent_rows(self.refitted.audit, job) if self.refitted else ()
-        fitted, old = job.with_given_arrays(fit(job, spent=spent)), self.refitted and self.refitted.facts
+        fitted, old = job.with_given_arrays(fit(job)), self.refitted and self.refitted.facts
         test = replace(old.test, is_old=True) if old and old.test else None
         if self.test is not None:
             source = str(self.test.source.resolve()) if self.test.source else None

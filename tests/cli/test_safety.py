@@ -208,7 +208,7 @@ def test_a_refit_measures_again_or_calls_the_figure_old(pets, truth):
 
 
 def test_the_advice_after_an_interrupted_refit_works(monkeypatch):
-    def interrupt(job, spent):
+    def interrupt(job):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:

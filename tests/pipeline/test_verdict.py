@@ -84,7 +84,7 @@ def test_a_sample_of_the_first_batch_says_nothing_of_the_second():
 
     def counted(old, new):
         at = np.r_[:old, 200 : 200 + new]
-        return fairly_sampled(Checks(at, 0 * at, at >= 0), table, ()).sampled.sum()
+        return fairly_sampled(Checks(at, 0 * at, at >= 0), table).sampled.sum()
 
     assert [counted(30, 0), counted(40, 3), counted(23, 7), counted(30, 10)] == [0, 9, 30, 40]
 

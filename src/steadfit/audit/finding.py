@@ -27,7 +27,6 @@ class Evidence:
     held_out: np.ndarray | None = None  # the positions whose scores show the classifier's accuracy, if not all
     predict: Predict | None = None  # the model, to ask which columns move it
     directions: np.ndarray | None = None  # of the rows' features, once there are checks
-    spent: tuple[int, ...] = ()  # as in Audit
 
 
 @dataclass(frozen=True)

@@ -21,15 +21,14 @@ def wilson(hits: np.ndarray) -> tuple[float, float, float]:
     return float(hits.mean()), float(low), float(high)
 
 
-def fairly_sampled(checks: Checks, table: pd.DataFrame, spent: tuple[int, ...]) -> Checks:
+def fairly_sampled(checks: Checks, table: pd.DataFrame) -> Checks:
     """Returns the checks, with only those marked as random that are a fair sample of the audit's labels as they are.
 
-    A `spent` row had its label mended before the others'. And a sample of the earlier batches says nothing of a new
-    one, so it counts only as far as the new one has its share.
+    A sample of the earlier batches says nothing of a new one, so it counts only as far as the new one has its share.
     """
     from scipy.stats import binom
 
-    is_drawn = checks.sampled & ~np.isin(table["row"].to_numpy()[checks.positions], spent)
+    is_drawn = checks.sampled.copy()
     if "batch" in table and is_drawn.any():
         batches = pd.factorize(table["batch"])[0]
         sizes, own = np.bincount(batches, table["given"].notna()), batches[checks.positions]

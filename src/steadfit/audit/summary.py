@@ -97,7 +97,7 @@ def audit(evidence: Evidence) -> Audit:
 
 def revised(earlier: Audit, evidence: Evidence) -> Audit:
     """After further checks. What the evidence cannot show, such as duplicates without a likeness, stays as it was."""
-    found = _summed_up(_table(evidence, earlier.table), replace(evidence, spent=earlier.spent), earlier.remotest)
+    found = _summed_up(_table(evidence, earlier.table), evidence, earlier.remotest)
     found = replace(found, annotators=earlier.annotators) if found.annotators is None else found
     return replace(found, agreement=earlier.agreement)  # the fit knew the held-out rows
 
@@ -114,7 +114,7 @@ def _table(evidence: Evidence, earlier: pd.DataFrame) -> pd.DataFrame:
 
 def _summed_up(table: pd.DataFrame, evidence: Evidence, remotest: tuple[int, ...]) -> Audit:
     inference, given = evidence.inference, evidence.annotations.given
-    checks = fairly_sampled(evidence.annotations.checks, table, evidence.spent)
+    checks = fairly_sampled(evidence.annotations.checks, table)
     noise_rate, interval = float(table["p_wrong"][given >= 0].mean()) if inference.better_than_chance else None, None
     if sample := sampled_noise_rate(checks, given, noise_rate):
         noise_rate, interval = sample[0], sample[1:]
@@ -129,7 +129,7 @@ def _summed_up(table: pd.DataFrame, evidence: Evidence, remotest: tuple[int, ...
         sampled=int(checks.sampled.sum()),
         model_range=inference.noise_range,
         confirmed=tuple(evidence.examples.rows[is_changed].tolist()),
-        spent=evidence.spent,
+        spent=tuple(evidence.examples.rows[checks.spent].tolist()),
         remotest=remotest,
         agreement=_agreement(evidence),
         commonest=float((counts := inference.posterior.counts).max() / counts.sum()),

@@ -23,6 +23,7 @@ class Checks:
     # Positions as well: those that only have the answer of an identical row, and further ones that were dropped.
     copies: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     dropped: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    spent: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # checked before the labels were mended
 
     def __len__(self) -> int:
         return len(self.positions)

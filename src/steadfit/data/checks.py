@@ -13,8 +13,9 @@ from steadfit.errors import InputError, warn
 from steadfit.wording import counted, listed
 
 COLUMNS = {"row": np.int64, "label": object, "key": object, "sampled": bool, "id": object}
-COLUMNS |= {"reviewer": object, "settles": np.int64, "from_copy": bool}
+COLUMNS |= {"reviewer": object, "given": object, "settles": np.int64, "from_copy": bool, "before_mending": bool}
 USUAL = {"reviewer": "", "settles": 0, "from_copy": False}  # where a line leaves these out
+USUAL |= {"given": None, "before_mending": False}
 LINE = ["row", "reviewer", "settles"]  # an answer replaces the one that has these in common with it
 DROP = "(drop)"  # the answer that takes its row out of the data
 REJECTED, ORDINARY, GROUND_TRUTH = range(3)  # the ranks that Label Studio's reviewers give to an annotation
@@ -112,7 +113,8 @@ def checks_of(answers: pd.DataFrame, identities: Identities, classes: np.ndarray
     is_drop = are_drops(lines["label"], classes)
     kept, dropped = lines[~is_drop], identities.positions(lines["row"][is_drop])
     positions, labels = identities.positions(kept["row"]), match_labels(kept["label"].to_numpy(), classes)[0]
-    return Checks(positions, labels, kept["sampled"].to_numpy(bool), positions[kept["from_copy"].to_numpy()], dropped)
+    copies, spent = (positions[kept[name].to_numpy()] for name in ("from_copy", "before_mending"))
+    return Checks(positions, labels, kept["sampled"].to_numpy(bool), copies, dropped, spent)
 
 
 def warn_of_open_conflicts(answers: pd.DataFrame, classes: np.ndarray) -> None:

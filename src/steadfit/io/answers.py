@@ -24,6 +24,7 @@ from steadfit.wording import listed
 # A spreadsheet writes truth values in its user's language.
 _TRUE = {"true", "1", "yes", "y", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"}
 _FALSE = {"", "false", "0", "no", "n", "falsch", "faux", "falso", "onwaar"}
+_MARKS = "sampled", "from_copy", "before_mending"
 
 
 def read_answers(path: str | Path, encoding: str | None = None, schema: Schema | None = None) -> pd.DataFrame:
@@ -77,7 +78,7 @@ def answers_in(frame: pd.DataFrame, place: Path | str, schema: Schema | None) ->
     labels = [None if is_missing(cell) else cell_text(cell) for cell in frame[label].tolist()]
     if isinstance(place, Path) and format_of(place) in (*DELIMITED, ".xlsx"):
         labels = list(map(unescape, labels))
-    marks = {name: _truths(place, name, _texts(frame, found.get(name_key(name)))) for name in ("sampled", "from_copy")}
+    marks = {name: _truths(place, name, _texts(frame, found.get(name_key(name)))) for name in _MARKS}
     lines = references_in(frame, place, found.get("row"), id_name and found[id_name], found.get("key"))
     if needs_row and (lines["row"] == NO_ROW).any():
         row_number(place, "")
@@ -86,6 +87,8 @@ def answers_in(frame: pd.DataFrame, place: Path | str, schema: Schema | None) ->
     names = [unescape(text) for text in _texts(frame, None if is_input or layout else found.get("reviewer"))]
     rounds = np.array([_round(place, text) for text in _texts(frame, found.get("settles"))], np.int64)
     said = {"label": pd.Series(labels, dtype=object), "reviewer": pd.Series(names, dtype=object), "settles": rounds}
+    given = _texts(frame, None if layout or (is_data and "key" not in found) else found.get("given"))
+    said["given"] = pd.Series([unescape(text) or None for text in given], dtype=object)
     lines = lines.assign(**said, **marks)
     return lines.assign(rank=list(layout.ranks)) if layout else lines
 

@@ -35,9 +35,7 @@ from steadfit.training.seeds import own_randomness
 FEW_ROWS, FEW_CELLS = 5000, 1_000_000  # a fit on features within both takes seconds on one thread
 
 
-def fit(
-    job: Job, observer: Observer | None = None, own: OwnEstimator | None = None, spent: tuple[int, ...] = ()
-) -> Fitted:
+def fit(job: Job, observer: Observer | None = None, own: OwnEstimator | None = None) -> Fitted:
     with nullcontext() if own else _threads_for(job), own_randomness(job.runtime.ranks.device):
         judges = judge(job, own)
         embedding = Embedding(judges.features()) if len(job.annotations.checks) else None
@@ -58,7 +56,7 @@ def fit(
         evidence = Evidence(job.examples, job.classes, job.annotations, inference, job.features, job.likeness)
         predictor = None if own else _predictor(job, trained, inference.posterior.counts)
         predict = partial(predictor.probabilities, ranks=job.runtime.ranks) if predictor else None
-        found = audit(replace(evidence, held_out=held_out, predict=predict, directions=checks.directions, spent=spent))
+        found = audit(replace(evidence, held_out=held_out, predict=predict, directions=checks.directions))
         if checks.checks.sampled.any():
             answered = checks.posterior(unchecked.beliefs), checks.checks, embedding, inference.weights
             found = with_true_accuracy(found, *answered, job.is_cross_validated and not own)

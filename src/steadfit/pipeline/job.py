@@ -16,6 +16,7 @@ from steadfit.data.folds import assign_folds, copies_of, linked_groups, share_la
 from steadfit.data.identity import Identities
 from steadfit.data.keys import fingerprint, row_keys
 from steadfit.data.labels import with_described_classes
+from steadfit.data.mended import with_spent
 from steadfit.data.scores import Targets
 from steadfit.data.weights import class_weights
 from steadfit.errors import InputError
@@ -148,7 +149,7 @@ def prepare(examples: Examples, options: Options, runtime: Runtime, answers: pd.
     keys, checks, labels = row_keys(examples), Checks(), annotations.given
     if answers is not None:
         identities = Identities.of(examples, keys)
-        answers = located(answers, identities)
+        answers = with_spent(located(answers, identities), pd.Series(examples.labels, examples.rows))
         classes = with_checked_classes(classes, answers[identities.positions(answers["row"]) >= 0])
         checks = checks_of(answers, identities, classes)
         warn_of_open_conflicts(answers, classes)

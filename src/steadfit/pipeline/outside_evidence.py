@@ -11,7 +11,6 @@ from steadfit.audit.summary import Audit
 from steadfit.data.annotations import Checks
 from steadfit.data.cells import cell_text
 from steadfit.data.examples import Examples
-from steadfit.data.labels import class_numbers
 from steadfit.data.weights import class_weights
 from steadfit.errors import DataWarning
 from steadfit.features.embedding import Embedding
@@ -39,7 +38,7 @@ def with_true_accuracy(
 
     A network that is trained end to end has seen those rows, so the models that judged its labels stand in for it.
     """
-    checks = fairly_sampled(checks, audit.table, spent=())  # a mended label is no input of the model
+    checks = fairly_sampled(checks, audit.table)
     if checks.sampled.sum() < FEWEST_DRAWN:
         return audit
     before, after = held_out_hits(checked, checks, embedding, weights)
@@ -53,16 +52,6 @@ def with_true_accuracy(
         accuracy_without_checks=float(before.mean()),
         is_accuracy_of_judges=not is_cross_validated,
     )
-
-
-def spent_rows(earlier: Audit, job: Job) -> tuple[int, ...]:
-    """Returns the checked rows that are no sample of a refit's labels, since theirs were corrected first."""
-    checks, table = job.annotations.checks, earlier.table
-    rows, count = job.examples.rows[checks.positions], len(table)
-    if len(job.labels) >= count and np.array_equal(class_numbers(table["given"], job.classes), job.labels[:count]):
-        return earlier.spent
-    is_corrected = (checks.labels != job.labels[checks.positions]).sum() < len(earlier.confirmed)
-    return tuple(rows.tolist()) if is_corrected or earlier.spent else ()
 
 
 def measured_on_test(job: Job, fitted: Fitted, test: Examples, leaks: np.ndarray) -> TestFacts:

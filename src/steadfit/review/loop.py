@@ -100,7 +100,7 @@ class Loop:
 
     def sample_size(self, checks: Checks) -> int:
         """Returns how many of the random rows count towards verifying the labels."""
-        return int(fairly_sampled(checks, self.audit.table, self.audit.spent).sampled.sum())
+        return int(fairly_sampled(checks, self.audit.table).sampled.sum())
 
     def copies_of(self, position: int) -> list[int]:
         """Returns the other positions with the very same inputs."""

@@ -16,6 +16,7 @@ from steadfit.data.checks import COLUMNS, LINE, are_drops, checks_of, completed,
 from steadfit.data.examples import Schema
 from steadfit.data.identity import NO_ROW, Identities
 from steadfit.data.labels import spelling_key
+from steadfit.data.mended import with_given, with_spent
 from steadfit.data.reviewers import differ, disagreements, standing
 from steadfit.errors import InputError, warn
 from steadfit.io.answers import answers_in, columns_by_key
@@ -53,7 +54,8 @@ class Answers:
         self.identities, self.folder, self._earlier, self._is_other_data = identities, folder, earlier, is_other_data
         self.classes = np.zeros(0, object)  # by which two spellings are one answer
         self.originals: pd.Series | None = None  # as `exact_copies` gives them, once a fit has found them
-        self.is_renumbered = False  # whether the lines, as last read, differ from the file in their rows
+        self.is_renumbered = False  # whether the lines, as last read, differ from the file in their rows or marks
+        self.labels_then = self.labels_now = pd.Series(dtype=object)  # by row: those of the RUN, and of the data
         self._drawn = labelled[random_order(labelled)]
         self._lock = folder and FileLock(folder / ".checked.lock", timeout=LOCK_SECONDS)
         self._known = b"", _tidy(pd.DataFrame(columns=list(COLUMNS)))  # the file's bytes, and its lines
@@ -142,6 +144,7 @@ class Answers:
             is_answer = lines["label"].notna()
             new = new.assign(sampled=new["sampled"] | new["row"].isin(lines["row"][is_answer & lines["sampled"]]))
             # A new answer takes the old one's place, and inherits what it leaves empty, such as a note.
+            new = new.assign(before_mending=new["before_mending"] | new["row"].isin(_spent_rows(lines)))
             lines, end = lines.assign(place=lines.index), len(lines)
             lines = lines[~(lines["from_copy"] & lines["row"].isin(new["row"][~new["from_copy"]]))]
             is_replaced = _among(lines, lines_of(new))
@@ -150,7 +153,7 @@ class Answers:
                 both = pd.concat([lines[is_replaced], merged]).groupby(LINE)
                 merged = both.last().assign(place=both["place"].min()).reset_index()
             ordered = pd.concat([lines[~is_replaced], merged]).sort_values("place", kind="stable")
-            self._keep(self._marked(self._with_copies(ordered.drop(columns="place"))))
+            self._keep(self._marked(with_spent(self._with_copies(ordered.drop(columns="place")), self.labels_now)))
             if source:
                 self._tell(new, before, source)
 
@@ -206,6 +209,7 @@ class Answers:
             sampled=reached.index.isin(lines["row"][lines["sampled"]]),
             settles=0,
             from_copy=True,
+            before_mending=reached.index.isin(_spent_rows(lines)),
         )
         return pd.concat([own, copies]) if len(copies) else own
 
@@ -237,6 +241,7 @@ class Answers:
     def _placed(self, lines: pd.DataFrame) -> pd.DataFrame:
         """With the number, the id and the key that each line's row has now."""
         identities, earlier, old = self.identities, self._earlier, lines["row"]
+        lines = with_given(lines, self.labels_then)
         if earlier and not self._is_other_data:
             lines = lines.assign(id=lines["id"].where(lines["id"].notna(), earlier.references(old)["id"]))
         rows, is_bare = identities.find(lines), lines["id"].isna() & lines["key"].isna()
@@ -257,14 +262,22 @@ class Answers:
             lines = lines.assign(earlier_row=old.astype(str).where(is_lost & is_bare, lines.get("earlier_row")))
         self.is_renumbered, now = bool(earlier or (rows != old).any()), identities.references(rows)
         named = {name: now[name].where(now[name].notna(), lines[name]) for name in ("id", "key")}
-        return _tidy(lines.assign(row=rows, **named))
+        placed = with_spent(lines.assign(row=rows, **named), self.labels_now)
+        self.is_renumbered |= not placed["before_mending"].equals(lines["before_mending"])
+        return _tidy(placed)
 
     def _marked(self, lines: pd.DataFrame) -> pd.DataFrame:
-        return lines if lines["sampled"].nunique() < 2 else mark_reached(self._drawn, lines)
+        if lines["sampled"].nunique() < 2:
+            return lines
+        return lines.assign(sampled=mark_reached(self._drawn, lines)["sampled"] & ~lines["before_mending"])
 
 
 def lines_of(answers: pd.DataFrame) -> list[Line]:
     return list(zip(*(answers[name].tolist() for name in LINE), strict=True))
+
+
+def _spent_rows(lines: pd.DataFrame) -> pd.Series:
+    return lines["row"][lines["before_mending"]]
 
 
 def _among(lines: pd.DataFrame, wanted: Iterable[Line]) -> np.ndarray:
@@ -302,7 +315,8 @@ def _read(path: Path) -> pd.DataFrame:
 
 def _write(lines: pd.DataFrame, path: Path) -> None:
     numbered = lines.assign(row=lines["row"].astype(object).mask(lines["row"] == NO_ROW))
-    write_table(numbered.drop(columns=[name for name in ("settles", "from_copy") if not lines[name].any()]), path)
+    unneeded = [name for name in ("given", "settles", "from_copy", "before_mending") if not any(lines[name])]
+    write_table(numbered.drop(columns=unneeded), path)
 
 
 def _tidy(lines: pd.DataFrame) -> pd.DataFrame:

@@ -122,7 +122,9 @@ def answers_of(
     has_moved = findings and not keeps_rows(findings, identities, labels)
     earlier = stored_identities(findings) if findings and has_moved else None
     answers = Answers(identities, identities.readable[pd.notna(labels)], run, earlier, is_other_data)
+    answers.labels_now = pd.Series(labels, identities.readable)
     if findings:
+        answers.labels_then = findings.audit.table.set_index("row")["given"]
         answers.classes = findings.classes
         answers.originals = None if has_moved else exact_copies(findings.audit.table, identities.hashes)
     return answers
@@ -133,4 +135,5 @@ def stored_answers(run: Path | None, findings: Findings, identities: Identities 
     table = findings.audit.table
     answers = Answers(identities or stored_identities(findings), table["row"].to_numpy()[table["given"].notna()], run)
     answers.classes, answers.originals = findings.classes, exact_copies(table, answers.identities.hashes)
+    answers.labels_then = answers.labels_now = table.set_index("row")["given"]
     return answers

@@ -1,0 +1,35 @@
+"""Answers that were used to mend the data, and so are no sample of it any more."""
+
+import numpy as np
+import pandas as pd
+
+from steadfit.data.cells import cell_text, object_array
+from steadfit.data.checks import are_drops
+from steadfit.data.identity import NO_ROW
+from steadfit.data.labels import match_labels
+
+
+def with_given(lines: pd.DataFrame, labels: pd.Series) -> pd.DataFrame:
+    """Returns the lines, with their row's entry in `labels` where they do not say what was `given`."""
+    given = lines["given"].to_numpy(object)
+    return lines.assign(given=np.where(pd.isna(given), _texts(labels, lines["row"]), given))
+
+
+def with_spent(lines: pd.DataFrame, labels: pd.Series) -> pd.DataFrame:
+    """Returns located lines, all marked `before_mending` if a wrong label has been mended or removed since its answer.
+
+    Leaving out only the mended rows would leave a sample of right labels. `labels` are the data's now, by row.
+    """
+    lines, rows = with_given(lines, labels), lines["row"]
+    is_spent = lines["before_mending"] | (rows.isin(rows[lines["before_mending"]]) & (rows != NO_ROW))
+    fresh = lines[~is_spent & lines["label"].notna() & lines["given"].notna()]
+    texts = np.concatenate([fresh["given"], fresh["label"], _texts(labels, fresh["row"])], dtype=object)
+    classes = object_array(dict.fromkeys(filter(None, texts[2 * len(fresh) :])))
+    then, answer, now = match_labels(texts, classes)[0].reshape(3, -1)
+    if ((then != answer) & ((now == answer) | (fresh["row"] == NO_ROW)) & ~are_drops(fresh["label"], classes)).any():
+        is_spent |= lines["label"].notna()
+    return lines.assign(before_mending=is_spent, sampled=lines["sampled"] & ~is_spent)
+
+
+def _texts(labels: pd.Series, rows: pd.Series) -> np.ndarray:
+    return object_array(cell_text(each) or None for each in labels.reindex(rows).tolist())

@@ -1,0 +1,62 @@
+"""The answers, once they have been used to mend the data."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from commands import steadfit
+
+pytestmark = pytest.mark.filterwarnings("ignore::steadfit.errors.DataWarning")
+FAST = "--method", "ce", "--model", "linear", "--epochs", 1, "--no-pretrained"
+ROWS = np.arange(300)
+TRUTH = np.array(["cat", "dog"])[ROWS % 2]
+GIVEN = np.where(ROWS % 5 < 2, TRUTH[::-1], TRUTH)
+DATA = pd.DataFrame({"id": [f"P-{row}" for row in ROWS], "size": ROWS % 2 * 5 + np.sin(ROWS).round(4), "label": GIVEN})
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def fit(data, *flags):
+    return json.loads(steadfit("fit", data, "--out", "run", *FAST, "--overwrite", "--json", *flags).out)
+
+
+def check_at_random(count):
+    steadfit("review", "run", "--random", count, "--out", "sheet.csv")
+    sheet = pd.read_csv("sheet.csv")
+    sheet.assign(label=TRUTH[sheet["row"]]).to_csv("sheet.csv", index=False)
+    steadfit("review", "run", "--checked", "sheet.csv")
+
+
+def test_a_sample_whose_wrong_labels_were_mended_verifies_nothing_and_a_new_one_does():
+    DATA.to_csv("data.csv", index=False)
+    fit("data.csv")
+    check_at_random(80)  # of which more than 30 are right, and so never change
+    steadfit("export", "run", "--corrected", "corrected.csv")
+    Path("run").rename("old")
+    found = fit("corrected.csv", "--checked", "old/checked.csv")
+    assert (found["verdict"], found["checked"], found["sampled"]) == ("unverified", 80, 0)
+
+    check_at_random(30)
+    Path("run").rename("new")
+    found = fit("corrected.csv", "--checked", "new/checked.csv")
+    assert (found["verdict"], found["checked"], found["sampled"]) == ("verified", 110, 30)
+    assert found["noise_range"][0] < np.mean(pd.read_csv("corrected.csv")["label"] != TRUTH) < found["noise_range"][1]
+
+
+@pytest.mark.parametrize("is_removed", [False, True])
+def test_a_run_tells_what_was_mended_or_removed_though_its_answers_do_not_say_what_was_given(is_removed):
+    DATA.to_csv("data.csv", index=False)
+    fit("data.csv")
+    pd.DataFrame({"id": DATA["id"], "label": TRUTH, "sampled": True})[:80].assign(row=ROWS[:80]).to_csv(
+        "run/checked.csv"
+    )
+    is_found = (ROWS < 80) & (GIVEN != TRUTH)
+    mended = DATA[~is_found] if is_removed else DATA.assign(label=np.where(is_found, TRUTH, GIVEN))
+    mended.to_csv("data.csv", index=False)
+    for _ in range(2):
+        assert steadfit("refit", "run").out.startswith("Unverified")
