@@ -1,12 +1,15 @@
 """The answers, once they have been used to mend the data."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from commands import steadfit
+
+from steadfit.run.folder import load_findings
 
 pytestmark = pytest.mark.filterwarnings("ignore::steadfit.errors.DataWarning")
 FAST = "--method", "ce", "--model", "linear", "--epochs", 1, "--no-pretrained"
@@ -60,3 +63,29 @@ def test_a_run_tells_what_was_mended_or_removed_though_its_answers_do_not_say_wh
     mended.to_csv("data.csv", index=False)
     for _ in range(2):
         assert steadfit("refit", "run").out.startswith("Unverified")
+
+
+@pytest.mark.parametrize("columns", [["id", "size", "label"], ["size", "label"]])
+def test_a_copy_without_its_dropped_rows_takes_the_place_of_every_batch(columns):
+    DATA[columns][:40].to_csv("data.csv", index=False)
+    DATA[columns][40:70].to_csv("later.csv", index=False)
+    fit("data.csv")
+    steadfit("refit", "run", "--add", "later.csv")
+    pd.DataFrame({"row": [3, 50, 60], "label": ["(drop)", "(drop)", "owl"]}).to_csv("answers.csv", index=False)
+    steadfit("review", "run", "--checked", "answers.csv", "--new-class", "owl")
+    steadfit("export", "run", "--corrected", "corrected.csv")
+    shutil.copy("run/checked.csv", "checked.csv")
+    steadfit("refit", "run", "--data", "corrected.csv")
+    table = load_findings(Path("run")).audit.table
+    assert (len(table), table["given"][58]) == (68, "owl")
+    found = fit("corrected.csv", "--checked", "checked.csv")
+    assert (found["rows"], found["checked"]) == (68, 1)
+
+
+def test_a_batch_that_uses_the_ids_again_stays_when_the_first_file_moves():
+    DATA[:40].to_csv("data.csv", index=False)
+    DATA[40:70].assign(id=DATA["id"][:30].to_numpy()).to_csv("later.csv", index=False)
+    fit("data.csv")
+    steadfit("refit", "run", "--add", "later.csv")
+    steadfit("refit", "run", "--data", Path("data.csv").rename("moved.csv"))
+    assert len(load_findings(Path("run")).audit.table) == 70

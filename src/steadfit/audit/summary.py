@@ -33,6 +33,7 @@ class Audit:
     model_range: tuple[float, float] | None = None  # what the given labels allow; the first release stored none
     confirmed: tuple[int, ...] = ()  # the rows whose label a check has changed
     spent: tuple[int, ...] = ()  # rows that were checked before the labels were corrected, and so are no sample of them
+    dropped: tuple[int, ...] = ()  # the rows that a check has taken out of the data
     remotest: tuple[int, ...] = ()  # the first outliers' rows, the most remote first
     agreement: float | None = None  # how often the model names the given label of rows that it did not learn from
     # On the answers of the random rows. An older RUN's accuracy has no interval, and was not measured.
@@ -130,6 +131,7 @@ def _summed_up(table: pd.DataFrame, evidence: Evidence, remotest: tuple[int, ...
         model_range=inference.noise_range,
         confirmed=tuple(evidence.examples.rows[is_changed].tolist()),
         spent=tuple(evidence.examples.rows[checks.spent].tolist()),
+        dropped=tuple(evidence.examples.rows[checks.dropped].tolist()),
         remotest=remotest,
         agreement=_agreement(evidence),
         commonest=float((counts := inference.posterior.counts).max() / counts.sum()),

@@ -25,9 +25,18 @@ def located(answers: pd.DataFrame, identities: Identities) -> pd.DataFrame:
     """One line for each answered row and reviewer, with the number, the id and the key that the row has now."""
     answers = completed(answers[answers["label"].notna()].reset_index(drop=True))
     rows = identities.find(answers)
+    if (is_gone := (rows == NO_ROW) & may_be_gone(answers, identities)).any():
+        warn(f"The data no longer has {counted(int(is_gone.sum()), 'row')} that the checks drop.")
+        answers, rows = answers[~is_gone].reset_index(drop=True), rows[~is_gone]
     if (rows == NO_ROW).any():
         raise not_found(answers[rows == NO_ROW], identities)
     return _agreed(answers.assign(**identities.references(rows)))[list(COLUMNS)].reset_index(drop=True)
+
+
+def may_be_gone(answers: pd.DataFrame, identities: Identities) -> np.ndarray:
+    """Returns which lines may name no row: those that drop it, since a corrected copy leaves it out."""
+    is_drop = are_drops(answers["label"], np.zeros(0, object))
+    return is_drop & answers["key"].notna().to_numpy() & ~identities.knows(answers["id"])
 
 
 def completed(lines: pd.DataFrame) -> pd.DataFrame:

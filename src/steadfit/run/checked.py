@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from steadfit.data.annotations import Checks
 from steadfit.data.cells import name_key
-from steadfit.data.checks import COLUMNS, LINE, are_drops, checks_of, completed, not_found
+from steadfit.data.checks import COLUMNS, LINE, are_drops, checks_of, completed, may_be_gone, not_found
 from steadfit.data.examples import Schema
 from steadfit.data.identity import NO_ROW, Identities
 from steadfit.data.labels import spelling_key
@@ -249,6 +249,7 @@ class Answers:
         if earlier:
             is_removed = earlier.knows(lines["id"]) & ~identities.knows(lines["id"])
             rows[is_bare | (is_removed & identities.has_lasting_ids)] = NO_ROW
+            is_removed |= may_be_gone(lines, identities)
         if identities.hashes is None:  # without keys, nothing shows that a row has come back
             rows[(old == NO_ROW) & lines["key"].notna() | bool(earlier)] = NO_ROW
         is_answer, is_lost = lines["label"].notna(), (rows == NO_ROW) & (old != NO_ROW)

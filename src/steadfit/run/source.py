@@ -101,7 +101,11 @@ def _has_every_batch(first: DataFiles) -> bool:
     others = {Path(file["path"]).name for file in findings.facts.data.added}
     if not others & set(findings.audit.table.get("batch", ())):
         return False
-    return bool((earlier_positions(findings, first.identities, first.examples.labels) >= 0).all())
+    at = earlier_positions(findings, first.identities, first.examples.labels)
+    is_dropped = findings.audit.table["row"].isin(findings.audit.dropped).to_numpy()
+    if is_dropped.any() and not stored_identities(findings).has_lasting_ids and len(first.examples) == sum(~is_dropped):
+        return True  # without ids, only its length tells a copy from which rows have gone
+    return bool((at[~is_dropped] >= 0).all()) and pd.Index(at[~is_dropped]).is_unique  # a batch may use ids again
 
 
 def _with_given_arrays(findings: Findings, examples: Examples) -> Examples:
