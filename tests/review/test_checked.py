@@ -79,3 +79,10 @@ def test_a_second_sheet_that_disagrees_is_shown():
     with pytest.warns(DataWarning, match=r"second.csv conflicts with 1 earlier answer \(row 1: 'cat', now 'owl'\)"):
         answers.add(lines({1: "owl", 2: "DOG"}), "second.csv")
     assert answers.labels() == {1: "owl", 2: "DOG"}
+
+
+def test_a_sheet_counts_as_taken_in_though_a_spreadsheet_has_made_numbers_of_its_classes():
+    answers = opened(None)
+    answers.classes = np.array(["007", "1.10"], object)
+    answers.add(lines({1: "007", 2: "1.10", 3: "(drop)"}))
+    assert answers.holds(lines({1: "7", 2: "1.1", 3: "(Drop)"})) and not answers.holds(lines({1: "1.1"}))

@@ -15,7 +15,7 @@ from steadfit.data.cells import name_key
 from steadfit.data.checks import COLUMNS, LINE, are_drops, checks_of, completed, may_be_gone, not_found
 from steadfit.data.examples import Schema
 from steadfit.data.identity import NO_ROW, Identities
-from steadfit.data.labels import spelling_key
+from steadfit.data.labels import match_labels, spelling_key
 from steadfit.data.mended import with_given, with_spent
 from steadfit.data.reviewers import differ, disagreements, standing
 from steadfit.errors import InputError, warn
@@ -131,8 +131,10 @@ class Answers:
 
     def holds(self, lines: pd.DataFrame) -> bool:
         """Whether it has these located answers. One without a reviewer may have been given a name since."""
-        said = [(row, reviewer, spelling_key(label)) for (row, reviewer, _), label in self.said().items()]
-        wanted = zip(lines["row"], lines["reviewer"], map(spelling_key, lines["label"]), strict=True)
+        table = self.table()
+        numbers = match_labels(np.concatenate([table["label"], lines["label"]], dtype=object), self.classes)[0]
+        said = list(zip(table["row"], table["reviewer"], numbers[: len(table)], strict=True))
+        wanted = zip(lines["row"], lines["reviewer"], numbers[len(table) :], strict=True)
         return set(wanted) <= {*said, *((row, "", label) for row, _, label in said)}
 
     def add(self, new: pd.DataFrame, source: object = None) -> None:
