@@ -22,12 +22,12 @@ class NoisySlices:
 
     def without(self, weights: np.ndarray) -> np.ndarray:
         """Returns those of the other rows. A class that only these slices have keeps its rows, or it is lost."""
-        others = weights.copy()
+        others, is_labelled = weights.copy(), self.labels >= 0  # a row without a label has weight once it is checked
         for each in self.slices:
             others[each.rows] = 0
         for each in self.slices:
-            labels = self.labels[each.rows]
-            is_own = np.bincount(self.labels[others > 0], minlength=labels.max() + 1)[labels] < priors.PRIOR_ROWS
+            labels, elsewhere = self.labels[each.rows], self.labels[is_labelled & (others > 0)]
+            is_own = np.bincount(elsewhere, minlength=labels.max() + 1)[labels] < priors.PRIOR_ROWS
             kept = each.rows[is_own & (each.likeliest == labels)]
             others[kept] = weights[kept]
         return others
