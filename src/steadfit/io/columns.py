@@ -96,7 +96,10 @@ def examples_from_frame(
             )
         warn_of_left_out(roles, columns)
     kinds = {column.name: column.kind for column in inputs}
-    notation = {name: used for name, used in table.notation.used.items() if kinds.get(name) in ("number", "date")}
+    is_to_predict = schema is not None and labels is None and not is_training_data
+    sources = {} if is_to_predict else _sources(table, roles)
+    parsed = {name for name in kinds if kinds[name] in ("number", "date")} | sources.keys()
+    notation = {name: used for name, used in table.notation.used.items() if name in parsed}
     understood = replace(roles, inputs=kinds, notation=notation, last_years=table.notation.last_years)
 
     if naming := roles.id or next((own for name, own in table.image_paths.items() if name in kinds), None):
@@ -106,8 +109,6 @@ def examples_from_frame(
     if roles.weight:
         place = f"{table.place}, column {roles.weight!r},"
         weights = row_weights(table.convert(roles.weight, "number").values, len(frame), place)
-    is_to_predict = schema is not None and labels is None and not is_training_data
-    sources = {} if is_to_predict else _sources(table, roles)
     skipped = tuple(Skipped(row, str(row), f"it is {what}") for row, what in odd.items())
     examples = Examples(
         tuple(inputs), labels, rows, ids, understood, groups, skipped, source, table.unread, weights, votes, sources
