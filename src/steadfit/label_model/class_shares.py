@@ -28,10 +28,15 @@ def skew_of(counts: np.ndarray) -> float:
     return float(abs(counts / counts.sum() - 1 / len(counts)).sum() / 2 - by_chance)
 
 
-def towards_equal(classes: np.ndarray, prior: np.ndarray, num_classes: int, chance: float, rounds: int) -> np.ndarray:
-    """Returns the N×k prior with the classes' shares moved towards equal, as far as the chance that they are."""
-    shares = np.bincount(classes.ravel(), prior.ravel(), num_classes) / len(prior)
-    shares, some = shares + chance * (1 / num_classes - shares), slice(None, None, 1 + len(prior) // FIT_ROWS)
+def towards_equal(
+    classes: np.ndarray, prior: np.ndarray, is_used: np.ndarray, chance: float, rounds: int
+) -> np.ndarray:
+    """Returns the N×k prior with the used classes' shares moved towards equal, as far as the chance that they are."""
+    shares = np.bincount(classes.ravel(), prior.ravel(), len(is_used)) / len(prior)
+    shares, some = (
+        shares + is_used * chance * (1 / is_used.sum() - shares),
+        slice(None, None, 1 + len(prior) // FIT_ROWS),
+    )
     tensors = torch.tensor(shares).float(), torch.tensor(prior[some]).log(), torch.tensor(classes[some])
     bias = bias_towards(*tensors, rounds=rounds)
     return normalised(prior * bias.exp().numpy()[classes])

@@ -59,6 +59,7 @@ class Classes(Target):
         if self.assumed.is_clean:
             return prior, 0.0
         counts = np.bincount(labels[self._noisy.without(self.annotations.weights * (labels >= 0)) > 0], minlength=count)
+        counts = counts[is_used := counts > 0]  # a class may be described, and have no row yet
         equal = (1 - noise.chance_of_none) * chance_of_equal_classes(counts) if told is None else float(told)
         doubt = 1 - (prior**2).sum(1).mean()
         traced = max(noise.guessing, chance_of_guessing(skew_of(counts) * bool(told), doubt, "skewed"))
@@ -66,7 +67,7 @@ class Classes(Target):
         prior = normalised(prior ** (1 + priors.SHARPENING * traced))
         if equal > priors.LEAST_CHANGE:
             fewest, per_guess = priors.BALANCING_ROUNDS
-            prior = towards_equal(classes, prior, count, equal, rounds=round(fewest + per_guess * traced))
+            prior = towards_equal(classes, prior, is_used, equal, rounds=round(fewest + per_guess * traced))
         return prior, guessing
 
     def link(self, scores: Scores, inference: Inference) -> tuple[Calibration, np.ndarray]:
