@@ -1,6 +1,7 @@
 """What the rows that were drawn at random and checked say about all rows."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -15,10 +16,15 @@ BY_CHANCE = 0.02  # that a fair sample has so few rows of some batch
 
 def wilson(hits: np.ndarray) -> tuple[float, float, float]:
     """Returns the share of hits, and its 95% interval."""
+    return _wilson(int(hits.sum()), len(hits))
+
+
+@cache  # thousands of small slices have few distinct counts
+def _wilson(hits: int, count: int) -> tuple[float, float, float]:
     from scipy.stats import binomtest
 
-    low, high = binomtest(int(hits.sum()), len(hits)).proportion_ci(method="wilson")
-    return float(hits.mean()), float(low), float(high)
+    low, high = binomtest(hits, count).proportion_ci(method="wilson")
+    return hits / count, float(low), float(high)
 
 
 def fairly_sampled(checks: Checks, table: pd.DataFrame) -> Checks:

@@ -23,7 +23,12 @@ def with_rivals_weighed(beliefs: Beliefs, checks: Checks) -> tuple[Beliefs, np.n
     is_closed = np.isin(np.arange(len(beliefs)), np.r_[checks.positions, checks.dropped])
     posterior, rivals, questions = beliefs.posterior.copy(), [], []
     for rival in beliefs.rivals:
-        so_far, rows, is_answered = replace(beliefs, posterior=posterior), rival.rows, answers[rival.rows] >= 0
+        rows, is_answered = rival.rows, answers[rival.rows] >= 0
+        is_small = rival.kind == "source" and len(rows) < SMALLEST_SOURCE * len(beliefs)
+        if is_small and not is_answered.any():  # there may be thousands, and nothing to weigh or to ask
+            rivals.append(replace(rival, chance=0.0, is_open=False))
+            continue
+        so_far = replace(beliefs, posterior=posterior)
         own, elsewhere = so_far[rows], np.setdiff1d(checks.asked.positions, rows)
         accounts = _accounts(rival, own)
         usual = _distrust(so_far[elsewhere], answers[elsewhere])
@@ -31,7 +36,6 @@ def with_rivals_weighed(beliefs: Beliefs, checks: Checks) -> tuple[Beliefs, np.n
         if chance > 0.5:
             posterior[rows] = normalised((1 - chance) * posterior[rows] + chance * np.tensordot(shares, accounts, 1))
         dispute = np.abs(accounts[0] - own.posterior).sum(1) / 2
-        is_small = rival.kind == "source" and len(rows) < SMALLEST_SOURCE * len(beliefs)
         is_due = min(chance, 1 - chance) >= priors.DECIDED and not is_small
         asked = rows[_to_ask(rival, dispute, is_answered, is_closed[rows])] if is_due else rows[:0]
         questions.append(asked.tolist())
