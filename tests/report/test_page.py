@@ -88,6 +88,7 @@ def slices_of(*statuses):
             "at odds",
         ),
         (slices_of("answered"), "evenly spread", "?"),
+        (slices_of("not compared", "untried"), "1 source could not be compared with the rest", "evenly"),
         (slices_of(), "evenly spread", "slices.csv"),
         (None, "Unverified", "come from"),
     ],

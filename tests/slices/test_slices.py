@@ -143,6 +143,34 @@ def test_sources_may_be_an_array_beside_an_array(bad_site):
         fitted(frame.assign(label=labels), "label", sources="label")
 
 
+def test_an_array_of_sources_hides_no_input_and_small_sources_crowd_none_out(bad_site, monkeypatch):
+    frame, labels, _, _ = bad_site
+    monkeypatch.setattr("steadfit.slices.search.MOST_SCREENED", 100)
+    model = fitted(frame.rename(columns={"site": "source"}), labels, sources=np.arange(ROWS) % 250)
+    assert with_status(model, "noisy") == ["west"] and len(with_status(model, "not compared")) == 250
+
+
+def test_a_source_with_most_rows_is_not_called_like_the_rest():
+    frame, truth, draw = table(rows=600)
+    is_main = np.arange(600) < 510
+    model = fitted(frame, flipped(truth, is_main & (draw < 0.3)), sources=np.where(is_main, "main", "other"))
+    assert with_status(model, "not compared") == ["main"] and with_status(model, "untried") == ["other"]
+
+
+def test_three_sources_are_compared_though_each_is_a_group():
+    frame, truth, draw = table()
+    frame["site"] = np.resize(SITES[:3], ROWS)
+    model = fitted(frame, flipped(truth, (frame.site == "west") & (draw < 0.4)), sources="site", groups="site")
+    assert with_status(model, "noisy") == ["west"]
+
+
+def test_a_rule_of_its_own_is_no_noise_where_the_site_is_one_group():
+    frame, truth, _ = table()
+    labels = np.where(frame.site == "west", np.where(frame.c > 0, "yes", "no"), truth)
+    model = fitted(frame, labels, groups=frame.site.to_numpy())
+    assert with_status(model, "noisy") == [] and with_status(model, "question") == ["west"]
+
+
 def test_evenly_spread_mistakes_name_no_slice():
     frame, truth, draw = table()
     assert fitted(frame, flipped(truth, draw < 0.2)).slices_.empty
@@ -156,12 +184,23 @@ def test_spellings_are_one_slice_and_rare_values_are_pooled():
     assert {each.value: len(each.rows) for each in partition.slices} == {"West": 40, "(empty)": 6, "(rare values)": 2}
 
 
+def test_a_source_of_nothing_but_rare_values_is_still_listed():
+    [partition] = partitions_of(as_examples(np.arange(40.0)[:, None], np.arange(40) % 2, sources=np.arange(40)))
+    assert [(each.value, len(each.rows)) for each in partition.slices] == [("(rare values)", 40)]
+
+
 def test_dates_are_cut_into_periods():
     days = pd.Series(pd.date_range("2023-01-01", "2023-12-31")).mask(np.arange(365) == 0)
     partitions = partitions_of(as_examples(np.arange(365.0)[:, None], np.arange(365) % 2, sources=days))
     assert [len(each.slices) for each in partitions] == [2, 5, 13, 53]
     months = one_for_each_column(partitions)[0].slices
     assert {each.value: len(each.rows) for each in months}.items() >= {("2023-02", 28), ("(empty)", 1)}
+
+
+def test_dates_over_centuries_are_cut_into_years():
+    days = pd.Series(pd.date_range("1800-01-01", periods=400, freq="6MS"))
+    [years] = partitions_of(as_examples(np.arange(400.0)[:, None], np.arange(400) % 2, sources=days))
+    assert [each.value for each in years.slices] == [str(year) for year in range(1800, 2000)]
 
 
 def expected_of(labels, chances):

@@ -10,7 +10,7 @@ import numpy as np
 from steadfit.data.votes import Votes
 
 Kind = Literal["number", "category", "date", "text", "image", "vectors", "pixels", "tensor", "tokens"]
-PASSED_SOURCE = "source"  # the name of sources that came as an array
+PASSED_SOURCE = "label source"  # the name of sources that came as an array; many tables have an input "source"
 Levels = list[float]  # the values that stand for black and for white in images of more than 8 bits
 
 

@@ -16,7 +16,7 @@ class Rival:
     - names: what the names of the classes say of all texts.
     - noisy: a slice that has confusions of its own. Its rival account is that its labels are as good as the others.
     - question: a slice whose labels differ from what is expected. Its rival account is that these are mistakes.
-    - source: a slice that is like the rest. It has no arrays, for its account is what the inputs alone say.
+    - source: any other value of a source. It has no arrays, for its account is what the inputs alone say.
     """
 
     kind: Kind
@@ -29,6 +29,7 @@ class Rival:
     value: str = ""
     odd: str = ""  # what is odd about the slice
     rate_range: tuple[float, float] | None = None  # of its wrong labels, if it has confusions of its own
+    is_compared: bool = True  # False for a source that the search could not compare with the others
     chance: float = 0.0  # that it is right, by the checks
     is_open: bool = True  # whether the queue has yet to ask about it
 

@@ -6,6 +6,7 @@ from steadfit.features.blocks import Block, Features
 from steadfit.label_model.rivals import Rival
 from steadfit.pipeline.job import Job
 from steadfit.pipeline.stack import setup_of
+from steadfit.ranks import Ranks
 from steadfit.slices.candidates import partitions_of
 from steadfit.slices.rivals import rivals_of
 from steadfit.slices.search import FOLDS, MOST_QUESTIONS, search
@@ -16,12 +17,19 @@ def odd_slices(job: Job) -> tuple[Rival, ...] | None:
     if job.options.noise_rate == 0 or not (partitions := partitions_of(job.examples)):
         return None
     weights = (job.annotations.weights * (job.labels >= 0) > 0) / job.target.copies
-    folds, searching, found = job.folds(FOLDS), _on_features(job), []
-    if searching and folds.max() == FOLDS - 1:
-        found = search(setup_of(searching), partitions, job.labels, weights, folds)
-    if job.annotations.are_votes:  # votes that agree outweigh what a slice is like
-        found = [each._replace(is_noisy=False) for each in found[:MOST_QUESTIONS]]
-    return rivals_of(found, partitions, job.classes)
+    if not (searching := _on_features(job)):
+        return rivals_of([], set(), partitions, job.classes)
+    # One rank searches, since ranks that round differently could examine different slices.
+    ranks, folds = job.runtime.ranks, job.folds(FOLDS)
+    setup = replace(setup_of(searching), runtime=replace(job.runtime, ranks=Ranks(ranks.device)))
+
+    def rivals() -> tuple[Rival, ...]:
+        found, compared = search(setup, partitions, job.labels, weights, folds)
+        if job.annotations.are_votes:  # votes that agree outweigh what a slice is like
+            found = [each._replace(is_noisy=False) for each in found[:MOST_QUESTIONS]]
+        return rivals_of(found, compared, partitions, job.classes)
+
+    return ranks.once(rivals)
 
 
 def _on_features(job: Job) -> Job | None:

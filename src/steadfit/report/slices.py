@@ -21,7 +21,7 @@ class Slices:
     questions: list[dict[str, Any]]
     lines: list[dict[str, Any]]  # the worst
     total: int
-    untried: int
+    not_compared: int
 
 
 def slices_shown(table: pd.DataFrame | None) -> Slices | None:
@@ -37,7 +37,7 @@ def slices_shown(table: pd.DataFrame | None) -> Slices | None:
         for line in table[:MOST_SHOWN].to_dict("records")
     ]
     noisy, questions = ([line for line in lines if line["status"] == status] for status in ("noisy", "question"))
-    return Slices(noisy, questions, lines, len(table), int((table["status"] == "untried").sum()))
+    return Slices(noisy, questions, lines, len(table), int((table["status"] == "not compared").sum()))
 
 
 def slice_members(examples: Examples, table: pd.DataFrame | None) -> dict[str, np.ndarray]:

@@ -39,7 +39,7 @@ class Partition:
 
 
 def partitions_of(examples: Examples) -> list[Partition]:
-    """Returns those of the sources, and of the inputs that have a slice large enough to judge."""
+    """Returns those of the sources, and of the inputs in which some slice and the rest are both large enough."""
     inputs = {column.name: column.values for column in examples.of_kind("category", "date")}
     found = []
     for name, values in (inputs | examples.sources).items():
@@ -47,7 +47,8 @@ def partitions_of(examples: Examples) -> list[Partition]:
         for each in (
             _periods(name, values, is_source) if values.dtype.kind == "f" else [_named(name, values, is_source)]
         ):
-            if len(each.slices) > 1 and (is_source or max(len(part.rows) for part in each.slices) >= FEWEST_ROWS):
+            sizes = np.array([len(part.rows) for part in each.slices])
+            if is_source or (np.minimum(sizes, len(values) - sizes) >= FEWEST_ROWS).any():
                 found.append(each)
     return found
 
@@ -69,13 +70,13 @@ def _named(column: str, values: np.ndarray, is_source: bool) -> Partition:
 
 
 def _periods(column: str, days: np.ndarray, is_source: bool) -> list[Partition]:
-    """From years down to days, as long as they part the rows further and are not too many."""
+    """Years, and shorter periods down to days, as long as those part the rows further and are not too many."""
     dates = pd.DatetimeIndex(np.floor(days).astype("datetime64[D]").astype("datetime64[s]"))
     found: dict[int, Partition] = {}  # of two that part the rows alike, the finer has the better names
     for length, pattern in PERIODS.items():
         codes, periods = pd.factorize(dates.to_period(length), sort=True, use_na_sentinel=False)
-        names = [EMPTY if pd.isna(period) else period.strftime(pattern) for period in periods[: MOST_PERIODS + 1]]
-        if (count := len(periods)) > MOST_PERIODS:
+        if found and len(periods) > MOST_PERIODS:
             break
-        found[count] = Partition.of(column, codes, names, is_source)
+        names = [EMPTY if pd.isna(period) else period.strftime(pattern) for period in periods]
+        found[len(periods)] = Partition.of(column, codes, names, is_source)
     return list(found.values())

@@ -3,12 +3,14 @@
 import numpy as np
 
 from steadfit.label_model.rivals import Rival
-from steadfit.slices.candidates import Partition, one_for_each_column
-from steadfit.slices.search import Odd
+from steadfit.slices.candidates import Partition, Slice, one_for_each_column
+from steadfit.slices.examination import Odd
 from steadfit.wording import listed
 
 
-def rivals_of(found: list[Odd], partitions: list[Partition], classes: np.ndarray) -> tuple[Rival, ...]:
+def rivals_of(
+    found: list[Odd], compared: set[Slice], partitions: list[Partition], classes: np.ndarray
+) -> tuple[Rival, ...]:
     """Returns one for each odd slice, and for the other values of every source. A noisy slice's column is a source."""
     rivals = [
         Rival(
@@ -27,8 +29,11 @@ def rivals_of(found: list[Odd], partitions: list[Partition], classes: np.ndarray
     sources = {each.column: each for each in [*one_for_each_column(partitions), *with_noisy[::-1]]}
     for partition in sources.values():
         if partition.is_source or partition in with_noisy:
-            plain = [each for each in partition.slices if each not in [odd.slice for odd in found]]
-            rivals += [Rival("source", each.rows, column=each.column, value=each.value) for each in plain]
+            rivals += [
+                Rival("source", each.rows, column=each.column, value=each.value, is_compared=each in compared)
+                for each in partition.slices
+                if not any(each is odd.slice for odd in found)
+            ]
     return tuple(rivals)
 
 
