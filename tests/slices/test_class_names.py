@@ -54,6 +54,12 @@ def test_misleading_names_are_dismissed():
     assert model._fitted.audit.names == "dismissed" and not model.audit_["flagged"].any()
 
 
+def test_names_that_agree_with_every_label_are_not_dismissed():
+    topics = np.resize(TOPICS, 60)
+    audit = fitted([f"help with my {topic}, ticket {n}" for n, topic in enumerate(topics)], topics)._fitted.audit
+    assert (audit.names, audit.disputed) == ("untried", 0)
+
+
 def test_a_described_class_that_no_row_has_is_learned_from_checks():
     texts, _, truth = tickets()
     codes = pd.Series(truth).map({"refund": "A", "delivery": "B", "password": "C"}).to_numpy(object)
@@ -61,6 +67,15 @@ def test_a_described_class_that_no_row_has_is_learned_from_checks():
         model = fitted(texts, np.where(codes == "C", "A", codes), descriptions=dict(zip("ABC", TOPICS, strict=True)))
     assert "C" not in model.predict(texts)
     assert answered(model, codes).score(texts, codes) > 0.9
+
+
+def test_a_class_that_no_row_has_is_not_among_the_equal_ones():
+    labels = np.arange(600) % 3
+    inputs = np.random.default_rng(0).normal(size=(600, 3)) + 1.8 * np.eye(3)[labels]
+    model = steadfit.Classifier(effort="quick", settings={"equal_classes": True})
+    with pytest.warns(DataWarning, match="add 1 class"):
+        model.fit(inputs, labels, descriptions={0: "", 3: ""})
+    assert model.audit_["flagged"].sum() < 6
 
 
 def test_names_become_words():

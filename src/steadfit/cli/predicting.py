@@ -90,7 +90,7 @@ def evaluate(
     for name, line in zip(names, scores["per_class"], strict=True):
         print(f"{name:{width}} {line['rows']:9,} {line['precision']:10.1%} {line['recall']:7.1%} {line['f1']:7.1%}")
     if worst := scores["per_slice"][:SLICES_SHOWN]:
-        names = [f"{line['column']} = {line['value']}"[:60] for line in worst]
+        names = [" ".join(f"{line['column']} = {line['value']}".split())[:60] for line in worst]
         heading = "slice" if len(worst) == len(scores["per_slice"]) else f"worst of {len(scores['per_slice']):,} slices"
         width = max(map(len, [heading, *names]))
         print(f"\n{heading:{width}}      rows  accuracy  95% interval")

@@ -37,7 +37,9 @@ def describe(examples: Examples) -> list[str]:
     if schema.weight:
         lines.append(f"{schema.weight}: the weight of each row")
     if schema.source:
-        lines.append(f"{schema.source}: the source of each label, not a feature")
+        lines.append(
+            f"{schema.source}: the source of each label{', not a feature' * (schema.source not in schema.inputs)}"
+        )
     if schema.group and examples.groups is not None:
         lines.append(f"{schema.group}: {counted(len(set(examples.groups)), 'group')}, each kept in one fold")
     return lines + _of_left_out(schema.left_out)

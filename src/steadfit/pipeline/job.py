@@ -19,7 +19,7 @@ from steadfit.data.labels import with_described_classes
 from steadfit.data.mended import with_spent
 from steadfit.data.scores import Targets
 from steadfit.data.weights import class_weights
-from steadfit.errors import InputError
+from steadfit.errors import InputError, warn
 from steadfit.features.blocks import Features
 from steadfit.label_model.rivals import Rival
 from steadfit.pipeline.network_plan import NetworkPlan
@@ -146,6 +146,8 @@ def prepare(examples: Examples, options: Options, runtime: Runtime, answers: pd.
         )
         raise InputError(f"{place}: {error}" if place else str(error)) from None
     classes = with_described_classes(classes, options.descriptions or {})
+    if any((options.descriptions or {}).values()) and not examples.of_kind("text"):
+        warn("The descriptions of the classes are not used, since they are compared with texts and no input is one.")
     keys, checks, labels = row_keys(examples), Checks(), annotations.given
     if answers is not None:
         identities = Identities.of(examples, keys)
