@@ -1,6 +1,6 @@
 """`finetune=true` beside the frozen default, on 300 and 3,000 rows of each set of texts.
 
-`forced` is the accuracy of the fine-tuned encoder if it were always kept. A name that ends in :true has right labels.
+`always` is the accuracy of the fine-tuned encoder if it were always kept. A name that ends in :true has right labels.
 The part `default` has the default encoder, for which 3,000 rows need a GPU; `tiny` has a BERT of two layers, and
 `tiny-longer` trains that at the higher rate that so small a model needs.
 """
@@ -12,9 +12,13 @@ from unittest.mock import patch
 import numpy as np
 from common import CLEAN, Record, arguments, trial
 
+from steadfit.learners.learner import Member
+from steadfit.models.network import Ensemble
+from steadfit.pipeline.end_to_end import train_network
 from steadfit.pipeline.fit import fit
-from steadfit.pipeline.job import prepare
+from steadfit.pipeline.job import Job, prepare
 from steadfit.pipeline.options import Options
+from steadfit.pipeline.predictor import Predictor
 
 TINY = "hf:google/bert_uncased_L-2_H-128_A-2"
 ENCODERS = {"default": ("auto", {}), "tiny": (TINY, {}), "tiny-longer": (TINY, {"lr": 3e-4, "epochs": 5})}
@@ -27,17 +31,20 @@ def measure(flags: Any, name: str, model: str, changes: dict[str, Any], rows: in
     examples = whole.job.examples.taken(np.sort(random.permutation(len(whole.job.examples))[:rows]))
     sample = replace(whole, test=whole.test.taken(np.sort(random.permutation(len(whole.test))[:TEST_ROWS])))
 
-    def fitted(finetune: bool) -> Any:
-        options = replace(whole.job.options, settings={"finetune": True, **changes} if finetune else {})
-        return fit(prepare(examples, options, whole.job.runtime))
+    def job(**settings: Any) -> Job:
+        return prepare(examples, replace(whole.job.options, settings=settings), whole.job.runtime)
 
-    frozen, tuned = fitted(False), fitted(True)
+    def train_and_note(tuning: Job, *args: Any, **keywords: Any) -> Member:
+        member = train_network(tuning, *args, **keywords)
+        known = tuning.classes, examples.schema, tuning.plan.representation
+        figures["always"] = sample.accuracy(Predictor(*known, member.architectures, Ensemble(member.parts)))
+        return member
+
+    figures = {"frozen": sample.accuracy(fit(job()).predictor)}
+    with patch("steadfit.pipeline.fine_tuning.train_network", train_and_note):
+        tuned = fit(job(finetune=True, **changes))
     is_kept = tuned.predictor.architectures[0]["family"] == "fine-tuned"
-    with patch("steadfit.pipeline.fine_tuning.is_clear_lead", return_value=True):
-        forced = tuned if is_kept else fitted(True)
-    fits = {"frozen": frozen, "finetune": tuned, "forced": forced}
-    figures = {label: sample.accuracy(each.predictor) for label, each in fits.items()}
-    return figures | {"kept": is_kept, "reason": tuned.facts.reasons[-1]}
+    return figures | {"finetune": sample.accuracy(tuned.predictor), "kept": is_kept, "reason": tuned.facts.reasons[-1]}
 
 
 def main() -> None:
@@ -49,7 +56,7 @@ def main() -> None:
                 for seed in flags.seeds:
                     key = {"encoder": encoder, "set": name, "rows": rows, "seed": seed}
                     record.measure(measure, flags, name, *ENCODERS[encoder], rows, seed, **key)
-    record.print_means(["encoder", "set", "rows"], ["frozen", "finetune", "forced", "kept"])
+    record.print_means(["encoder", "set", "rows"], ["frozen", "finetune", "always", "kept"])
 
 
 if __name__ == "__main__":

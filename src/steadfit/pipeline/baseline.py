@@ -31,4 +31,5 @@ def fit_plainly(job: Job) -> tuple[Predictor, str]:
     models = HEADS if job.is_cross_validated and not job.plan.is_sparse else [job.plan.model]
     jobs = (plain.variant(plan=replace(job.plan, model=m), runtime=job.runtime.within(f"plain-{m}")) for m in models)
     fits = map(fit_without_audit, jobs)
-    return max(fits, key=lambda each: max(each[1].get("validation_accuracy", [0.0])))[0], "plain training"
+    name = "plain training on frozen features" if job.plan.fine_tuning else "plain training"
+    return max(fits, key=lambda each: max(each[1].get("validation_accuracy", [0.0])))[0], name
