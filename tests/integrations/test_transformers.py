@@ -72,8 +72,18 @@ def test_cdr_selects_the_weights_that_the_users_optimizer_moves(tmp_path):
     assert moved[0] + moved[2] == 0.75 * (8 * 16 + 16 * 3) and moved[1::2] == [16, 3]
 
 
+def resumes_within_an_epoch(folder):
+    changes = {"max_steps": 12, "save_strategy": "steps", "save_steps": 9}
+    whole, resumed = (Trainer(Model(), arguments(folder, **changes), train_dataset=rows()) for _ in range(2))
+    whole.train()
+    resumed.train(str(folder / "checkpoint-9"))
+    return torch.equal(weights(whole), weights(resumed))
+
+
 @pytest.mark.parametrize("step", [9, 12, 24], ids=["within an epoch", "between epochs", "at the end"])
 def test_a_resumed_run_ends_with_the_same_pools(tmp_path, step):
+    if step == 9 and not resumes_within_an_epoch(tmp_path / "plain"):
+        pytest.skip("this version of Trainer shuffles the rest of a resumed epoch differently")
     whole, resumed = trained(tmp_path, CHECKPOINTS), new_trainer(tmp_path, CHECKPOINTS)
     resumed.train(True if step == 24 else str(tmp_path / f"checkpoint-{step}"))
     assert is_same(whole.criterion.state_dict(), resumed.criterion.state_dict())

@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from tiny_models import WORDS, save_trainable_bert
+from tiny_models import WORDS, save_image_model, save_trainable_bert
 
 from steadfit import Classifier, load
 from steadfit.io.objects import as_examples
@@ -80,3 +80,15 @@ def test_a_named_method_and_a_fit_that_an_older_version_began_train_the_encoder_
     assert make_plan(examples, Options(model=encoder, settings=settings)).has_features
     assert make_plan(examples, Options(model=encoder, settings=settings), version=3).model == "pretrained"
     assert make_plan(examples, Options(model=encoder, settings=settings, method="ce")).model == "pretrained"
+
+
+def test_an_encoder_of_images_is_fine_tuned_in_the_same_way(tmp_path, monkeypatch):
+    monkeypatch.setattr(fine_tuning, "is_clear_lead", lambda *_: True)
+    save_image_model(tmp_path / "vit", "vit")
+    labels = np.arange(80) % 2
+    images = (np.random.default_rng(0).integers(0, 100, (80, 32, 32, 3)) + 150 * labels[:, None, None, None]).astype(
+        "u1"
+    )
+    model = Classifier(model=str(tmp_path / "vit"), effort="quick", settings={"finetune": True})
+    run = stored(model.fit(images[:60], labels[:60]), tmp_path / "run")
+    assert run["inputs"]["kind"] == "images" and load(tmp_path / "run").score(images[60:], labels[60:]) == 1
