@@ -91,7 +91,9 @@ def _trained_head(job: Job, tuning: Job, targets: Targets, rows: np.ndarray) -> 
     task = Task(standard, targets.likeliest, targets.num_classes, rows, rows[:0], weights=targets.weights)
 
     def new_head() -> Linear:
-        return Linear(list(standard.shape), targets.num_classes)
+        linear = Linear(list(standard.shape), targets.num_classes)
+        torch.nn.init.zeros_(linear.head.weight)  # on few rows, the steps would not outweigh a random start
+        return linear
 
     head = train(task, _towards(targets), job.network.head_recipe, new_head, job.runtime, "head").networks[0].head.cpu()
     weight = head.weight.detach() / spread
