@@ -13,7 +13,7 @@ import pytest
 from commands import steadfit
 
 from steadfit import audit_labels, load
-from steadfit.audit.sampled import fairly_sampled, updated, wilson
+from steadfit.audit.sampled import fairly_sampled, sampled_noise_rate, updated, wilson
 from steadfit.audit.summary import Audit
 from steadfit.data.annotations import Checks
 from steadfit.pipeline import outcome
@@ -96,6 +96,11 @@ def test_annotators_near_chance_are_named_and_the_consensus_is_rated_only_once_v
     assert "Annotators 'b', 'c' are little better than chance, or worse, and cast 50%" in str(verdict_of(audit))
     assert "consensus" not in str(verdict_of(audit))
     assert "is right on about 70%" in str(verdict_of(replace(audit, sampled=30, interval=(0, 0.1))))
+
+
+def test_all_rows_are_checked_though_one_was_dropped():
+    checks = Checks(np.arange(4), np.array([1, 0, 0, 0]), np.zeros(4, bool), dropped=np.array([4]))
+    assert sampled_noise_rate(checks, np.zeros(5, np.int64)) == (0.25, 0.25, 0.25)
 
 
 def test_the_estimate_takes_the_sample_in():

@@ -54,7 +54,7 @@ def sampled_noise_rate(
     """
     given = labels[checks.positions]
     is_wrong = checks.labels != given
-    if (given >= 0).sum() == (labels >= 0).sum() > 0:
+    if (given >= 0).sum() == (np.delete(labels, checks.dropped) >= 0).sum() > 0:
         rate = float(is_wrong[given >= 0].mean())
         return rate, rate, rate
     drawn = is_wrong[checks.sampled & (given >= 0)]
