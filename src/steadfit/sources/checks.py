@@ -65,15 +65,19 @@ class CheckedRows(Source):
     def posterior(self, beliefs: Beliefs) -> CheckedPosterior:
         unchecked = beliefs.including(self.checks.positions, self.checks.labels, self.labels)
         weighed, questions = with_rivals_weighed(unchecked, self.checks)
-        found = self._by_accounts(weighed)
         names = max((each.chance for each in weighed.rivals if each.kind == "names"), default=0.0)
+        found = self._by_accounts(weighed, names * (names > 0.5))
         surprise = max([found.surprise, *(each.chance for each in weighed.rivals)])
         beliefs = replace(unchecked, rivals=weighed.rivals)
         return CheckedPosterior(
             beliefs, found.posterior, found.kernel, surprise, max(found.systematic, names), questions
         )
 
-    def _by_accounts(self, beliefs: Beliefs) -> CheckedPosterior:
+    def _by_accounts(self, beliefs: Beliefs, names: float) -> CheckedPosterior:
+        """`names` is the chance that the class names are right.
+
+        If so, mistakes are known to follow the inputs: no account is unlikely, and the third builds on the names.
+        """
         given, checks, classes = self.labels, self.checks, beliefs.num_classes
         kernel = Kernel(beliefs, given, self.directions)
         if not len(checks):
@@ -91,11 +95,14 @@ class CheckedRows(Source):
         weights, second = softmax_regression(known, answers, *np.c_[usual, np.tile([[0], [1]], count)])
         change = signals[:, :, :3] @ (weights[:3] - usual[0]).astype("f") + (weights[3:][pairs] if count else 0)
         recalibrated = softmax(believed + change, 1)
-        weights, third = softmax_regression(signals[at], answers, *priors.ACCOUNT_WEIGHTS["systematic"])
+        means, spreads = priors.ACCOUNT_WEIGHTS["systematic"]
+        weights, third = softmax_regression(signals[at], answers, means + names * np.eye(4)[0], spreads)
         is_met = np.isin(np.arange(classes), np.r_[labels, given[at]])[beliefs.classes]
         systematic = _among(is_met, signals @ weights.astype("f"), (beliefs.posterior + recalibrated) / 2)
 
-        shares = softmax(priors.ACCOUNT_LOG_ODDS + np.array([(believed[at] * answers).sum(), second, third]))
+        shares = softmax(
+            (1 - names) * priors.ACCOUNT_LOG_ODDS + np.array([(believed[at] * answers).sum(), second, third])
+        )
         shares[1:] *= min(len(at) / priors.FEWEST_CHECKS, 1) ** 2
         shares[0] = 1 - shares[1:].sum()
         posterior = normalised(shares[0] * beliefs.posterior + shares[1] * recalibrated + shares[2] * systematic)
