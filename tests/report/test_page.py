@@ -89,6 +89,7 @@ def slices_of(*statuses):
         ),
         (slices_of("answered"), "evenly spread", "?"),
         (slices_of("not compared", "untried"), "1 source could not be compared with the rest", "evenly"),
+        (slices_of("like the rest"), "like the rest, but not checked", "could not"),
         (slices_of(), "evenly spread", "slices.csv"),
         (None, "Unverified", "come from"),
     ],
