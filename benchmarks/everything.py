@@ -11,6 +11,7 @@ WITH_DATA = (
     "panel",
     "accuracy",
     "checks",
+    "systematic",
     "batches",
     "votes",
     "findings",

@@ -31,7 +31,7 @@ from steadfit.workflow import FitRun
 SITES = np.array(["west", "north", "south", "east", "centre", "online"], object)
 BAD = {"site40": "west", "month40": "2024-03", "unlike40": "west", "site-missed80": "west"}
 MARCH, YEAR = (19783, 19814), (19723, 20089)  # days since 1970
-TEXTS = ("banking-rules", "trec-rules", "ag-news", "sentiment", "hausa-news", "semeval-llm", "banking-rules" + CLEAN)
+TEXTS = ("banking-rules", "trec-rules", "sentiment", "hausa-news", "semeval-llm", "banking-rules" + CLEAN)
 SHUFFLED = ":shuffled"  # after a data set's name: each class is described by another's name
 COUNTS = (0, 10, 20, 30, 100)
 

@@ -29,6 +29,7 @@ class Rival:
     value: str = ""
     odd: str = ""  # what is odd about the slice
     rate_range: tuple[float, float] | None = None  # of its wrong labels, if it has confusions of its own
+    is_scatter: bool = False  # whether a question's labels look more like scattered mistakes than like a real effect
     is_compared: bool = True  # False for a source that the search could not compare with the others
     chance: float = 0.0  # that it is right, by the checks
     is_open: bool = True  # whether the queue has yet to ask about it

@@ -2,7 +2,10 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from steadfit.features.blocks import Block, Features
+from steadfit.features.tabular import TableFeatures
 from steadfit.label_model.rivals import Rival
 from steadfit.pipeline.job import Job
 from steadfit.pipeline.stack import setup_of
@@ -24,12 +27,20 @@ def odd_slices(job: Job) -> tuple[Rival, ...] | None:
     setup = replace(setup_of(searching), runtime=replace(job.runtime, ranks=Ranks(ranks.device)))
 
     def rivals() -> tuple[Rival, ...]:
-        found, compared = search(setup, partitions, job.labels, weights, folds)
+        found, compared = search(setup, _date_features(searching), partitions, job.labels, weights, folds)
         if job.annotations.are_votes:  # votes that agree outweigh what a slice is like
             found = [each._replace(is_noisy=False) for each in found[:MOST_QUESTIONS]]
         return rivals_of(found, compared, partitions, job.classes)
 
     return ranks.once(rivals)
+
+
+def _date_features(job: Job) -> np.ndarray:
+    """Marks them among the table's features, which come first."""
+    assert isinstance(job.plan.representation, Features)
+    scaler = job.plan.representation.blocks[0].scaler
+    parts = scaler.parts if isinstance(scaler, TableFeatures) else []
+    return np.array([part.kind == "date" for part in parts for _ in range(part.feature_count)], bool)
 
 
 def _on_features(job: Job) -> Job | None:

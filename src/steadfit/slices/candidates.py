@@ -1,6 +1,6 @@
 """The slices of a data set: the rows of one category, one period or one source."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -31,6 +31,7 @@ class Partition:
     column: str
     slices: list[Slice]
     is_source: bool
+    is_dates: bool = False
 
     @classmethod
     def of(cls, column: str, codes: np.ndarray, names: list[str], is_source: bool) -> Self:
@@ -79,4 +80,4 @@ def _periods(column: str, days: np.ndarray, is_source: bool) -> list[Partition]:
             break
         names = [EMPTY if pd.isna(period) else period.strftime(pattern) for period in periods]
         found[len(periods)] = Partition.of(column, codes, names, is_source)
-    return list(found.values())
+    return [replace(each, is_dates=True) for each in found.values()]

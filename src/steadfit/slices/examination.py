@@ -20,6 +20,7 @@ from steadfit.learners.ridge import KernelRidge
 from steadfit.slices.candidates import Partition, Slice
 
 MOST_CALIBRATING = 5000  # rows
+LARGEST_SCATTER = 0.3  # of the rows, so that three such slices leave some to weigh the noise on
 LEAST_LIFT = 1.5  # of a class's probability on its own rows, over that on all
 
 
@@ -38,6 +39,7 @@ class Odd(NamedTuple):
     posterior: np.ndarray  # if their oddness is mistakes
     mistakes: Mistakes
     is_noisy: bool
+    is_scatter: bool  # whether it looks so, even if the evidence falls short
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Examiner:
     """Only the rows that have weight take part."""
 
     setup: Setup
+    undated: Setup  # without the features of dates, from which a period would inherit its neighbours' mistakes
     labels: np.ndarray
     weights: np.ndarray
     folds: np.ndarray
@@ -57,17 +60,13 @@ class Examiner:
             return []
         # The model leaves out the suspects, and one fold of the other rows on which it is calibrated.
         is_held = self.folds == folds[0]
-        outside = self._expected(others, np.where(is_held | (others == 0), 0, -1))
+        outside = self._expected(
+            self.undated if suspects[0].partition.is_dates else self.setup,
+            others,
+            np.where(is_held | (others == 0), 0, -1),
+        )
         held = np.flatnonzero(is_held & (others > 0))
         return sorted((self._odd(each, outside, held) for each in suspects), key=lambda odd: -odd.mistakes.evidence)
-
-    def beats_real_effect(self, expected: Expected, mistakes: Mistakes) -> bool:
-        """Whether mistakes explain the labels clearly better than a shift in the classes' odds does.
-
-        Labels that are wrong more often than random ones follow a rule, which only a person can call wrong.
-        """
-        is_possible = mistakes.rate_range[0] < 1 - 1 / expected.num_classes
-        return is_possible and mistakes.evidence - max(shift_of(expected).evidence, 0) > self.hurdle
 
     def _odd(self, suspect: Suspect, outside: Expected, held: np.ndarray) -> Odd:
         mistakes = mistakes_of(outside[suspect.rows], suspect.own_classes)
@@ -81,7 +80,9 @@ class Examiner:
         if is_noisy and is_own.any():
             is_random = is_own & ~self._learnable_classes(rows)[expected.labels]
             posterior[is_random] = expected.chances[is_random]
-        return Odd(suspect.slice, rows, expected, posterior, mistakes, is_noisy)
+        is_small = self.weights[rows].sum() < LARGEST_SCATTER * self.weights.sum()
+        is_scatter = is_small and mistakes.kind == "even" and lead_of(mistakes, outside[suspect.rows]) > 0
+        return Odd(suspect.slice, rows, expected, posterior, mistakes, is_noisy, bool(is_scatter))
 
     def _is_noisy(self, suspect: Suspect, mistakes: Mistakes, outside: Expected, held: np.ndarray) -> bool:
         """A slice may follow a rule of its own. The inside model would learn that, but could not learn scatter.
@@ -92,7 +93,7 @@ class Examiner:
         is_one_group = len(np.unique(self.folds[rows])) == 1  # so that the inside model has not seen it after all
         if not is_outvoted and (mistakes.kind == "default" or is_one_group):
             return False
-        if not self.beats_real_effect(outside[rows], mistakes):
+        if lead_of(mistakes, outside[rows]) <= self.hurdle:
             return False
         by_inside, by_mistakes = (
             self._inside[rows].log_likelihoods(),
@@ -117,11 +118,11 @@ class Examiner:
 
     @cached_property
     def _inside(self) -> Expected:
-        return self._expected(self.weights, self.folds)
+        return self._expected(self.setup, self.weights, self.folds)
 
-    def _expected(self, weights: np.ndarray, folds: np.ndarray) -> Expected:
+    def _expected(self, setup: Setup, weights: np.ndarray, folds: np.ndarray) -> Expected:
         """Returns calibrated scores, out of fold. Rows of fold -1 need none, which saves the trees their models."""
-        setup, trees = self.setup, Boosting(self.setup)
+        trees = Boosting(setup)
         learner: Learner = trees
         if not trees.is_useful() or setup.table_width < setup.features.shape[0]:
             learner = KernelRidge(setup.effort.landmarks, setup.runtime.seed)
@@ -131,6 +132,15 @@ class Examiner:
         expected, scored = Expected.of(scores, self.labels, self.weights), np.flatnonzero((folds >= 0) & (weights > 0))
         calibration = calibration_of(expected[scored[:: math.ceil(len(scored) / MOST_CALIBRATING)]])
         return replace(expected, logits=calibration.applied(expected))
+
+
+def lead_of(mistakes: Mistakes, expected: Expected) -> float:
+    """Returns how many nats better mistakes explain the labels than a shift in the classes' odds does.
+
+    Labels that are wrong more often than random ones follow a rule, which only a person can call wrong.
+    """
+    is_possible = mistakes.rate_range[0] < 1 - 1 / expected.num_classes
+    return mistakes.evidence - max(shift_of(expected).evidence, 0) if is_possible else -math.inf
 
 
 def without(weights: np.ndarray, slices: list[Slice]) -> np.ndarray:

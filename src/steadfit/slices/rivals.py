@@ -22,6 +22,7 @@ def rivals_of(
             value=odd.slice.value,
             odd=what_is_odd(odd, classes),
             rate_range=odd.mistakes.rate_range,
+            is_scatter=odd.is_scatter,
         )
         for odd in found
     ]

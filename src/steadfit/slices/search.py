@@ -10,12 +10,13 @@ from itertools import zip_longest
 
 import numpy as np
 
+from steadfit.data.batches import Inputs
 from steadfit.effort import EFFORTS
 from steadfit.label_model import priors
 from steadfit.label_model.odd_labels import mistakes_of, rough_evidence
 from steadfit.learners.learner import Setup
 from steadfit.slices.candidates import FEWEST_ROWS, Partition, Slice
-from steadfit.slices.examination import Examiner, Odd, Suspect, without
+from steadfit.slices.examination import Examiner, Odd, Suspect, lead_of, without
 from steadfit.slices.screen import Screen
 
 EFFORT = replace(EFFORTS["quick"], boosting_rate=0.25)
@@ -26,10 +27,19 @@ LARGEST_SHARE = 0.8  # of the rows in one slice, since the others must teach a m
 
 
 def search(
-    setup: Setup, partitions: list[Partition], labels: np.ndarray, weights: np.ndarray, folds: np.ndarray
+    setup: Setup,
+    is_date: np.ndarray,
+    partitions: list[Partition],
+    labels: np.ndarray,
+    weights: np.ndarray,
+    folds: np.ndarray,
 ) -> tuple[list[Odd], set[Slice]]:
-    """Returns the noisy slices followed by those that raise a question, and all that were compared."""
-    stage = Stage(replace(setup, effort=EFFORT), labels, weights, folds, partitions)
+    """Returns the noisy slices followed by those that raise a question, and all that were compared.
+
+    `is_date` marks the features of dates.
+    """
+    setup = replace(setup, effort=EFFORT)
+    stage = Stage(setup, _undated(setup, is_date), labels, weights, folds, partitions)
     noisy, examined, compared = list[Odd](), list[Slice](), {each.slice for each in stage.candidates}
     questions = list[list[Odd]]()  # of each examination that found no noisy slice
     while len(questions) + bool(noisy) < MOST_QUESTIONS and (suspects := stage.next_suspects(examined)):
@@ -48,6 +58,7 @@ class Stage:
     """The search among the rows that have weight: those with a label, outside the noisy slices found so far."""
 
     setup: Setup
+    undated: Setup
     labels: np.ndarray
     weights: np.ndarray
     folds: np.ndarray
@@ -73,14 +84,14 @@ class Stage:
     @cached_property
     def examiner(self) -> Examiner:
         hurdle = float(np.log(len(self.candidates))) + priors.SLICE_EVIDENCE
-        return Examiner(self.setup, self.labels, self.weights, self.folds, hurdle)
+        return Examiner(self.setup, self.undated, self.labels, self.weights, self.folds, hurdle)
 
     @cached_property
     def shortlist(self) -> list[Suspect]:
         """Real effects can be far larger than a site's mistakes, so slices that no shift explains come first."""
         if not self.candidates:
             return []
-        screen = Screen(self.setup.features, self.labels, self.weights, self.setup.num_classes)
+        screen = Screen(self.undated.features, self.labels, self.weights, self.setup.num_classes)
         hurdle = self.examiner.hurdle - priors.SLICE_EVIDENCE / 2  # lower, since the screen is a weak model
 
         def screened(each: Suspect) -> Suspect:
@@ -88,7 +99,7 @@ class Stage:
 
         def is_scatter(each: Suspect) -> bool:
             mistakes = mistakes_of(expected := screen.expected(each.rows), each.own_classes)
-            return mistakes.kind != "default" and self.examiner.beats_real_effect(expected, mistakes)
+            return mistakes.kind != "default" and lead_of(mistakes, expected) > self.examiner.hurdle
 
         odd = [each for each in map(screened, self.candidates) if each.evidence > hurdle]
         oddest = sorted(odd, key=lambda each: -each.evidence)[:MOST_SHORTLISTED]
@@ -102,6 +113,14 @@ class Stage:
         ]
         sizes = np.cumsum([self.weights[each.rows].sum() for each in fellows])
         return fellows[: max(1, np.searchsorted(sizes, self.weights.sum() / 2))]
+
+
+def _undated(setup: Setup, is_date: np.ndarray) -> Setup:
+    kept = np.delete(np.arange(setup.features.shape[0]), np.flatnonzero(is_date))
+    if not is_date.any() or not len(kept):
+        return setup
+    features = Inputs(setup.features.matrix(np.arange(len(setup.features)))[:, kept])
+    return replace(setup, features=features, table_width=setup.table_width - int(is_date.sum()))
 
 
 def _in_turns(questions: list[list[Odd]]) -> list[Odd]:

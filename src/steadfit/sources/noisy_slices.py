@@ -1,5 +1,6 @@
 """Slices whose labels have confusions of their own. Their mistakes stay out of the judges and of the others' noise."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,13 +20,15 @@ MOST_TARGETS = 8  # classes of a row
 class NoisySlices:
     slices: list[Rival]  # each with its rows' posterior, under a model that has not seen them
     labels: np.ndarray
+    # Questions that look like scatter. Their labels stand, but would make the others' look noisy too.
+    doubtful: Sequence[Rival] = ()
 
     def without(self, weights: np.ndarray) -> np.ndarray:
         """Returns those of the other rows. A class that only these slices have keeps its rows, or it is lost."""
         others, is_labelled = weights.copy(), self.labels >= 0  # a row without a label has weight once it is checked
-        for each in self.slices:
+        for each in (apart := [*self.slices, *self.doubtful]):
             others[each.rows] = 0
-        for each in self.slices:
+        for each in apart:
             labels, elsewhere = self.labels[each.rows], self.labels[is_labelled & (others > 0)]
             is_own = np.bincount(elsewhere, minlength=labels.max() + 1)[labels] < priors.PRIOR_ROWS
             kept = each.rows[is_own & (each.likeliest == labels)]

@@ -27,7 +27,8 @@ class Classes(Target):
 
     @property
     def _noisy(self) -> NoisySlices:
-        return NoisySlices([each for each in self.slices if each.kind == "noisy"], self.annotations.given)
+        doubtful = [each for each in self.slices if each.kind == "question" and each.is_scatter]
+        return NoisySlices([each for each in self.slices if each.kind == "noisy"], self.annotations.given, doubtful)
 
     def given(self) -> Targets:
         annotations = self.annotations
