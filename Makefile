@@ -3,10 +3,20 @@ BIN := .venv/bin
 
 LOWEST ?= .venv-lowest
 
-.PHONY: demo test test-lowest lint
+# `make gpu` installs nothing, so that it needs no network. It takes .venv if that is set up, and else $(PYTHON).
+GPU_PYTHON ?= $(if $(wildcard .venv/.installed),$(BIN)/python,$(PYTHON))
+GPU_RESULTS ?= results/gpu
+
+.PHONY: demo gpu test test-lowest lint
 
 demo: .venv/.installed
 	$(BIN)/steadfit demo
+
+# The recipe comes first, since it refuses a machine without a GPU, where the tests would merely be skipped.
+gpu:
+	$(GPU_PYTHON) -m steadfit bench digits --device cuda --jobs 4 --out $(GPU_RESULTS)
+	$(GPU_PYTHON) -m pytest -q --numprocesses auto --maxprocesses 8 --junit-xml $(GPU_RESULTS)/tests.xml \
+		tests/gpu tests/optim/test_cdr.py
 
 test: .venv/.installed
 	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
