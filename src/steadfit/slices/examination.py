@@ -21,7 +21,6 @@ from steadfit.slices.candidates import Partition, Slice
 
 MOST_CALIBRATING = 5000  # rows
 LARGEST_SCATTER = 0.3  # of the rows, so that three such slices leave some to weigh the noise on
-LEAST_LIFT = 1.5  # of a class's probability on its own rows, over that on all
 
 
 class Suspect(NamedTuple):
@@ -113,8 +112,11 @@ class Examiner:
     def _learnable_classes(self, rows: np.ndarray) -> np.ndarray:
         """Marks the classes that the inputs tell from the others, within these rows."""
         inside = self._inside[rows]
-        lift = inside.counted(inside.chances * inside.is_label) * inside.weights.sum()
-        return lift > LEAST_LIFT * inside.counted(inside.chances) * inside.counted(inside.is_label)
+        total, counts = inside.weights.sum(), inside.counted(inside.is_label)
+        mean = inside.counted(inside.chances) / total
+        variance = (inside.counted(inside.chances**2) / total - mean**2).clip(0)
+        lead = inside.counted(inside.chances * inside.is_label) - counts * mean  # over labels that fell at random
+        return lead > priors.SIGNIFICANT * np.sqrt(counts * (1 - counts / total) * variance)
 
     @cached_property
     def _inside(self) -> Expected:
