@@ -14,6 +14,7 @@ WITH_DATA = (
     "systematic",
     "batches",
     "votes",
+    "tags_and_numbers",
     "findings",
     "from_scratch",
     "languages",

@@ -1,4 +1,4 @@
-"""The defaults beside LightGBM and cleanlab, on every set in a folder, with right and with wrong labels.
+"""The defaults beside LightGBM and cleanlab, on every set of classes in a folder, with right and with wrong labels.
 
 LightGBM is the mean of five early-stopped folds on the features that steadfit made, and cleanlab is `find_label_issues`
 on their out-of-fold probabilities. Each then has 100 rows checked: our queue's, or cleanlab's most suspect. Times are
@@ -24,6 +24,7 @@ from peers import matrix
 from public_tables import SET_ASIDE
 from sklearn.metrics import f1_score
 from sklearn.model_selection import StratifiedKFold
+from tags_and_numbers import SETS as OTHER_TARGETS
 
 from steadfit.data.labels import match_labels
 from steadfit.errors import DataWarning
@@ -155,7 +156,7 @@ if __name__ == "__main__":
     parser.add_argument("--device", help="by default a GPU if there is one")
     flags = parser.parse_args()
     warnings.simplefilter("ignore", DataWarning)
-    sets = sorted(path.parent.name for path in flags.data.glob("*/truth.csv"))
+    sets = sorted(path.parent.name for path in flags.data.glob("*/truth.csv") if path.parent.name not in OTHER_TARGETS)
     # The tables come with their right labels under a name of their own.
     sets += [name + CLEAN for name in sets if not re.search("-(sym20|missed30)$", name) and f"{name}-sym20" not in sets]
     names, record = [name for name in sets if re.search(flags.only, name)], Record(flags.out, "panel")

@@ -27,6 +27,10 @@ def write_files():
     votes = pd.DataFrame({"row": np.tile(np.arange(90), 3), "annotator": np.repeat(["ann", "bob", "cyd"], 90)})
     is_wrong = random.random(270) < 0.1
     votes.assign(label=np.array(["cat", "dog"])[np.tile(truth, 3) ^ is_wrong]).to_csv("votes.csv", index=False)
+    rows = pd.DataFrame(random.normal(size=(90, 2)).round(2), columns=["a", "b"])
+    tags = ["; ".join(np.array(["billing", "refund"])[row > 0]) for row in rows.to_numpy()]
+    rows.assign(label=tags).to_csv("tickets.csv", index=False)
+    rows.assign(label=(20 + 3 * rows["a"] + random.normal(size=90)).round(2)).to_csv("prices.csv", index=False)
     reviews = [f"It {('broke', 'still works well')[row % 2]} after {row} days" for row in range(20)]
     pd.DataFrame({"review": reviews, "verdict": ["bad", "good"] * 10}).to_csv("reviews.csv", index=False)
     for folder, count in (("photos/cat", 4), ("photos/dog", 4), ("new-photos", 1)):

@@ -14,7 +14,7 @@ from steadfit.pipeline.options import General, Options
 from steadfit.training.recipe import Recipe
 
 NAMES = {
-    "steadfit": "Classifier audit_labels load",
+    "steadfit": "Classifier MultiLabelClassifier Regressor audit_labels load",
     "steadfit.optim": "CDR select_critical",
     "steadfit.nn": "ELR SOP GradientSwitching apl_loss dmi_loss forward_loss gce_loss peer_loss sl_loss",
     "steadfit.noise": "asymmetric instance pairflip symmetric",
@@ -24,9 +24,9 @@ COLUMNS = "label text image id group ignore encoding"
 FLAGS = {
     "fit": f"out {COLUMNS} keep weight method model optimizer effort no-pretrained noise-rate epochs seed device "
     "set checked test dry-run resume overwrite unlabelled test-encoding checked-encoding annotator votes json "
-    "source classes",
+    "source classes target empty",
     "predict": "out probabilities encoding device",
-    "evaluate": "json label encoding device unlabelled",
+    "evaluate": "json label encoding device unlabelled empty",
     "audit": f"out run probabilities {COLUMNS} device unlabelled probabilities-encoding",
     "review": "queue out data port encoding checked checked-encoding random reviewer new-class conflicts",
     "refit": "data checked device encoding checked-encoding test test-encoding add label votes",
@@ -50,6 +50,9 @@ SIGNATURES = {
     "Classifier.review": "self * port wait random reviewer",
     "Classifier.corrected": "self accept",
     "Classifier.audit": "self X y",
+    "MultiLabelClassifier": "method model * effort pretrained noise_rate empty settings device random_state verbose",
+    "Regressor": "method model * effort pretrained noise_rate settings device random_state verbose",
+    "Regressor.predict_interval": "self X level",
     "audit_labels": "y probabilities",
     "load": "path model",
     "optim.CDR": "params lr * noise_rate momentum weight_decay rule",

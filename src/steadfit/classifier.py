@@ -1,70 +1,26 @@
-"""The scikit-learn estimator."""
+"""The estimator for one class a row."""
 
-import copy
-import numbers
-import os
-import re
-import sys
-import warnings
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 from scipy.special import softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
-from torch import nn
 
-from steadfit.auditing import audit_frame, indexed, own_index
-from steadfit.data.checks import with_checked_classes
-from steadfit.data.examples import Columns, Examples, Schema
-from steadfit.data.identity import Identities
-from steadfit.data.keys import row_keys
-from steadfit.data.labels import class_names, match_labels
-from steadfit.data.weights import row_weights
-from steadfit.errors import DataWarning, InputError
-from steadfit.io.answers import as_answers
-from steadfit.io.arrow_tables import is_foreign_frame, to_pandas
-from steadfit.io.class_descriptions import as_descriptions
-from steadfit.io.description import describe_classes
-from steadfit.io.objects import as_examples
-from steadfit.io.table_files import tidy_names
-from steadfit.io.votes import with_votes
-from steadfit.learners.estimator import OwnEstimator, in_class_order, logits_of
-from steadfit.models.own import Kept, OwnModule, takes_mask
-from steadfit.pipeline.cost import check_memory
-from steadfit.pipeline.fit import fit, method_reason
-from steadfit.pipeline.held_out import audit_by_model, audit_by_probabilities, find_leaks
-from steadfit.pipeline.job import prepare
-from steadfit.pipeline.mismatch import warn_of_mismatch
-from steadfit.pipeline.options import Options
-from steadfit.pipeline.outcome import Fitted
-from steadfit.pipeline.verdict import verdict_of
-from steadfit.progress import log, narrated
+from steadfit.audit.summary import Audit
+from steadfit.data.examples import Examples
+from steadfit.data.labels import match_labels
+from steadfit.errors import InputError
+from steadfit.estimator import Estimator, inputs_alone
+from steadfit.learners.estimator import in_class_order, logits_of
+from steadfit.pipeline.held_out import audit_by_probabilities
+from steadfit.progress import narrated
 from steadfit.ranks import Ranks
-from steadfit.review.loop import suspects_of
-from steadfit.review.progress import Progress, progress_of
-from steadfit.review.session import Session, by_row
-from steadfit.review.unlearned import not_learned, unlearned_source
-from steadfit.run import storage
-from steadfit.run.export import corrected_labels
-from steadfit.run.folder import findings_of, load_run
-from steadfit.run.source import stored_answers
-from steadfit.run.training_rows import stored_audit
-from steadfit.training.engine import Runtime
-
-if TYPE_CHECKING:
-    from steadfit.review.server import Page
 
 
-class Classifier(ClassifierMixin, BaseEstimator):
+class Classifier(ClassifierMixin, Estimator):
     """A classifier that does not learn wrong labels, and says which they are.
 
     Parameters
@@ -99,6 +55,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
     estimator_ : a copy of your own scikit-learn classifier, fitted to the corrected labels. It makes the predictions.
     """
 
+    _target = "class"
+
     def __init__(
         self,
         method: str = "auto",
@@ -128,85 +86,13 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(
-        self,
-        X: Any,
-        y: Any = None,
-        *,
-        votes: Any = None,
-        sample_weight: Any = None,
-        groups: Any = None,
-        sources: Any = None,
-        descriptions: Any = None,
-        checked: Any = None,
-        keep: Iterable[str] = (),
-    ) -> Self:
-        """Train, and audit the labels.
-
-        `X` is an array, a sparse matrix, a DataFrame of any library, texts, image paths, or a Dataset of torch or
-        Hugging Face. Rows of one of `groups` stay in one fold.
-        `sources` say who or what made each label, such as a site or a date: a column's name, or a value for each row.
-        `descriptions` is a dict from a class of texts to what it means, and may name classes that no row has yet.
-        `y` may hold each row's class probabilities. `votes` take its place: a DataFrame or file with the columns row
-        (or id), annotator and label, or with a column for each annotator.
-        `checked` holds labels that a person has checked: a dict from row number to label, a Series under X's index, or
-        a DataFrame or file with the columns row (or id) and label. `keep` names columns that are features even though
-        they look like ids or copies of the label. A row of `sample_weight` 0 is audited, but teaches nothing.
-        """
-        options = replace(self._options(), descriptions=None if descriptions is None else as_descriptions(descriptions))
-        with narrated(self.verbose):
-            masked = not isinstance(self.model, nn.Module) or takes_mask(self.model)
-            own_module = isinstance(self.model, nn.Module)
-            y = y if votes is None or isinstance(y, str) else None
-            examples = as_examples(
-                X, y, groups=groups, sources=sources, keep=keep, own_module=own_module, takes_mask=masked
-            )
-            if votes is not None:
-                index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
-                examples = with_votes(examples, votes, Columns(), index=index)
-            if sample_weight is not None:
-                weights = row_weights(sample_weight, len(examples) + len(examples.skipped), "sample_weight")
-                examples = replace(examples, weights=weights[examples.rows])
-            answers = None if checked is None else as_answers(by_row(checked, own_index(X, y)), examples.schema)
-            job = prepare(examples, options, Runtime(Ranks.alone(self.device), options.seed), answers)
-            check_memory(job)
-            for line in [
-                describe_classes(job.classes, job.labels),
-                *job.plan.reasons,
-                method_reason(job),
-            ] * self.verbose:
-                log.info(line)
-            own = None
-            if options.has_estimator:
-                inputs = copy.deepcopy(_inputs_alone(X, examples.schema))  # it is fitted again after each `learn`
-                own = OwnEstimator(self.model, inputs, examples.rows, job.classes, options.seed)
-            fitted = job.with_given_arrays(fit(job, own=own))
-        index, names = own_index(X, y), None
-        if isinstance(X, pd.DataFrame) or is_foreign_frame(X):
-            header, aside = to_pandas(X).columns, _no_inputs(examples.schema)
-            names = header[[name not in aside for name in tidy_names(header)]].tolist()
-        is_named = names is not None and all(isinstance(name, str) for name in names)
-        data = replace(fitted.facts.data, columns=names if is_named else [])
-        fitted = replace(fitted, facts=replace(fitted.facts, data=data))
-        examples = _own_copy(examples)
-        kept = stored_answers(None, findings_of(fitted), Identities.of(examples, job.keys))
-        if job.answers is not None:
-            kept.add(job.answers)
-        features = None if job.plan.fine_tuning else job.features  # the predictor may have others
-        session = Session(fitted, kept, self.device, index, examples, features, own)
-        session.note_changes(None)
-        self._begin(session)
-        if names is not None or len(getattr(X, "shape", ())) == 2:
-            self.n_features_in_ = X.shape[1] if names is None else len(names)
-        return self
-
     def predict(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         return self.classes_[self._predicted(X)]
 
     def _predicted(self, X: Any, examples: Examples | None = None) -> np.ndarray:
         if hasattr(self, "estimator_"):
-            predicted = self.estimator_.predict(_inputs_alone(X, self._fitted.predictor.schema))
+            predicted = self.estimator_.predict(inputs_alone(X, self._fitted.predictor.schema))
             return match_labels(np.asarray(predicted), self.classes_)[0]
         examples = examples or self._examples(X)
         with narrated(self.verbose):
@@ -215,7 +101,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     @available_if(lambda self: hasattr(self.model, "predict_proba") or not hasattr(self.model, "get_params"))
     def predict_proba(self, X: Any) -> np.ndarray:
         if hasattr(self, "estimator_"):
-            probabilities = self.estimator_.predict_proba(_inputs_alone(X, self._fitted.predictor.schema))
+            probabilities = self.estimator_.predict_proba(inputs_alone(X, self._fitted.predictor.schema))
             return in_class_order(self.estimator_, probabilities, self.classes_, 0)
         examples = self._examples(X)
         with narrated(self.verbose):
@@ -232,227 +118,6 @@ class Classifier(ClassifierMixin, BaseEstimator):
             raise InputError("score needs a row with a label, and one sample_weight for each row if any.")
         return float(np.average(self._predicted(X, examples) == labels, weights=weights * (labels >= 0)))
 
-    def suspects(self) -> pd.DataFrame:
-        """The flagged lines of `audit_`, the most suspect first, under X's index and with a `reason` for each."""
-        check_is_fitted(self)
-        table = self._fitted.audit.table
-        positions = suspects_of(table)[: table["flagged"].sum()]
-        return indexed(
-            table.iloc[positions[~np.isin(positions, self._session.checks().positions)]], self._session.index
-        )
-
-    def queue(self, count: int | None = None, *, random: int = 0, reviewer: str | None = None) -> pd.DataFrame:
-        """The next rows to check, under X's index; `row` is their position. Those marked `sampled` are random.
-
-        The first `random` rows are all random. There are that many by default, or else 10. Each `reviewer` gets
-        rows of their own, but for one in ten.
-        """
-        check_is_fitted(self)
-        random = _row_count("random", random)
-        count = (random or 10) if count is None else _row_count("count", count)
-        return indexed(self._session.queue(count, random, reviewer), self._session.index)
-
-    def learn(self, answers: Any, *, reviewer: str | None = None, new_classes: Iterable[Any] = ()) -> Self:
-        """Add checked labels. The attributes, the queue and the predictions follow at once, without a new fit.
-
-        `answers` is a dict from `row` to the true label, a Series under X's index, or a DataFrame or file with the
-        columns row (or id) and label. "(drop)" drops a row, and None is no answer. A label that is no class must be
-        among `new_classes`. A later answer replaces the same `reviewer`'s earlier one, but never another's.
-        """
-        check_is_fitted(self)
-        with narrated(self.verbose):
-            self._session.learn(answers, reviewer, new_classes, self._adopt)
-        return self
-
-    def conflicts(self) -> pd.DataFrame:
-        """The rows on which reviewers disagree. To settle them, add a column `label` and pass that to `learn`."""
-        check_is_fitted(self)
-        return indexed(self._session.answers.conflicts(), self._session.index)
-
-    def progress(self) -> Progress:
-        """What the checks have shown and gained, and whether to go on. Print it, or read its fields."""
-        check_is_fitted(self)
-        return progress_of(self._session.loop, self._session.state()).of_team(self._session.answers)
-
-    def review(
-        self, *, port: int | None = None, wait: bool | None = None, random: int = 0, reviewer: str | None = None
-    ) -> "Page":
-        """Serve the review page, whose answers this model learns as they come. It starts with `random` random rows.
-
-        With `wait`, as in a script, it returns after Ctrl-C. Without, as in a notebook or at a prompt, it returns at
-        once, and the page has a `url` and is served until its `close()`.
-        """
-        check_is_fitted(self)
-        page = self._session.page(port, _row_count("random", random), reviewer, self._adopt)
-        print(f"The answers are also kept in {page.review.answers.path}.")
-        if wait or (wait is None and not hasattr(sys, "ps1") and "ipykernel" not in sys.modules):
-            page.wait()
-        else:
-            print(f"Open {page.url} to check labels.", flush=True)
-        return page
-
-    def corrected(self, accept: float | None = None) -> pd.Series:
-        """The labels under X's index, with the answers in place, and suggestions at least as probable as `accept`.
-
-        A dropped row has None.
-        """
-        check_is_fitted(self)
-        if accept is not None and not (isinstance(accept, numbers.Real) and 0 <= accept <= 1):
-            raise InputError(f"accept is {accept!r}; pass a probability from 0 to 1, such as 0.9.")
-        audit, session = self._fitted.audit, self._session
-        with warnings.catch_warnings(action="ignore", category=DataWarning):  # new classes were confirmed in `learn`
-            classes = with_checked_classes(self.classes_, session.answers.table())
-        labels = corrected_labels(audit, classes, session.answers.checks(classes), accept, "accept")[0]
-        return indexed(audit.table[["row"]].assign(label=class_names(classes, labels)), session.index)["label"]
-
-    def audit(self, X: Any, y: Any = None) -> pd.DataFrame:
-        """Like `audit_`, for rows that the model was not trained on. Its `attrs` hold verdict, noise_rate, noise_range.
-
-        While the training data is at hand, `leak_of` names the training row that a row repeats.
-        The training data itself gets `audit_`, since the model would favour the labels that it has seen.
-        """
-        examples, predictor, ranks = self._examples(X, y), self._fitted.predictor, Ranks.alone(self.device)
-        if examples.labels is None:
-            raise InputError("audit needs labels; pass y.")
-        training = None
-        with suppress(InputError):
-            training = self._session.training_rows()
-        if found := stored_audit(findings_of(self._fitted), examples, row_keys(examples), training):
-            return audit_frame(found, own_index(X, y))
-        with narrated(self.verbose):
-            if hasattr(self, "estimator_"):
-                leaks = None if training is None else find_leaks(examples, training, predictor, ranks)
-                chances = softmax(logits_of(self.estimator_, _inputs_alone(X, predictor.schema), self.classes_), 1)
-                found = audit_by_probabilities(examples, self.classes_, [chances], leaks)
-            else:
-                found = audit_by_model(examples, predictor, ranks, training)
-        return audit_frame(found, own_index(X, y))
-
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write a RUN folder. One that holds results is replaced only with `overwrite`, and keeps its checked.csv."""
-        check_is_fitted(self)
-        run = Path(path)
-        storage.protect_others_files(run)
-        with storage.claimed(run):
-            if storage.holds_results(run) and not overwrite:
-                raise InputError(f"{run} already holds results; pass overwrite=True, or choose another folder.")
-            self._session.save(run, self._fitted)
-
-    def _options(self) -> Options:
-        seed = self.random_state or 0
-        if not isinstance(seed, numbers.Integral):
-            seed = check_random_state(seed).randint(2**31)
-        shared = {name: getattr(self, name) for name in _SHARED_WITH_OPTIONS}
-        return Options(**shared, class_weight=self.class_weight, seed=int(seed), settings=self.settings or {})
-
-    def _begin(self, session: Session) -> None:
-        if "_session" in vars(self):
-            self._session.close()
-        for name in ("feature_names_in_", "n_features_in_", "module_", "estimator_", "annotators_"):
-            self.__dict__.pop(name, None)
-        self._session: Session = session
-        if (width := session.first.predictor.width) is not None:
-            self.n_features_in_ = width
-        if names := _feature_names(session.first):
-            self.feature_names_in_, self.n_features_in_ = np.array(names, object), len(names)
-        self.checked_ = session.answers.table()
-        self._adopt(session.first)
-
-    def _adopt(self, fitted: Fitted) -> None:
-        session = self._session
-        session.note_changes(self.checked_)
-        self._fitted, self.checked_ = fitted, session.answers.table()
-        self.classes_, self.history_ = fitted.predictor.classes, fitted.history
-        self.audit_, self.transition_ = fitted.audit.table.copy(), fitted.audit.transition
-        if session.index is not None:
-            self.audit_ = indexed(self.audit_, session.index)
-        self.slices_ = fitted.audit.listed_slices
-        self.noise_rate_ = np.nan if fitted.facts.noise_rate is None else fitted.facts.noise_rate
-        self.noise_range_, self.verdict_ = fitted.facts.noise_range, verdict_of(fitted.audit, fitted.facts.test).name
-        if fitted.audit.annotators is not None:
-            self.annotators_ = fitted.audit.annotators.copy()
-        if isinstance(first := fitted.predictor.model.members[0], OwnModule):
-            self.module_ = first.module
-        elif isinstance(first, Kept):
-            self.estimator_ = first.estimator
-
-    def _examples(self, X: Any, y: Any = None) -> Examples:
-        check_is_fitted(self)
-        predictor = self._fitted.predictor
-        examples = as_examples(X, y, schema=predictor.schema, own_module=isinstance(self.model, nn.Module))
-        if examples.skipped:  # an array of predictions has no way to leave a row out
-            first = examples.skipped[0]
-            raise InputError(f"Row {first.row} ({first.id}) cannot be classified, since {first.reason}; leave it out.")
-        warn_of_mismatch(examples, predictor.representation)
-        return examples
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
-        return tags
-
-
-def _row_count(name: str, count: Any) -> int:
-    if not isinstance(count, numbers.Integral) or count < 0:
-        raise InputError(f"{name} is {count!r}; pass the number of rows that you want to check.")
-    return int(count)
-
-
-def _own_copy(examples: Examples) -> Examples:
-    """So that the caller can go on changing X and y in place. Inputs too large to hold twice stay shared."""
-    is_large = any(getattr(column.values, "nbytes", 0) > _MOST_BYTES_COPIED for column in examples.inputs)
-    return (
-        replace(examples, labels=copy.copy(examples.labels)) if is_large else examples.taken(np.arange(len(examples)))
-    )
-
-
-def _feature_names(fitted: Fitted) -> list[str]:
-    """Those of the DataFrame, or else of a table's inputs. An array's columns have none."""
-    names, schema = fitted.facts.data.columns, fitted.predictor.schema
-    if names is not None:
-        return names
-    is_unnamed = all(re.fullmatch(r"x?\d*|text|image|input_ids", name) for name in schema.inputs)
-    return [] if is_unnamed and not (schema.label or schema.voters) else list(schema.inputs)
-
-
-def _no_inputs(schema: Schema) -> tuple[str | None, ...]:
-    return schema.label, schema.group, schema.source
-
-
-def _inputs_alone(X: Any, schema: Schema) -> Any:
-    """Without the columns that were named as the labels, the groups or the sources."""
-    if sparse.issparse(X):
-        return X.tocsr()
-    if not isinstance(X, pd.DataFrame) or not any(_no_inputs(schema)):
-        return X
-    return X.loc[:, [name not in _no_inputs(schema) for name in tidy_names(X.columns)]]
-
-
-_MOST_BYTES_COPIED = 2**30
-_SHARED_WITH_OPTIONS = ("method", "model", "optimizer", "effort", "pretrained", "noise_rate", "epochs")
-
-
-def load(path: str | os.PathLike[str], model: Any = None) -> Classifier:
-    """Open a RUN folder. It holds no code, so a model of your own must be passed.
-
-    That is a module built like the original, or the fitted `estimator_` that you kept.
-    """
-    run = Path(path)
-    fitted, report = load_run(run, model), storage.stored(run, "report.html")
-    options = fitted.facts.options
-    parameters = {name: options[name] for name in _SHARED_WITH_OPTIONS}
-    parameters["class_weight"] = options.get("class_weight")
-    if model is not None:
-        parameters["model"] = model
-    classifier = Classifier(**parameters, settings=options["settings"] or None, random_state=options["seed"])
-    page = report.read_text(encoding="utf-8") if report.exists() else ""
-    answers, source = stored_answers(run, findings_of(fitted)).kept_in(None), unlearned_source(run)
-    session = Session(fitted, answers, source=source or (None, None), report=page or None)
-    session.shared[run.resolve()] = answers.said()
-    classifier._begin(session)
-    if source:
-        try:
-            classifier._adopt(session.fitted())
-        except InputError as error:
-            raise not_learned(run, error) from error
-    return classifier
+    def _audit_by_estimator(self, X: Any, examples: Examples, leaks: np.ndarray | None) -> Audit:
+        chances = softmax(logits_of(self.estimator_, inputs_alone(X, examples.schema), self.classes_), 1)
+        return audit_by_probabilities(examples, self.classes_, [chances], leaks)

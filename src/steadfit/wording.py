@@ -16,3 +16,13 @@ def listed(items: Iterable[object], most: int = 5) -> str:
     texts = [str(item) for item in items]
     shown = ", ".join(repr(text if len(text) <= 80 else text[:79] + "…") for text in texts[:most])
     return shown if len(texts) <= most else f"{shown} and {len(texts) - most:,} more"
+
+
+def chance(probability: float) -> str:
+    """Never says "100%", since no model is that sure."""
+    return "over 99%" if probability > 0.99 else f"{probability:.0%}"
+
+
+def amount(value: float) -> str:
+    """Returns a number to three digits, or to all those before its point."""
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value + 0.0:.3g}"

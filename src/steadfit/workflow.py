@@ -12,20 +12,19 @@ import pandas as pd
 
 from steadfit.data.checks import located
 from steadfit.data.examples import Columns, Examples
-from steadfit.data.labels import match_labels
 from steadfit.errors import InputError, warn
-from steadfit.io.description import describe, describe_classes
+from steadfit.io.description import describe
 from steadfit.io.read import read_data
+from steadfit.io.spellings import Spelling
 from steadfit.io.text_files import encoding_flag
 from steadfit.pipeline.baseline import fit_plainly
 from steadfit.pipeline.cost import check_memory
-from steadfit.pipeline.evaluation import evaluate
 from steadfit.pipeline.fit import fit, method_reason
 from steadfit.pipeline.held_out import find_leaks
 from steadfit.pipeline.job import Job
 from steadfit.pipeline.mismatch import warn_of_mismatch
 from steadfit.pipeline.outcome import Fitted
-from steadfit.pipeline.outside_evidence import measured_on_test
+from steadfit.pipeline.outputs import OUTPUTS
 from steadfit.pipeline.plan import make_plan
 from steadfit.progress import log
 from steadfit.report.excerpts import Leaks, excerpts_of
@@ -56,25 +55,25 @@ def read_test(path: Path, encoding: str | None, job: Job) -> Examples:
             raise InputError(
                 f"{path} has {width:,} features and the data {ours.values.shape[1]:,}; give both the same."
             )
-    warn_of_new_labels(test, job.classes, encoding, "--test-encoding")
+    warn_of_new_labels(test, job.spelling, encoding, "--test-encoding")
     return test
 
 
-def warn_of_new_labels(examples: Examples, classes: np.ndarray, encoding: str | None, flag: str) -> None:
+def warn_of_new_labels(examples: Examples, spelling: Spelling, encoding: str | None, flag: str) -> None:
     """A wrong encoding garbles letters without an error."""
     assert examples.labels is not None
-    positions, new = match_labels(examples.labels, classes)
+    new, count = spelling.unknown(examples.labels)
     if new:
         remedy = f" It was read as {encoding}; if that is wrong, name its encoding with {flag}." if encoding else ""
-        rows = counted(int((positions >= len(classes)).sum()), "row")
-        warn(f"The labels of {rows} in {examples.place} ({listed(new)}) match no class ({listed(classes)}).{remedy}")
+        rows, known = counted(count, "row"), f"{spelling.noun[0]} ({listed(spelling.classes)})"
+        warn(f"The labels of {rows} in {examples.place} ({listed(new)}) match no {known}.{remedy}")
 
 
 def plan_lines(job: Job) -> list[str]:
-    heading = f"Data: {counted(len(job.examples), 'row')}, {counted(len(job.classes), 'class', 'classes')}."
+    heading = f"Data: {counted(len(job.examples), 'row')}, {job.spelling.counted}."
     counts = {"Checks": len(job.annotations.checks), "Dropped": len(job.annotations.checks.dropped)}
     checks = [f"{name}: {counted(count, 'row')}." for name, count in counts.items() if count]
-    columns, classes = [f"  {line}" for line in describe(job.examples)], describe_classes(job.classes, job.labels)
+    columns, classes = [f"  {line}" for line in describe(job.examples)], job.bare_target.described()
     return [heading, *columns, classes, *checks, *job.plan.reasons, method_reason(job)]
 
 
@@ -125,7 +124,7 @@ class FitRun:
                 "data": self.job.fingerprint,
                 "strict": self.job.examples.schema.strict,
                 "groups": hashlib.sha256(self.job.groups.tobytes()).hexdigest()[:16],
-                "checks": hashlib.sha256(answered).hexdigest()[:16],
+                "checks": hashlib.sha256(answered + checks.said.tobytes()).hexdigest()[:16],
             }
         )
 
@@ -156,7 +155,10 @@ class FitRun:
     def stored_answers(self) -> Answers:
         """Read for this job's rows. checked.csv itself keeps the numbers of the old results until they are replaced."""
         earlier, job = self.refitted or earlier_findings(self.run), self.job
-        return answers_of(self.run, earlier, job.identities, job.examples.labels, is_other_data=True)
+        answers = answers_of(self.run, earlier, job.identities, job.examples.labels, is_other_data=True)
+        assert job.examples.labels is not None
+        answers.spelling, answers.given = job.spelling, job.examples.labels
+        return answers
 
     def is_stored(self) -> bool:
         facts, options = Manifest.read(self.run).facts, json.loads(json.dumps(self.job.options.as_json()))
@@ -177,9 +179,9 @@ class FitRun:
             self.leaks = Leaks(self.test, job.examples, repeated)
             log.info("Training plainly, for comparison.")
             baseline, name = fit_plainly(job)
-            plain = evaluate(baseline, self.test, ranks)["accuracy"]
-            own = measured_on_test(job, fitted, self.test, repeated)
-            test = replace(own, plain_accuracy=plain, plain_model=name, path=source, encoding=self.test_encoding)
+            outputs = OUTPUTS[job.examples.schema.target]
+            own = outputs.on_test(job, fitted, self.test, repeated, baseline)
+            test = replace(own, plain_model=name, path=source, encoding=self.test_encoding)
         added = [vars(part.file) for part in job.examples.parts[1:]]
         data = replace(fitted.facts.data, encoding=self.encoding, added=added)
         if self.refitted and old:

@@ -7,9 +7,9 @@ from sklearn.linear_model import LogisticRegression
 from steadfit.data.annotations import Checks
 from steadfit.data.batches import Inputs
 from steadfit.features.embedding import Embedding
+from steadfit.label_model.acquisition import most_instructive
 from steadfit.label_model.beliefs import Beliefs, normalised
 from steadfit.label_model.optimise import softmax_regression
-from steadfit.review.acquisition import most_instructive
 from steadfit.sources.checks import CheckedRows
 
 

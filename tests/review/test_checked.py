@@ -9,6 +9,7 @@ from steadfit.data.checks import located
 from steadfit.data.identity import Identities
 from steadfit.errors import DataWarning, InputError
 from steadfit.io.answers import as_answers
+from steadfit.io.spellings import Spelling
 from steadfit.run.checked import Answers
 
 ROWS = Identities(np.arange(10), row_names(10), False, np.array([f"a{row}" for row in range(10)]))
@@ -83,6 +84,6 @@ def test_a_second_sheet_that_disagrees_is_shown():
 
 def test_a_sheet_counts_as_taken_in_though_a_spreadsheet_has_made_numbers_of_its_classes():
     answers = opened(None)
-    answers.classes = np.array(["007", "1.10"], object)
+    answers.spelling = Spelling(classes=np.array(["007", "1.10"], object))
     answers.add(lines({1: "007", 2: "1.10", 3: "(drop)"}))
     assert answers.holds(lines({1: "7", 2: "1.1", 3: "(Drop)"})) and not answers.holds(lines({1: "1.1"}))

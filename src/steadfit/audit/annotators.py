@@ -8,6 +8,7 @@ from steadfit.audit.finding import Evidence
 from steadfit.data.labels import class_names
 
 COLUMNS = ("annotator", "votes", "accuracy", "accuracy_low", "accuracy_high", "confuses", "with", "confusions")
+RATES = ("missed", "spare", "bias", "spread")  # two further columns, for tags or for numbers
 FEWEST_CONFUSIONS = 0.5  # expected
 NEAR_CHANCE = 0.25  # of the way from chance to being always right
 

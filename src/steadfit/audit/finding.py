@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -14,12 +14,14 @@ from steadfit.data.batches import Inputs
 from steadfit.data.examples import Examples
 from steadfit.label_model.inference import Inference
 
+if TYPE_CHECKING:
+    from steadfit.targets import Target
+
 
 @dataclass(frozen=True)
 class Evidence:
     examples: Examples
-    classes: np.ndarray
-    annotations: Annotations
+    target: "Target"
     inference: Inference
     features: Inputs | None = None  # where they are frozen
     likeness: Likeness | None = None
@@ -27,6 +29,14 @@ class Evidence:
     held_out: np.ndarray | None = None  # the positions whose scores show the classifier's accuracy, if not all
     predict: Predict | None = None  # the model, to ask which columns move it
     directions: np.ndarray | None = None  # of the rows' features, once there are checks
+
+    @property
+    def classes(self) -> np.ndarray:
+        return self.target.classes
+
+    @property
+    def annotations(self) -> Annotations:
+        return self.target.annotations
 
 
 @dataclass(frozen=True)
@@ -36,7 +46,7 @@ class Finding:
     The columns' kinds say how labels.csv is read back.
     """
 
-    columns: Mapping[str, Literal["class", "number", "flag", "row", "text"]]
+    columns: Mapping[str, Literal["label", "number", "flag", "row", "text"]]
     find: Callable[[Evidence], Mapping[str, Any]]
     revise: Callable[[pd.DataFrame, Evidence], Mapping[str, Any]] | None = None  # columns of earlier findings
 

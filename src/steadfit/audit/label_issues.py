@@ -10,12 +10,12 @@ from steadfit.data.labels import class_names
 from steadfit.label_model import priors
 
 
-def find(evidence: Evidence) -> dict[str, Any]:
+def wrong_classes(evidence: Evidence) -> dict[str, Any]:
     posterior, given = evidence.inference.posterior, evidence.annotations.given
     is_given, is_open = posterior.classes == torch.tensor(given)[:, None], given >= 0
     p_wrong = posterior.probabilities.masked_fill(is_given, 0).sum(1).clamp(max=1).double().numpy() * is_open
     is_open[evidence.annotations.checks.positions] = is_open[evidence.annotations.checks.dropped] = False
-    flagged = is_open & (p_wrong >= _threshold(p_wrong[is_open])) & evidence.inference.better_than_chance
+    flagged = is_open & (p_wrong >= threshold_of(p_wrong[is_open])) & evidence.inference.better_than_chance
     if evidence.annotations.are_votes:  # the suggestion is the consensus, and so always the likeliest class
         flagged &= ~is_given.gather(1, posterior.probabilities.argmax(1, keepdim=True))[:, 0].numpy()
 
@@ -30,7 +30,7 @@ def find(evidence: Evidence) -> dict[str, Any]:
     }
 
 
-def _threshold(p_wrong: np.ndarray) -> float:
+def threshold_of(p_wrong: np.ndarray) -> float:
     """The cut with the highest expected F1, which is near 0.5 when the models are sure and lower when they are not."""
     if not len(p_wrong):
         return 1.0
@@ -39,6 +39,8 @@ def _threshold(p_wrong: np.ndarray) -> float:
     return max(float(ranked[expected_f1.argmax()]), priors.LEAST_FLAGGED)
 
 
+_NUMBERS = dict.fromkeys(("low", "high", "p_suggested", "p_wrong"), "number")  # the first two only of numbers
 LABEL_ISSUES = Finding(
-    {"given": "class", "suggested": "class", "p_suggested": "number", "p_wrong": "number", "flagged": "flag"}, find
+    {"given": "label", "suggested": "label", **_NUMBERS, "flagged": "flag"},  # type: ignore[dict-item]
+    lambda evidence: evidence.target.issues(evidence),
 )

@@ -27,7 +27,7 @@ def withhold_confidence(table: pd.DataFrame, evidence: Evidence) -> dict[str, np
     """A model is sure of some class however far a row is from all of them."""
     is_outlier, chances = table["outlier"].to_numpy(bool, copy=True), table["p_suggested"].to_numpy()
     is_outlier[evidence.annotations.checks.positions] = False  # a person has named their class
-    guess = round(1 / len(evidence.classes), 6)
+    guess = round(1 / max(len(evidence.classes), 2), 6)
     return {"p_suggested": np.where(is_outlier, chances.clip(max=guess), chances), "outlier": is_outlier}
 
 

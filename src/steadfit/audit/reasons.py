@@ -50,23 +50,29 @@ def reasons_for(table: pd.DataFrame, evidence: Evidence, earlier: pd.DataFrame) 
         reasons[position] = " ".join(sentences)
     for positions, sentences in _checked_rows(evidence, flagged, suggested, names):
         reasons[positions] += np.array(sentences, object)
-    return _with_sources(reasons, evidence, suggested)
+    return _with_names(reasons, evidence, suggested)
 
 
-def _with_sources(reasons: np.ndarray, evidence: Evidence, suggested: np.ndarray) -> np.ndarray:
-    """Puts in front what speaks against a label apart from its own row: its slice, or the names of the classes."""
+def _with_names(reasons: np.ndarray, evidence: Evidence, suggested: np.ndarray) -> np.ndarray:
     for rival in evidence.inference.beliefs.rivals:
         if rival.kind == "names" and rival.chance > 0.5:
             rows = rival.rows[rival.likeliest == suggested[rival.rows]]
-            sentence = "The text fits the name of another class better. "
-        elif rival.kind != "names" and status_of(rival) == "noisy":
-            rows = rival.rows
-            sentence = f"The labels where {listed([rival.column])} is {listed([rival.value])} are often wrong. "
-        else:
-            continue
-        rows = rows[reasons[rows] != ""]
-        reasons[rows] = sentence + reasons[rows]
+            _put_in_front("The text fits the name of another class better. ", reasons, rows)
     return reasons
+
+
+def with_slices(reasons: np.ndarray, evidence: Evidence) -> np.ndarray:
+    """Puts a row's noisy slice in front of its reason."""
+    for rival in evidence.inference.beliefs.rivals:
+        if rival.kind != "names" and status_of(rival) == "noisy":
+            sentence = f"The labels where {listed([rival.column])} is {listed([rival.value])} are often wrong. "
+            _put_in_front(sentence, reasons, rival.rows)
+    return reasons
+
+
+def _put_in_front(sentence: str, reasons: np.ndarray, rows: np.ndarray) -> None:
+    rows = rows[reasons[rows] != ""]
+    reasons[rows] = sentence + reasons[rows]
 
 
 def opening(label: object, other: object, columns: Telling | None = None) -> str:

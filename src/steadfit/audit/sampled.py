@@ -9,6 +9,7 @@ import pandas as pd
 from steadfit.data.annotations import Checks
 
 FEWEST_TO_VERIFY = 30  # random rows
+FEWEST_DRAWN = 10  # for a model to be measured on them
 # What the labels reveal of the noise rate is worth this many random rows, if it is right and if it is not.
 PRIOR_ROWS = np.array([100, 4])
 BY_CHANCE = 0.02  # that a fair sample has so few rows of some batch

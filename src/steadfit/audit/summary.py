@@ -5,17 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from steadfit.audit.annotators import annotator_table
+from steadfit.audit.annotators import are_near_chance
 from steadfit.audit.batches import BATCHES
 from steadfit.audit.duplicates import DUPLICATES
 from steadfit.audit.finding import Evidence
 from steadfit.audit.label_issues import LABEL_ISSUES
 from steadfit.audit.leaks import LEAKS
 from steadfit.audit.outliers import OUTLIERS, remotest_rows
-from steadfit.audit.reasons import reasons_for
+from steadfit.audit.reasons import with_slices
 from steadfit.audit.sampled import FEWEST_TO_VERIFY, fairly_sampled, sampled_noise_rate
 from steadfit.audit.slices import SLICE_COLUMNS, names_of, slice_table
-from steadfit.label_model.inference import transition_of
 
 FINDINGS = [LABEL_ISSUES, DUPLICATES, OUTLIERS, LEAKS, BATCHES]
 WIDE_RANGE = 0.12
@@ -41,6 +40,8 @@ class Audit:
     accuracy_interval: tuple[float, float] | None = None
     accuracy_without_checks: float | None = None
     is_accuracy_of_judges: bool = False
+    target: str = "class"
+    measured: str = ""  # in its place for tags and numbers, such as "a micro F1 of 80% (95% interval ...)"
     commonest: float | None = None  # the share of the commonest true class
     annotators: pd.DataFrame | None = None  # annotators.csv, if there are votes
     slices: pd.DataFrame | None = None  # slices.csv, if there were categories, dates or sources to compare
@@ -60,6 +61,16 @@ class Audit:
     def listed_slices(self) -> pd.DataFrame:
         """Without a line, if none was compared."""
         return pd.DataFrame(columns=list(SLICE_COLUMNS)) if self.slices is None else self.slices.copy()
+
+    @property
+    def has_classes(self) -> bool:
+        return self.target == "class"
+
+    @property
+    def poor_annotators(self) -> np.ndarray:
+        """Marks those near chance, which only classes have."""
+        assert self.annotators is not None
+        return np.asarray(are_near_chance(self.annotators, len(self.transition))) & self.has_classes
 
     @property
     def is_verified(self) -> bool:
@@ -110,7 +121,7 @@ def _table(evidence: Evidence, earlier: pd.DataFrame) -> pd.DataFrame:
         table = table.assign(**columns)
         if columns and finding.revise:
             table = table.assign(**finding.revise(table, evidence))
-    return table.assign(reason=reasons_for(table, evidence, earlier))
+    return table.assign(reason=with_slices(evidence.target.reasons(table, evidence, earlier), evidence))
 
 
 def _summed_up(table: pd.DataFrame, evidence: Evidence, remotest: tuple[int, ...]) -> Audit:
@@ -123,9 +134,8 @@ def _summed_up(table: pd.DataFrame, evidence: Evidence, remotest: tuple[int, ...
     names, disputed = names_of(evidence)
     return Audit(
         table,
-        transition_of(inference.posterior, given),
-        noise_rate,
-        interval,
+        noise_rate=noise_rate,
+        interval=interval,
         checked=len(checks),
         sampled=int(checks.sampled.sum()),
         model_range=inference.noise_range,
@@ -133,23 +143,12 @@ def _summed_up(table: pd.DataFrame, evidence: Evidence, remotest: tuple[int, ...
         spent=tuple(evidence.examples.rows[checks.spent].tolist()),
         dropped=tuple(evidence.examples.rows[checks.dropped].tolist()),
         remotest=remotest,
-        agreement=_agreement(evidence),
-        commonest=float((counts := inference.posterior.counts).max() / counts.sum()),
-        annotators=annotator_table(evidence),
         slices=slice_table(table, evidence),
         names=names,
         disputed=disputed,
+        target=evidence.examples.schema.target,
+        **evidence.target.summary(evidence),
     )
-
-
-def _agreement(evidence: Evidence) -> float | None:
-    inference, given = evidence.inference, evidence.annotations.given
-    rows = np.arange(len(given)) if evidence.held_out is None else evidence.held_out
-    rows = rows[(given[rows] >= 0) & (inference.weights[rows] > 0)]
-    if len(rows) < FEWEST_HELD_OUT:
-        return None
-    choice = inference.beliefs.predicted[rows].argmax(1)
-    return float(np.mean(inference.beliefs.classes[rows, choice] == given[rows]))
 
 
 def exported_columns(table: pd.DataFrame) -> dict[str, np.ndarray]:

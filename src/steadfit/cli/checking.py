@@ -23,7 +23,7 @@ def review(
     out: Annotated[Path | None, Option("--out", metavar="FILE", help="The table to write the rows to.")] = None,
     checked: flags.Checked = None,
     new_class: Annotated[
-        list[str] | None, Option(metavar="NAME", help="A class that --checked may add; may be repeated.")
+        list[str] | None, Option(metavar="NAME", help="A class or tag that --checked may add; may be repeated.")
     ] = None,
     conflicts: Annotated[
         bool, Option("--conflicts", help="List the rows on which reviewers disagree; with --out, to settle them.")
@@ -67,10 +67,11 @@ def review(
     if len(opened.answers.disputed()) and not (conflicts and out):
         print(f"Settle the conflicts on the page, or in a sheet: {again} --conflicts --out conflicts.csv")
 
+    asked_for = opened.loop.spelling.asked_for
     if out and conflicts:
         if len(opened.answers.disputed()):
             print(f"Wrote {counted(len(write_conflicts(opened, out, checked_encoding)), 'row')} to {out}.")
-            print(f"Write each row's true class under label, and then: {again}{_options({'--checked': out})}")
+            print(f"Write each row's {asked_for} under label, and then: {again}{_options({'--checked': out})}")
     elif out:
         sheet = write_queue(opened, queue or random, random, out, checked_encoding)
         rest = {
@@ -80,7 +81,7 @@ def review(
             "--out": out,
         }
         print(f"Wrote {counted(len(sheet), 'row')} to {out}, {sheet['sampled'].sum():,} of them drawn at random.")
-        print(f"From the top, write each row's true class under label, even where the given one is right, or {DROP}.")
+        print(f"From the top, write each row's {asked_for} under label, even where the given one is right, or {DROP}.")
         print(f"For the next rows: {again}{_options(rest)}")
         print(f"Or finish with: {again}{_options({'--checked': out})}")
     elif not conflicts:
@@ -121,16 +122,14 @@ def export(
     label_studio: Annotated[
         Path | None, Option(metavar="FILE", help="Write tasks with the suggestions, to import in Label Studio.")
     ] = None,
-    onnx: Annotated[
-        Path | None, Option(metavar="FILE", help="Write the classifier, to be run without steadfit.")
-    ] = None,
+    onnx: Annotated[Path | None, Option(metavar="FILE", help="Write the model, to be run without steadfit.")] = None,
     accept: Annotated[
         float | None, Option(metavar="P", min=0, max=1, help="Also take suggestions that are at least this probable.")
     ] = None,
     data: flags.MovedData = None,
     encoding: flags.Encoding = None,
 ) -> None:
-    """Write the corrected data, tasks for Label Studio, or the classifier as an ONNX file."""
+    """Write the corrected data, tasks for Label Studio, or the model as an ONNX file."""
     from steadfit.review.unlearned import learn_what_is_left
     from steadfit.wording import counted, listed
 

@@ -24,8 +24,13 @@ def fit(
     data: flags.Data,
     out: Annotated[Path, Option("--out", metavar="RUN", help="The folder to write.")],
     label: Annotated[
-        list[str] | None, Option("--label", metavar="COL", help="The column of labels; or repeated, each annotator's.")
+        list[str] | None,
+        Option("--label", metavar="COL", help="The column of labels; or repeated, of each annotator or tag."),
     ] = None,
+    target: Annotated[
+        str | None, Option(metavar="class|tags|number", help="What each row has; by default, as the labels show.")
+    ] = None,
+    empty: flags.Empty = None,
     annotator: Annotated[str | None, Option(metavar="COL", help="Who voted, if DATA has a line for each vote.")] = None,
     votes: Annotated[Path | None, Option(metavar="FILE", help="Votes on DATA: row (or id), annotator, label.")] = None,
     text: flags.Text = None,
@@ -64,7 +69,7 @@ def fit(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace RUN's results; checked.csv is kept.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print the verdict and the figures as JSON, and no more.")] = False,
 ) -> None:
-    """Train a classifier, and list the labels that are probably wrong."""
+    """Train a model, and list the labels that are probably wrong."""
     from steadfit.io.read import read_data
     from steadfit.pipeline.general import General
 
@@ -80,6 +85,8 @@ def fit(
         top_folders=General(**settings_for(General, settings)).top_folders_are_classes,
         weight=weight,
         source=source,
+        target=target,
+        empty=empty,
     )
     # A faulty file is refused before torch takes its seconds and its gigabytes.
     examples = None if resume else read_data(data, columns)

@@ -38,6 +38,7 @@ Test = Annotated[
 TestEncoding = Annotated[
     str | None, Option("--test-encoding", metavar="NAME", help="Of the test data, if it differs from DATA's.")
 ]
+Empty = Annotated[str | None, Option("--empty", metavar="no-tags|no-label", help="What an empty cell of tags means.")]
 Unlabelled = Annotated[
     list[str] | None,
     Option("--unlabelled", metavar="VALUE", help="A label that means \"no label\", or '' for none; may be repeated."),

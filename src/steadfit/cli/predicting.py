@@ -10,18 +10,16 @@ from typer import Option
 from steadfit.cli import flags
 from steadfit.errors import InputError
 
-SLICES_SHOWN = 10
-
 
 def predict(
     run: flags.Run,
     data: flags.Data,
     out: Annotated[Path, Option("--out", metavar="FILE", help="A .csv, .tsv, .parquet, .jsonl or .xlsx file.")],
-    probabilities: Annotated[bool, Option("--probabilities", help="Add a column for each class.")] = False,
+    probabilities: Annotated[bool, Option("--probabilities", help="Add a column for each class or tag.")] = False,
     encoding: flags.Encoding = None,
     device: flags.Device = None,
 ) -> None:
-    """Classify new data."""
+    """Predict the class, the tags or the number of new rows."""
     from steadfit.data.examples import Columns
     from steadfit.files import check_writable
     from steadfit.io.read import read_data
@@ -51,16 +49,17 @@ def evaluate(
     as_json: flags.Json = False,
     label: flags.Label = None,
     unlabelled: flags.Unlabelled = None,
+    empty: flags.Empty = None,
     encoding: flags.Encoding = None,
     device: flags.Device = None,
 ) -> None:
-    """Measure accuracy, ranking and calibration against DATA's labels."""
-    from steadfit.data.cells import cell_text
+    """Measure the model against DATA's labels."""
     from steadfit.data.examples import Columns
     from steadfit.io.read import read_data
-    from steadfit.pipeline.evaluation import evaluate, leak_line
+    from steadfit.pipeline.evaluation import leak_line
     from steadfit.pipeline.held_out import find_leaks
     from steadfit.pipeline.mismatch import warn_of_mismatch
+    from steadfit.pipeline.outputs import OUTPUTS
     from steadfit.ranks import Ranks
     from steadfit.review.unlearned import learn_what_is_left
     from steadfit.run.loading import load_predictor
@@ -68,34 +67,19 @@ def evaluate(
 
     learn_what_is_left(run)
     ranks, predictor = Ranks.alone(device), load_predictor(run)
-    columns = Columns(label=label, encoding=encoding, unlabelled=tuple(unlabelled or ()))
+    columns = Columns(label=label, encoding=encoding, unlabelled=tuple(unlabelled or ()), empty=empty)
     examples = read_data(data, columns, schema=predictor.schema, split="test")
     warn_of_mismatch(examples, predictor.representation)
     training = training_rows(run)
     leaks = None if training is None else find_leaks(examples, training, predictor, ranks)
-    scores = evaluate(predictor, examples, ranks, leaks)
+    outputs = OUTPUTS[predictor.schema.target]
+    figures = outputs.evaluate(predictor, examples, ranks, leaks)
     if as_json:
-        print(json.dumps(scores, indent=2))
+        print(json.dumps(figures, indent=2))
         return
-    print(f"Accuracy {scores['accuracy']:.2%}, balanced {scores['balanced_accuracy']:.2%}, on {scores['rows']:,} rows.")
-    if scores["leaked"] != 0:
-        print(NOT_AT_HAND if leaks is None else leak_line(scores["leaked"], scores["accuracy_without_leaks"]))
-    if scores["auc"] is not None:
-        about = f" for {cell_text(predictor.classes[1])!r}" if len(predictor.classes) == 2 else ""
-        print(f"AUC {scores['auc']:.4f}, average precision{about} {scores['average_precision']:.4f}.")
-    print(f"Log loss {scores['log_loss']:.4f}, calibration error {scores['calibration_error']:.2%}.")
-    names = [cell_text(line["class"]) for line in scores["per_class"]]
-    width = max(len("class"), *map(len, names))
-    print(f"\n{'class':{width}}      rows  precision  recall      F1")
-    for name, line in zip(names, scores["per_class"], strict=True):
-        print(f"{name:{width}} {line['rows']:9,} {line['precision']:10.1%} {line['recall']:7.1%} {line['f1']:7.1%}")
-    if worst := scores["per_slice"][:SLICES_SHOWN]:
-        names = [" ".join(f"{line['column']} = {line['value']}".split())[:60] for line in worst]
-        heading = "slice" if len(worst) == len(scores["per_slice"]) else f"worst of {len(scores['per_slice']):,} slices"
-        width = max(map(len, [heading, *names]))
-        print(f"\n{heading:{width}}      rows  accuracy  95% interval")
-        for name, line in zip(names, worst, strict=True):
-            print(f"{name:{width}} {line['rows']:9,} {line['accuracy']:9.1%}  {line['low']:.1%} to {line['high']:.1%}")
+    (first, *others), facts = outputs.lines(figures, predictor), outputs.facts(figures)
+    on_leaks = leak_line(facts.leaked, facts.accuracy_without_leaks, facts.measure) if facts.leaked else NOT_AT_HAND
+    print(first, *[on_leaks] * (facts.leaked != 0), *others, sep="\n")
 
 
 def audit(

@@ -60,7 +60,10 @@ def refit(
         (examples, columns, identities), addition = current_source(findings, data, encoding), None
     if not batch or encoding:  # a batch's new classes are listed with its other changes
         warn_of_new_labels(
-            examples, findings.classes, encoding or columns.encoding, "--encoding" if batch else "--data and --encoding"
+            examples,
+            findings.spelling,
+            encoding or columns.encoding,
+            "--encoding" if batch else "--data and --encoding",
         )
     answers, new_answers = answers_of(run, findings, identities, examples.labels).kept_in(None), None
     if checked:
@@ -70,7 +73,7 @@ def refit(
         if not is_named.all() and not keeps_rows(findings, identities, examples.labels):
             raise without_keys(checked)
         remedy = "add the class with steadfit review --checked FILE --new-class {}"
-        refuse_slips(new_answers, class_choices(findings.classes, answers.table()), remedy)
+        refuse_slips(new_answers, findings.spelling, class_choices(findings.spelling, answers.table()), remedy)
         answers.add(located(new_answers, identities), checked)
     elif not len(answers.table()) and not batch:
         log.info(f"{run} has no checked.csv, so there are no checks to learn from; steadfit review makes one.")

@@ -5,10 +5,11 @@ from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from steadfit.data.examples import Examples
 from steadfit.data.labels import encode_labels
-from steadfit.data.votes import winners
+from steadfit.data.votes import Votes, winners
 
 MOST_NAMED = 8  # of a row's voted classes
 
@@ -24,12 +25,14 @@ class Checks:
     copies: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     dropped: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     spent: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # checked before the labels were mended
+    said: np.ndarray = field(default_factory=lambda: np.zeros(0, "U1"))  # the answers as spelled, if they are known
 
     def __len__(self) -> int:
         return len(self.positions)
 
     def __getitem__(self, which: np.ndarray | slice) -> Self:
-        return replace(self, positions=self.positions[which], labels=self.labels[which], sampled=self.sampled[which])
+        taken = {name: getattr(self, name)[which] for name in ("positions", "labels", "sampled")}
+        return replace(self, **taken, said=self.said[which] if len(self.said) else self.said)
 
     @property
     def asked(self) -> Self:
@@ -69,6 +72,11 @@ class Annotations:
         strengths = np.ones(len(self.labels)) if self.strengths is None else self.strengths
         return np.append(self.labels, -1)[winners(self.positions, self.labels, strengths, self.num_rows)]
 
+    @property
+    def kinds(self) -> np.ndarray:
+        """For each row, a number that it shares with those of the same label, or -1."""
+        return self.given
+
     @cached_property
     def cells(self) -> np.ndarray:
         """For each entry, a number that it shares with those of the same row and label."""
@@ -92,17 +100,42 @@ class Annotations:
         return np.column_stack(named)
 
 
-def annotations_of(examples: Examples, merge_spellings: bool = True) -> tuple[np.ndarray, Annotations]:
-    """With the classes. One vote a row from one annotator is just a label."""
-    assert examples.labels is not None
+@dataclass(frozen=True, kw_only=True)
+class Values(Annotations):
+    """Of tags or numbers, which are too many to number. All `labels` are 0, and a check's is 1 if it differs."""
+
+    said: np.ndarray  # of each entry
+    consensus: np.ndarray  # of each row; None or NaN where it has no entry
+
+    @classmethod
+    def of(cls, examples: Examples, outputs: int) -> Self:
+        assert examples.labels is not None
+        at = np.flatnonzero(pd.notna(examples.labels))
+        who, said, strengths = np.zeros_like(at), examples.labels[at], None
+        if votes := _votes_of(examples):
+            at, who, said, strengths = votes.positions(examples.rows), votes.annotators, votes.labels, votes.strengths
+        return cls(len(examples), outputs, at, who, 0 * at, strengths=strengths, said=said, consensus=examples.labels)
+
+    @cached_property
+    def kinds(self) -> np.ndarray:
+        return pd.factorize(self.consensus)[0]
+
+
+def _votes_of(examples: Examples) -> Votes | None:
+    """One vote a row from one annotator is just a label."""
     votes = examples.votes and examples.votes.taken(np.flatnonzero(examples.votes.positions(examples.rows) >= 0))
-    voted = len(np.unique(votes.rows)) if votes else 0
+    return votes if votes and (np.ptp(votes.annotators) or len(np.unique(votes.rows)) < len(votes)) else None
+
+
+def annotations_of(examples: Examples, merge_spellings: bool = True) -> tuple[np.ndarray, Annotations]:
+    """With the classes."""
+    assert examples.labels is not None
     encode = partial(encode_labels, merge_spellings=merge_spellings, case_may_matter=examples.schema.strict)
-    if not votes or (np.ptp(votes.annotators) == 0 and voted == len(votes)):
+    if not (votes := _votes_of(examples)):
         classes, labels = encode(examples.labels)
         return classes, Annotations.single(labels, len(classes))
     # A row without a vote is counted as one without a label.
-    unvoted = np.full(len(examples) - voted, None)
+    unvoted = np.full(len(examples) - len(np.unique(votes.rows)), None)
     said = np.concatenate([votes.labels.astype(object), unvoted]) if len(unvoted) else votes.labels
     classes, labels = encode(said)
     entries = votes.positions(examples.rows), votes.annotators, labels[: len(votes)]

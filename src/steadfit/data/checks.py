@@ -35,7 +35,7 @@ def located(answers: pd.DataFrame, identities: Identities) -> pd.DataFrame:
 
 def may_be_gone(answers: pd.DataFrame, identities: Identities) -> np.ndarray:
     """Returns which lines may name no row: those that drop it, since a corrected copy leaves it out."""
-    is_drop = are_drops(answers["label"], np.zeros(0, object))
+    is_drop = np.array([spelling_key(label) == DROP for label in answers["label"]], bool)
     return is_drop & answers["key"].notna().to_numpy() & ~identities.knows(answers["id"])
 
 

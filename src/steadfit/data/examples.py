@@ -56,6 +56,8 @@ class Columns:
     aside: Mapping[str, str] = field(default_factory=dict, hash=False)  # column → why the layout makes it no feature
     strict: bool = True  # the rules for reading, as in Schema
     source: str | None = None  # who or what made each label
+    target: str | None = "class"  # as in Schema; None works it out from the labels
+    empty: str | None = None
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,15 @@ class Schema:
     # export always was.
     knows_tools: bool = False
     source: str | None = None
+    target: str = "class"  # or "tags" or "number"
+    empty: str | None = None  # what an empty cell of tags means: "no-tags" or "no-label"
+    label_form: str = ""  # how tags were joined or listed, or the decimal mark of numbers
+    tag_columns: list[str] = field(default_factory=list)  # if each tag had a column
+
+    @property
+    def has_classes(self) -> bool:
+        """Whether each row has one class."""
+        return self.target == "class"
 
 
 @dataclass(frozen=True)

@@ -138,11 +138,12 @@ def _with_labels(
             renumbered(_as_votes(read), read.examples, examples.rows[at])
             for read, at in zip(files, positions, strict=True)
         )
-        votes = overlaid(list(layers), merge_spellings)
+        votes = replace(overlaid(list(layers), merge_spellings), target=examples.schema.target)
         return replace(examples, votes=votes, labels=votes.majority(examples.rows))
     labels = np.full(len(examples), None)
     said = [np.full(len(each), None) if each.labels is None else each.labels for each in every]
-    for at, own in zip(positions, _spelled_alike(said, merge_spellings), strict=True):
+    said = _spelled_alike(said, merge_spellings) if examples.schema.has_classes else said
+    for at, own in zip(positions, said, strict=True):
         labels[at[pd.notna(own)]] = own[pd.notna(own)]
     return replace(examples, labels=label_array(labels))
 

@@ -11,7 +11,7 @@ import numpy as np
 from steadfit.errors import InputError
 from steadfit.wording import listed
 
-ONE_LABEL_A_ROW = "keep one label for each row, or train one model for each label"
+ONE_LABEL_A_ROW = "keep one label for each row, or read them as tags with --target tags or a MultiLabelClassifier"
 CONTAINERS = (list, tuple, set, frozenset, Mapping, np.ndarray)
 _LABEL_FIELDS = ("choices", "labels", "label", "taxonomy")
 _LONGEST_TEXT = 10_000
@@ -22,7 +22,7 @@ def sole_label(cell: Any) -> Any:
     container = parsed_container(cell) if isinstance(cell, str) else cell
     if not isinstance(container, CONTAINERS):
         return cell
-    labels = _flattened(container)
+    labels = flattened(container)
     if len(labels) > 1:
         if isinstance(cell, str) and not isinstance(container, Mapping) and not any(type(x) is str for x in labels):
             return cell  # a range, such as [0, 5]
@@ -46,9 +46,9 @@ def parsed_container(text: str) -> Any:
     return None
 
 
-def _flattened(value: Any) -> list[Any]:
+def flattened(value: Any) -> list[Any]:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):
         value = next((value[name] for name in _LABEL_FIELDS if name in value), list(value.values()))
-    return [leaf for item in value for leaf in _flattened(item)] if isinstance(value, CONTAINERS) else [value]
+    return [leaf for item in value for leaf in flattened(item)] if isinstance(value, CONTAINERS) else [value]

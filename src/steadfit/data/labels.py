@@ -126,11 +126,11 @@ def encode_labels(
         )
     if missing := int((codes < 0).sum()):
         warn(f"No label in {counted(missing, 'row')}: such rows get a suggestion and are never flagged.")
-    if all_numbers and _look_measured(values, sizes):
+    if all_numbers and look_measured(values, sizes):
         warn(
             f"The labels look like measurements, not classes: {len(names):,} whole numbers from {names[0]} to "
             f"{names[-1]} in {sizes.sum():,} rows. Each is read as a class of its own; if they are amounts, "
-            "group them into ranges, or choose another column with --label."
+            "predict them with --target number or a Regressor."
         )
     elif rare := [name for name, size in zip(names, sizes, strict=True) if size <= 2]:
         warn(
@@ -167,7 +167,7 @@ def _as_number(label: Any) -> float | None:
     return float(label.replace(",", ".")) if _NUMBER.fullmatch(label.strip()) else None
 
 
-def _look_measured(numbers: np.ndarray, sizes: np.ndarray) -> bool:
+def look_measured(numbers: np.ndarray, sizes: np.ndarray) -> bool:
     """Class numbers count up from 0 or 1, or else each has many rows. Amounts thin out towards their extremes."""
     count = len(numbers)
     if count <= 20 or np.any(numbers != np.round(numbers)) or sizes.max() < 3 * sizes.min():
@@ -178,16 +178,25 @@ def _look_measured(numbers: np.ndarray, sizes: np.ndarray) -> bool:
     return bool(sizes.sum() < 5 * count or (fills_range > 0.5 and np.corrcoef(sizes[1:], sizes[:-1])[0, 1] > 0.5))
 
 
+def are_measurements(numbers: np.ndarray, sizes: np.ndarray) -> bool:
+    """Half stars and section numbers are classes; they are few, and each has many rows."""
+    count, rows = len(numbers), sizes.sum()
+    too_varied = count > 100 or (count > 20 and rows < 20 * count) or (count > 2 and rows < 2 * count)
+    return bool(too_varied and np.any(numbers != np.round(numbers)))
+
+
+def are_mostly_unique(sizes: np.ndarray) -> bool:
+    rows, alone = sizes.sum(), (sizes == 1).sum()
+    return bool((alone == rows and rows >= 10) or (alone >= 20 and 2 * alone > rows))
+
+
 def _refuse_measurements(numbers: np.ndarray, names: list[Any], sizes: np.ndarray) -> None:
     if not isinstance(names[0], str) and np.isinf(numbers).any():
         raise InputError("The labels contain infinity; use NaN or None for a missing label.")
-    count, rows = len(names), sizes.sum()
-    # Half stars and section numbers are classes; they are few, and each has many rows.
-    too_varied = count > 100 or (count > 20 and rows < 20 * count) or (count > 2 and rows < 2 * count)
-    if too_varied and np.any(numbers != np.round(numbers)):
+    if are_measurements(numbers, sizes):
         raise InputError(
             f"Unknown label type: the labels are continuous measurements ({listed(names, 3)}), not classes; "
-            "choose another column with --label, or group the values into ranges."
+            "predict them with --target number or a Regressor, or choose another column with --label."
         )
 
 
@@ -196,11 +205,10 @@ def _refuse_non_classes(names: list[Any], sizes: np.ndarray) -> None:
         raise InputError(f"The labels hold only one class, {listed(names)}; a classifier needs at least two.")
     if isinstance(names[0], str) and (combined := _combined_labels(names)):
         raise InputError(f"There are several labels in a cell, such as {listed(combined[:1])}; {ONE_LABEL_A_ROW}.")
-    rows, alone = sizes.sum(), (sizes == 1).sum()
-    if (alone == rows and rows >= 10) or (alone >= 20 and 2 * alone > rows):
+    if are_mostly_unique(sizes):
         raise InputError(
-            f"Unknown label type: {len(names):,} different labels in {rows:,} rows ({listed(names, 3)}) look like ids "
-            "or continuous measurements, not classes; choose another column with --label."
+            f"Unknown label type: {len(names):,} different labels in {sizes.sum():,} rows ({listed(names, 3)}) look "
+            "like ids or continuous measurements, not classes; choose another column with --label."
         )
     if len(names) > (most := limits.MAX_CLASSES):
         raise InputError(f"The labels hold {len(names):,} classes and the limit is {most:,}; merge or drop some.")
@@ -287,4 +295,4 @@ def class_names(classes: np.ndarray, index: np.ndarray) -> pd.Series:
     """Return the class at each index, and None for -1."""
     if (index >= 0).all():
         return pd.Series(classes[index])
-    return pd.Series(np.where(index >= 0, classes.astype(object)[index], None), dtype=object)
+    return pd.Series(np.array([*classes.tolist(), None], object)[index], dtype=object)

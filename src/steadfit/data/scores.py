@@ -21,7 +21,7 @@ class Scores:
         """From N×K logits: of the classes in `include` (N×j, with -1 for none), and then of the likeliest others."""
         num_classes = logits.shape[1]
         ranked = torch.cat([logits, logits[:, :1]], 1).scatter_(1, include % (num_classes + 1), torch.inf)
-        classes = ranked[:, :-1].topk(min(TOP_K, num_classes), dim=1).indices
+        classes = ranked[:, :-1].topk(min(max(TOP_K, include.shape[1]), num_classes), dim=1).indices
         return cls(classes, logits.gather(1, classes)[:, :, None], num_classes)
 
     def __len__(self) -> int:

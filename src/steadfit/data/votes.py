@@ -9,6 +9,7 @@ import pandas as pd
 
 from steadfit.data.cells import object_array
 from steadfit.data.labels import label_array, spelling_key
+from steadfit.data.tag_sets import majority_tags
 
 PROBABILITIES = "probabilities"  # the annotator of labels that come as such
 
@@ -23,6 +24,7 @@ class Votes:
     strengths: np.ndarray  # 1, or the probability that was given to the label
     names: tuple[str, ...]
     name_examples: bool = False  # whether they came with ids or keys, and so not by row number or in order
+    target: str = "class"
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -53,8 +55,10 @@ class Votes:
         return replace(votes, labels=labels.astype(np.int64) if is_whole else labels)  # abstentions made them floats
 
     def majority(self, rows: np.ndarray) -> np.ndarray:
-        """The commonest label of each of `rows`, or None."""
+        """The commonest label of each of `rows`, or None. Tags go by each one's majority, and numbers by the median."""
         votes = self.taken(np.flatnonzero(self.positions(rows) >= 0))
+        if self.target in _CONSENSUS:
+            return _CONSENSUS[self.target](votes.positions(rows), votes.labels, len(rows))
         winner = winners(votes.positions(rows), votes._classes(), votes.strengths, len(rows))
         return votes.labels[winner] if (winner >= 0).all() else object_array([*votes.labels.tolist(), None])[winner]
 
@@ -75,3 +79,10 @@ def winners(positions: np.ndarray, labels: np.ndarray, strengths: np.ndarray, nu
     winner = np.full(num_rows, -1)
     winner[positions[ranked]] = ranked  # the last write to a row stands
     return winner
+
+
+def _medians(positions: np.ndarray, numbers: np.ndarray, rows: int) -> np.ndarray:
+    return pd.Series(numbers.astype(np.float64)).groupby(positions).median().reindex(range(rows)).to_numpy(copy=True)
+
+
+_CONSENSUS = {"tags": majority_tags, "number": _medians}

@@ -71,7 +71,7 @@ class Numbers:
     def features(self, values: Any) -> Any:
         if values.shape[1] != self.width:
             raise InputError(
-                f"X has {values.shape[1]} features, but Classifier is expecting {self.width} features as input; "
+                f"X has {values.shape[1]} features, but steadfit is expecting {self.width} features as input; "
                 "pass the same features as in training."
             )
         if self.centre is None:

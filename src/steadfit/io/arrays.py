@@ -15,6 +15,7 @@ from steadfit.data.votes import Votes
 from steadfit.errors import InputError
 from steadfit.io.columns import examples_from_frame
 from steadfit.io.label_forms import resolve_labels
+from steadfit.io.spellings import Spelling, spelling_for
 from steadfit.io.unreadable import with_inspected_images
 from steadfit.wording import listed
 
@@ -84,6 +85,7 @@ def examples_from_column(
     *,
     ids: np.ndarray | None = None,
     votes: Votes | None = None,
+    spelling: Spelling | None = None,
     class_names: Sequence[str] = (),
 ) -> Examples:
     """Make examples of one input without a name of its own: an array, texts or images."""
@@ -91,7 +93,7 @@ def examples_from_column(
     if schema and column.kind == "vectors" and all(kind in _TABLE_KINDS for kind in schema.inputs.values()):
         frame, columns = named_like(column.values, schema, place), Columns(unlabelled=columns.unlabelled)
         examples = examples_from_frame(
-            frame, columns, schema, labels=labels, votes=votes, class_names={None: class_names}
+            frame, columns, schema, labels=labels, votes=votes, spelling=spelling, class_names={None: class_names}
         )
         return replace(examples, source=source)
     if ids is None:
@@ -99,6 +101,7 @@ def examples_from_column(
     column = _as_trained(column, schema, place) if schema else column
     knows_tools = schema.knows_tools if schema else bool(source)
     understood = Schema({column.name: column.kind}, strict=(schema or columns).strict, knows_tools=knows_tools)
+    understood = (spelling or spelling_for(columns, schema)).recorded(understood)
     examples = Examples((column,), labels, np.arange(count), ids, understood, source=source, votes=votes)
     return with_inspected_images(resolve_labels(examples, schema, class_names, columns.unlabelled), schema)
 
@@ -107,7 +110,7 @@ def named_like(values: Any, schema: Schema, place: str) -> pd.DataFrame:
     """Return an array's columns under the names of the table that a model was trained on."""
     if values.shape[1] != len(schema.inputs):
         raise InputError(
-            f"{place} has {values.shape[1]} features, but Classifier is expecting {len(schema.inputs)} features as "
+            f"{place} has {values.shape[1]} features, but steadfit is expecting {len(schema.inputs)} features as "
             f"input; pass the columns {listed(schema.inputs)} in that order, or a table with their names."
         )
     return pd.DataFrame(values.toarray() if sparse.issparse(values) else values, columns=list(schema.inputs))

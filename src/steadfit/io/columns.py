@@ -1,7 +1,9 @@
 """Turning a table, from a file or a DataFrame, into examples."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +15,13 @@ from steadfit.data.examples import Columns, Examples, Schema, Skipped
 from steadfit.data.labels import label_array
 from steadfit.data.votes import Votes
 from steadfit.data.weights import row_weights
-from steadfit.errors import InputError, warn
+from steadfit.errors import DataWarning, InputError, warn
 from steadfit.io.frame_reader import FrameReader, warn_of_cells
 from steadfit.io.input_columns import new_inputs, trained_inputs, warn_of_left_out
 from steadfit.io.label_forms import resolve_labels
 from steadfit.io.odd_rows import find_odd_rows
-from steadfit.io.soft_labels import soft_labels
+from steadfit.io.spellings import Read, Spelling, spelling_for
+from steadfit.io.spellings.detection import target_of
 from steadfit.io.unreadable import with_inspected_images
 from steadfit.wording import counted, listed
 
@@ -33,6 +36,7 @@ def examples_from_frame(
     *,
     labels: np.ndarray | None = None,
     votes: Votes | None = None,
+    spelling: Spelling | None = None,
     class_names: Mapping[str | None, Sequence[str]] | None = None,
     separator: str | None = None,
     labelled: bool = False,
@@ -42,7 +46,8 @@ def examples_from_frame(
 ) -> Examples:
     """Read the inputs that `schema` names or, without one, work them out. The flags are those of `read_data`.
 
-    `class_names` holds the names that a column's numbers stand for, and under None those for `labels`.
+    `class_names` holds the names that a column's numbers stand for, and under None those for `labels`. Labels or
+    votes that were read already come with their `spelling`.
     """
     limits.check_width(source or "X", frame.shape[1])
     trained, class_names = schema or Schema({}, strict=columns.strict, knows_tools=bool(source)), class_names or {}
@@ -55,11 +60,8 @@ def examples_from_frame(
         if label is None and schema is None and len(class_names) == 1:
             [label] = class_names
     if label is not None and labels is None and votes is None:
-        votes = soft_labels(frame[label], f"{table.place}, column {label!r},")
-        try:
-            labels = None if votes is not None else label_array(frame[label])
-        except InputError as error:
-            raise InputError(f"{table.place}, column {label!r}: {error}") from None
+        labels, spelling, votes = _read_labels(table, label, columns, schema, labelled or bool(columns.label))
+    spelling = spelling or spelling_for(columns, schema)
     if votes is not None:
         labels = votes.ordered().majority(np.arange(len(frame)))
     elif labelled and labels is None:
@@ -88,6 +90,7 @@ def examples_from_frame(
         strict=trained.strict,
         knows_tools=trained.knows_tools,
     )
+    roles = spelling.recorded(roles)
     inputs, roles = trained_inputs(table, columns, roles) if schema else new_inputs(table, columns, roles, labels)
     if needs_inputs and not schema:
         if not inputs:
@@ -115,6 +118,21 @@ def examples_from_frame(
     )
     examples = resolve_labels(examples, schema, class_names.get(label, ()), columns.unlabelled)
     return with_inspected_images(examples, schema)
+
+
+def _read_labels(table: FrameReader, name: str, columns: Columns, schema: Schema | None, are_needed: bool) -> Read:
+    cells, place = table.cells[name], f"{table.place}, column {name!r}"
+    if columns.target is None and schema is None and not are_needed:  # votes take their place, and say what they are
+        columns = replace(columns, target="class")
+    spelling = spelling_for(columns, schema, lambda: target_of(cells, place))
+    read = partial(spelling.read, cells, place, table.is_file, lambda own: table.notation.numbers(own, name))
+    if are_needed:
+        return read()
+    try:
+        with warnings.catch_warnings(action="ignore", category=DataWarning):
+            return read()
+    except InputError:
+        return Read(None, spelling)
 
 
 def _sources(table: FrameReader, roles: Schema) -> dict[str, np.ndarray]:

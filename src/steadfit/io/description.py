@@ -27,6 +27,8 @@ def describe(examples: Examples) -> list[str]:
     schema = examples.schema
     if examples.votes is not None:
         lines += _of_votes(examples, examples.votes)
+    elif schema.tag_columns and not schema.label:
+        lines.append(f"{counted(len(schema.tag_columns), 'column')}: one for each tag")
     elif schema.label:
         lines.append(f"{schema.label}: the label")
     elif examples.labels is not None:
@@ -66,17 +68,15 @@ def _of_votes(examples: Examples, votes: Votes) -> list[str]:
     return [f"{place}: {'the probability of each class' if votes.are_probabilities else what}", *unused]
 
 
-def describe_classes(classes: np.ndarray, labels: np.ndarray) -> str:
-    """List the classes with their counts: of many, the commonest and the rarest. `labels` are positions among them."""
-    counts = np.bincount(labels[labels >= 0], minlength=len(classes))
+def describe_classes(title: str, classes: np.ndarray, counts: np.ndarray, unlabelled: int) -> str:
+    """List the classes or tags with their counts: of many, the commonest and the rarest."""
     order = np.arange(len(classes))
     if len(classes) > _CLASSES_LISTED:
         order = np.argsort(-counts, kind="stable")[np.r_[: _CLASSES_LISTED - 5, -5:0]]
     entries = [f"{cell_text(classes[i])[:80]} ({counts[i]:,})" for i in order]
     if len(classes) > _CLASSES_LISTED:
         entries.insert(-5, f"… {len(classes) - _CLASSES_LISTED:,} more …")
-    unlabelled = int((labels < 0).sum())
-    return f"Classes: {', '.join(entries)}{f'; {unlabelled:,} without a label' if unlabelled else ''}."
+    return f"{title}: {', '.join(entries)}{f'; {unlabelled:,} without a label' if unlabelled else ''}."
 
 
 def _contents(column: Column) -> str:

@@ -24,6 +24,7 @@ class FrameReader:
     ) -> None:
         self.cells: dict[str, pd.Series] = dict(frame.items())
         self.trained, self.is_training_data, self.place = trained, is_training_data, str(source or "X")
+        self.is_file = source is not None
         self.folder = (source if source.is_dir() else source.parent) if source else Path.cwd()
         self.by_key: dict[str, list[str]] = defaultdict(list)
         for name in self.cells:

@@ -12,6 +12,7 @@ from steadfit.data.examples import Column, Columns, Kind, Schema
 from steadfit.errors import InputError, warn
 from steadfit.io import kinds
 from steadfit.io.frame_reader import FrameReader
+from steadfit.io.spellings import spelling_of
 from steadfit.wording import listed
 
 MOST_CODES = 255
@@ -58,7 +59,7 @@ def new_inputs(
             left_out[name] = "its cells are nested records"
         else:
             column = read[name] = table.convert(name, kind)
-            if doubt := _doubt_about(column, roles.label or "label", factorized):
+            if doubt := _doubt_about(column, roles, factorized):
                 suspects |= {} if name in kept else {name: doubt}
             elif kind == "image" and not any(map(_exists, column.values[:1000])):
                 suspects[name] = f"the images that it names are not in {table.folder}"
@@ -97,14 +98,14 @@ def new_inputs(
     return inputs, replace(roles, left_out=left_out)
 
 
-def _doubt_about(column: Column, label_name: str, labels: tuple[np.ndarray, np.ndarray] | None) -> str | None:
+def _doubt_about(column: Column, roles: Schema, labels: tuple[np.ndarray, np.ndarray] | None) -> str | None:
     if kinds.names_unread_files(column):
         return _FILES
     if kinds.is_exported_weight(column.name):
         return _WEIGHTS
     if kinds.is_id(column):
         return _AN_ID
-    if labels is not None and kinds.copies_label(column, label_name, *labels):
+    if labels is not None and spelling_of(roles).is_copied_by(column, roles.label or "label", *labels):
         return _A_COPY
     return _UNNAMED if kinds.is_unnamed(column.name) else None
 

@@ -26,6 +26,10 @@ def resolve_labels(
     """Replace class numbers by their `names` and markers by None, as in training, and record both in the schema."""
     markers = list(dict.fromkeys([*(trained.unlabelled if trained else ()), *unlabelled]))
     labels = examples.labels if examples.votes is None else examples.votes.labels
+    if not examples.schema.has_classes:  # among tags and numbers, -1 and ? are labels like any other
+        markers = [each for each in markers if each != NO_MARKERS]
+        labels = without_labels(labels, markers) if markers and labels is not None else labels
+        return _with_labels(replace(examples, schema=replace(examples.schema, unlabelled=markers)), labels)
     if labels is not None:
         if trained and not trained.has_named_labels:
             names = ()
@@ -51,7 +55,7 @@ def _with_labels(examples: Examples, labels: np.ndarray | None) -> Examples:
     """Replace the labels or, if there are votes, the votes' labels."""
     if examples.votes is None or labels is None:
         return replace(examples, labels=labels)
-    votes = replace(examples.votes, labels=labels).ordered()
+    votes = replace(examples.votes, labels=labels, target=examples.schema.target).ordered()
     return replace(examples, labels=votes.majority(examples.rows), votes=votes)
 
 
@@ -88,7 +92,7 @@ def _count_up(numbers: list[int]) -> bool:
 def with_numeric_labels(examples: Examples) -> Examples:
     """Turn a CSV file's labels into numbers, if all would be written back as they are. 007 would not."""
     labels = examples.labels if examples.votes is None else examples.votes.labels
-    if labels is not None:
+    if labels is not None and examples.schema.has_classes:
         codes, distinct = pd.factorize(labels)
         for pattern, number in ((_WHOLE_NUMBER, int), (_FRACTION, float)):
             if len(distinct) and all(isinstance(label, str) and pattern.fullmatch(label) for label in distinct):

@@ -28,6 +28,7 @@ from steadfit.io.datasets import from_torch, inputs_and_labels
 from steadfit.io.frame_reader import FrameReader
 from steadfit.io.label_forms import named
 from steadfit.io.soft_labels import probability_columns, soft_labels
+from steadfit.io.spellings import Read, Spelling, spelling_for
 from steadfit.io.table_files import tidy_names
 from steadfit.wording import listed
 
@@ -45,11 +46,13 @@ def as_examples(
     keep: Iterable[str] = (),
     own_module: bool = False,
     takes_mask: bool = True,
+    spelling: Spelling | None = None,
 ) -> Examples:
     """Read arrays, tensors, sparse matrices, DataFrames, texts, images, a torch Dataset or Hugging Face's dicts.
 
     With a DataFrame, `y`, `groups` and `sources` may name columns. With `own_module`, arrays are passed on as they are,
-    and `takes_mask` says whether it wants the mask of a Dataset of (ids, mask, label).
+    and `takes_mask` says whether it wants the mask of a Dataset of (ids, mask, label). By default, the labels
+    have the `spelling` of the training data, or else are classes.
     """
     if isinstance(X, str | bytes | os.PathLike):
         raise InputError(f"X is the single text or path {str(X)[:80]!r}; pass a list with an entry for each row.")
@@ -64,13 +67,14 @@ def as_examples(
         y = None
     names = next((class_names[key] for key in label_keys if key in class_names and y is None), [])
     label, group, source = (each if isinstance(each, str) else None for each in (y, groups, sources))
-    columns = Columns(label=label, group=group, source=source)
+    spelling = spelling or spelling_for(Columns(), schema)
+    columns = Columns(label=label, group=group, source=source, target=spelling.target, empty=spelling.empty)
     sources = None if source or sources is None else _sources(sources)
-    labels, votes = (None, None) if columns.label else _labels(carried_labels if y is None else y)
+    labels, spelling, votes = _labels(None if columns.label else carried_labels if y is None else y, spelling)
     groups = None if columns.group or groups is None else np.asarray(from_torch(groups)).ravel()
     if isinstance(X, pd.DataFrame):
         inputs: pd.DataFrame | Column = X.set_axis(tidy_names(X.columns.tolist()), axis=1).reset_index(drop=True)
-    elif columns != Columns():
+    elif label or group or source:
         raise InputError(f"{label or group or source!r} names a column, but X is no DataFrame; pass the values.")
     else:
         inputs = X if isinstance(X, Column) else _inputs(X, schema, own_module)
@@ -83,13 +87,15 @@ def as_examples(
                 "give each row one entry."
             )
     if isinstance(inputs, Column):
-        examples = examples_from_column(inputs, labels, schema, votes=votes, class_names=names)
+        examples = examples_from_column(inputs, labels, schema, votes=votes, spelling=spelling, class_names=names)
     else:
         columns = replace(columns, keep=(keep,) if isinstance(keep, str) else tuple(map(str, keep)))
         if labels is not None and not schema:
             labels = named(labels, names)  # now, so that a column that repeats the names is seen to copy them
         class_names = {**class_names, None: names}
-        examples = examples_from_frame(inputs, columns, schema, labels=labels, votes=votes, class_names=class_names)
+        examples = examples_from_frame(
+            inputs, columns, schema, labels=labels, votes=votes, spelling=spelling, class_names=class_names
+        )
     if sources is not None:
         examples = replace(examples, sources={PASSED_SOURCE: sources[examples.rows]})
     return examples if groups is None else replace(examples, groups=groups[examples.rows])
@@ -121,10 +127,17 @@ def _named_as_trained(frame: pd.DataFrame, schema: Schema | None) -> pd.DataFram
     return frame
 
 
-def _labels(y: Any) -> tuple[np.ndarray | None, Votes | None]:
-    """Return the labels and, if y holds class probabilities, those as votes."""
+def _labels(y: Any, spelling: Spelling) -> Read:
     if y is None:
-        return None, None
+        return Read(None, spelling)
+    if spelling.target != "class":
+        return spelling.read_array([from_torch(each) for each in y] if isinstance(y, Sequence) else from_torch(y), "y")
+    labels, votes = _classes(y)
+    return Read(labels, spelling, votes)
+
+
+def _classes(y: Any) -> tuple[np.ndarray, Votes | None]:
+    """Return the labels and, if y holds class probabilities, those as votes."""
     if sparse.issparse(y):
         raise InputError("y is a sparse matrix; pass one label for each row.")
     y = from_torch(y)

@@ -7,7 +7,6 @@ from typing import Literal
 
 from steadfit.data.examples import Columns, Examples, Kind, Schema
 from steadfit.data.images import has_image_suffix
-from steadfit.data.labels import label_array
 from steadfit.errors import InputError, reading
 from steadfit.io.array_files import idx_files, read_idx, read_npz
 from steadfit.io.arrays import array_column, examples_from_column, wants_tensor
@@ -17,7 +16,8 @@ from steadfit.io.headers import expected_names, refuse_missing_header
 from steadfit.io.joined_tables import joined_table
 from steadfit.io.label_forms import NO_MARKERS, with_numeric_labels
 from steadfit.io.shards import is_hub_shard, is_saved_dataset, read_shards, shards_of, table_names
-from steadfit.io.soft_labels import soft_labels
+from steadfit.io.spellings import spelling_for
+from steadfit.io.spellings.detection import target_of_array
 from steadfit.io.table_files import DELIMITED, TABLE_KINDS, Table, is_table, read_plain_table, read_records, with_frame
 from steadfit.io.text_files import format_of
 from steadfit.io.tools import as_lines
@@ -80,6 +80,11 @@ def read_data(
             _refuse_column_options(path, columns)
         if content is None:
             return _read_arrays(path, columns, schema, split, labelled)
+        if labelled and spelling_for(columns, schema).target != "class":
+            raise InputError(
+                f"{path} is a folder, whose subfolders give each file one class; for tags or numbers, pass a table "
+                "with a column of the files' paths."
+            )
         columns = replace(columns, top_folders=True) if is_training_data else columns
         kind: Kind = "text" if content[0] == "text" else "image"
         return read_class_folders(path, content[1], kind, columns, schema, labelled=labelled, split=split)
@@ -106,7 +111,9 @@ def source_table(examples: Examples, columns: Columns) -> Table | None:
         ]
         tables = [source_table(own, replace(columns, encoding=file.encoding)) for file, own in each]
         return joined_table(examples, list(filter(None, tables))) if all(tables) else None
-    if (path := examples.source) is None or (path.is_dir() and examples.schema.label is None and not examples.votes):
+    if (path := examples.source) is None or (
+        path.is_dir() and not (examples.schema.label or examples.votes or examples.schema.tag_columns)
+    ):
         return None
     table = _table_at(path, _content_of(path, examples.schema), columns, examples.schema, "train")
     return table and with_frame(table, for_a_copy(table.frame, examples.schema))
@@ -186,11 +193,12 @@ def _read_arrays(path: Path, columns: Columns, schema: Schema | None, split: str
             "or a folder of images, texts, shards or IDX files."
         )
     column = array_column(x, f"x in {path}", as_tensor=wants_tensor(schema))
-    votes = None if y is None else soft_labels(y, f"y in {path}")
-    labels = None if y is None or votes is not None else label_array(y, f"y in {path}")
+    place = f"y in {path}"
+    spelling = spelling_for(columns, schema, lambda: "class" if y is None else target_of_array(y, place))
+    labels, spelling, votes = (None, spelling, None) if y is None else spelling.read_array(y, place)
     if y is not None and len(y) != len(x):
         raise InputError(f"{path} has {len(x):,} rows in x but {len(y):,} labels in y; give each row one label.")
-    return examples_from_column(column, labels, schema, path, columns, votes=votes)
+    return examples_from_column(column, labels, schema, path, columns, votes=votes, spelling=spelling)
 
 
 def _refuse_column_options(path: Path, columns: Columns) -> None:

@@ -23,6 +23,7 @@ from steadfit.io.label_forms import named
 from steadfit.io.notation import table_decimal_mark
 from steadfit.io.parsing import to_numbers
 from steadfit.io.read import is_part_of, source_table
+from steadfit.io.spellings import Spelling, spelling_of
 from steadfit.io.table_files import DELIMITED, PARQUET, Table, is_table, unused_name
 from steadfit.io.text_files import format_of
 from steadfit.io.write import escape, unescape, write_table
@@ -39,6 +40,7 @@ def write_relabelled(
     extra: Extra,
     dropped: Sequence[int] | np.ndarray = (),
     folder: Path | None = None,
+    spelling: Spelling | None = None,
 ) -> None:
     """Write the source table, a manifest of images or rows, or an .npz archive, with new labels.
 
@@ -46,13 +48,13 @@ def write_relabelled(
     left out. Relative paths of images start from `folder`, or else from that of `out`.
     """
     out, source, stays = Path(out), examples.source, ~np.isin(examples.rows, dropped)
-    home = (folder or out.parent).resolve()
+    home, spelling = (folder or out.parent).resolve(), spelling or spelling_of(examples.schema)
     if source and out.exists() and (out.samefile(source) or is_part_of(source, out)):
         raise InputError(f"{out} is the data itself, which is never changed; choose another file to write.")
     if out.suffix.lower() == ".npz":
-        _write_arrays(examples, out, changes, stays)
+        _write_arrays(examples, out, changes, stays, spelling)
     elif source and (table := source_table(examples, columns)):
-        _write_own_table(examples, source, table, columns, out, changes, extra, stays, home)
+        _write_own_table(examples, source, table, columns, out, changes, extra, stays, home, spelling)
     else:
         _write_manifest(examples, out, changes, extra, stays, home)
 
@@ -62,7 +64,12 @@ def labels_beside_votes(examples: Examples, columns: Columns) -> np.ndarray:
     table = source_table(examples, columns) if examples.votes is not None and _own_column(examples.schema) else None
     if table is None:
         return np.full(len(examples), None)
-    return named(label_array(table.frame[examples.schema.label]), examples.schema.label_names)[examples.rows]
+    return _own_labels(table.frame, examples.schema)[examples.rows]
+
+
+def _own_labels(frame: pd.DataFrame, schema: Schema) -> np.ndarray:
+    spelling = replace(spelling_of(schema), empty="no-label")
+    return named(spelling.read_votes(frame[schema.label], f"Column {schema.label!r}")[0], schema.label_names)
 
 
 def _own_column(schema: Schema) -> bool:
@@ -72,9 +79,16 @@ def _own_column(schema: Schema) -> bool:
     )
 
 
-def _relabelled(labels: np.ndarray, rows: np.ndarray, changes: Mapping[int, Any], *, escaped: bool) -> np.ndarray:
-    """Labels with the changes made, each new one spelled and typed as the other rows of its class are."""
-    cells = object_array(labels.tolist())
+def _relabelled(
+    labels: np.ndarray, rows: np.ndarray, changes: Mapping[int, Any], *, escaped: bool, as_others: bool = True
+) -> np.ndarray:
+    """Labels with the changes made. `as_others` spells and types each new one as the other rows of its class are."""
+    cells, places = object_array(labels.tolist()), pd.Index(rows).get_indexer(list(changes))
+    if np.any(places < 0):
+        raise InputError(f"The data has no row {list(changes)[places.argmin()]}; was it changed since training?")
+    if not as_others:
+        cells[places] = object_array(map(escape, changes.values()) if escaped else changes.values())
+        return cells
     # A label in a list stays in one.
     written = {sole_label(cell): cell for cell in cells if isinstance(cell, CONTAINERS)}
     bare = [sole_label(cell) if isinstance(cell, CONTAINERS) else cell for cell in cells]
@@ -83,9 +97,6 @@ def _relabelled(labels: np.ndarray, rows: np.ndarray, changes: Mapping[int, Any]
     if written:
         spellings, new = [written.get(label, label) for label in spellings], [[label] for label in new]
     choices = object_array([*spellings, *(map(escape, new) if escaped else new), None])
-    places = pd.Index(rows).get_indexer(list(changes))
-    if np.any(places < 0):
-        raise InputError(f"The data has no row {list(changes)[places.argmin()]}; was it changed since training?")
     cells[places] = choices[positions]
     return cells
 
@@ -116,11 +127,16 @@ def _write_own_table(
     extra: Extra,
     stays: np.ndarray,
     home: Path,
+    spelling: Spelling,
 ) -> None:
     is_delimited, said = out.suffix.lower() in DELIMITED, table.frame.get(examples.schema.label)
     if examples.votes is not None:
-        table, examples, changes = _with_majority(table, examples, changes)
+        table, examples, changes = _with_majority(table, examples, changes, spelling)
     frame, label = table.frame, examples.schema.label
+    if marked := spelling.further_columns(frame, changes):  # the first stands for the label, and is written as the rest
+        names = [*table.header, *(name for name in marked if name not in frame)]
+        frame = frame.assign(**{name: _typed(cells, frame.dtypes.get(name, object)) for name, cells in marked.items()})
+        table, label, changes = replace(table, frame=frame, header=names), next(iter(marked)), {}
     if label not in frame.columns or len(frame) != len(examples) + len(examples.skipped):
         raise InputError(f"{source} has changed since it was read, or has no label column; read it again.")
     has_image_bytes = any(isinstance(column.values[0], bytes) for column in examples.of_kind("image"))
@@ -129,7 +145,11 @@ def _write_own_table(
     given = object_array(frame[label].tolist())
     if examples.schema.label_names:
         given = named(label_array(given), examples.schema.label_names)
-    cells = _relabelled(given, np.arange(len(frame)), changes, escaped=is_delimited)
+    if (written := spelling.written(changes.values(), given)) is None:
+        cells = _relabelled(given, np.arange(len(frame)), changes, escaped=is_delimited)
+    else:
+        cells = given.copy()
+        cells[list(changes)] = _escaped(object_array(written), given) if is_delimited else object_array(written)
     if examples.votes is not None:  # which we put there, unlike the user's own cells
         given = object_array([] if said is None else said.tolist())
         cells = _escaped(cells, given) if is_delimited else cells
@@ -201,7 +221,7 @@ def _moved(cell: Any, old: Path, new: Path) -> Any:
 
 
 def _with_majority(
-    table: Table, examples: Examples, changes: Mapping[int, Any]
+    table: Table, examples: Examples, changes: Mapping[int, Any], spelling: Spelling
 ) -> tuple[Table, Examples, dict[int, Any]]:
     """A line for each example, whose label is the majority or, without votes, the one that it had."""
     frame, schema, header = table.frame, examples.schema, dict(zip(table.frame.columns, table.header, strict=True))
@@ -213,7 +233,10 @@ def _with_majority(
     places = np.searchsorted(rows, examples.rows)
     majority = pd.Series(_given_labels(examples), places, dtype=object).reindex(frame.index)
     if _own_column(schema):
-        majority = majority.where(majority.notna(), named(label_array(frame[label]), schema.label_names))
+        majority = majority.where(majority.notna(), _own_labels(frame, schema))
+    said = frame[schema.voters[0] if schema.voters else label] if schema.voters or label in frame else majority[:0]
+    if (written := spelling.written(majority.dropna(), said.to_numpy(object))) is not None:
+        majority = pd.Series(object_array(written), majority.dropna().index, object).reindex(frame.index)
     frame = frame.assign(**{label: majority})
     return (
         replace(table, frame=frame, header=[header.get(name, name) for name in frame.columns]),
@@ -274,7 +297,9 @@ def _write_manifest(
         if examples.source and examples.source.is_dir() and (texts := examples.of_kind("text")):
             frame["text"] = texts[0].values
     given = _given_labels(examples)
-    labels = _relabelled(given, examples.rows, changes, escaped=out.suffix.lower() in DELIMITED)
+    labels = _relabelled(
+        given, examples.rows, changes, escaped=out.suffix.lower() in DELIMITED, as_others=examples.schema.has_classes
+    )
     if examples.votes is not None and out.suffix.lower() in DELIMITED:
         labels = _escaped(labels, given := given[:0])
     frame["label"] = pd.Series(labels, dtype=object)
@@ -286,7 +311,9 @@ def _path_from(folder: Path, image: Path) -> str:
     return path if escape(path) == path else f"./{path}"
 
 
-def _write_arrays(examples: Examples, out: Path, changes: Mapping[int, Any], stays: np.ndarray) -> None:
+def _write_arrays(
+    examples: Examples, out: Path, changes: Mapping[int, Any], stays: np.ndarray, spelling: Spelling
+) -> None:
     source, (column, *others) = examples.source, examples.inputs
     has_columns = source is not None and (is_table(source) or examples.schema.label is not None)
     if has_columns or others or column.kind not in ("vectors", "pixels", "tensor", "text"):
@@ -297,11 +324,12 @@ def _write_arrays(examples: Examples, out: Path, changes: Mapping[int, Any], sta
         stored, _ = (read_idx if source.is_dir() else read_npz)(source, "train", labelled=False)
         x = stored if len(stored) == len(x) else x
     given = _given_labels(examples)
-    y = label_array(_relabelled(given, examples.rows, changes, escaped=False))
+    labels = _relabelled(given, examples.rows, changes, escaped=False, as_others=examples.schema.has_classes)
+    y = label_array(labels) if (array := spelling.as_array(labels)) is None else array
     if y.dtype == object:
         is_text = any(isinstance(label, str) for label in y)
         y = np.array([cell_text(label) for label in y]) if is_text else y.astype(np.float64)
-    elif given.dtype.kind in "biuf" and np.array_equal(y.astype(given.dtype), y, equal_nan=True):
+    elif array is None and given.dtype.kind in "biuf" and np.array_equal(y.astype(given.dtype), y, equal_nan=True):
         y = y.astype(given.dtype)
     with replacing(out) as scratch, scratch.open("wb") as file:
         np.savez(file, x=x if stays.all() else x[stays], y=y[stays])

@@ -13,6 +13,9 @@ from steadfit.data.examples import Columns, Examples, Schema
 from steadfit.data.keys import column_keys, row_keys
 from steadfit.errors import InputError, warn
 from steadfit.io.frame_reader import column_named
+from steadfit.io.spellings import spelling_for, spelling_of
+from steadfit.io.spellings.detection import target_of_columns
+from steadfit.io.spellings.tags import COLUMNS, TagSpelling, marks_in
 from steadfit.io.tools.layout import layout_of
 from steadfit.io.tools.roles import with_roles
 from steadfit.io.votes import from_columns, from_lines
@@ -30,6 +33,8 @@ def with_own_votes(
         columns = replace(columns, aside=aside)
     elif schema and labelled and not (columns.voters or columns.annotator):
         has_label = columns.label or {"label", name_key(schema.label or "label")} & set(map(name_key, frame.columns))
+        if schema.label_form == COLUMNS and not has_label:
+            return _with_voter_columns(frame, replace(columns, voters=tuple(schema.tag_columns)), schema, place, read)
         if schema.annotator in frame.columns:
             columns = replace(columns, annotator=schema.annotator)
         elif schema.voters and set(schema.voters) <= set(frame.columns) and not has_label:
@@ -49,8 +54,12 @@ def _with_voter_columns(
         raise InputError(f"--label names {max(names, key=names.count)!r} twice; name each annotator's column once.")
     if taken := [name for name in (*columns.text, *columns.keep, *columns.ignore) if name in names]:
         raise InputError(f"Column {taken[0]!r} holds votes, so it cannot also be an input or be ignored.")
-    votes = from_columns(np.arange(len(frame)), frame[names], place)
-    examples = read(frame.drop(columns=names), columns, votes=votes)
+    spelling = spelling_for(columns, schema, lambda: target_of_columns(frame[names], place))
+    if isinstance(spelling, TagSpelling) and marks_in(frame[names]) is not None:  # no votes, but a column for each tag
+        labels, spelling, _ = spelling.read_columns(frame[names], place)
+        return read(frame.drop(columns=names), columns, labels=labels, spelling=spelling)
+    votes, spelling = from_columns(np.arange(len(frame)), frame[names], place, spelling)
+    examples = read(frame.drop(columns=names), columns, votes=votes, spelling=spelling)
     if not schema and (unused := examples.schema.label):
         warn(f"Column {unused!r} is neither among the votes nor a feature; to use it, name it with --label or --keep.")
     return replace(examples, schema=replace(examples.schema, voters=names))
@@ -87,9 +96,12 @@ def _with_vote_lines(
             "example, name its column with --id."
         )
     of_votes = [] if schema else _varying(lines, numbers, place, columns.strict)
-    votes = from_lines(numbers, cells, frame[lines.schema.label], place)
+    said, spelling = spelling_of(lines.schema).read_votes(frame[lines.schema.label], place)
+    votes = from_lines(numbers, cells, said, place)
     aside = {**columns.aside, **dict.fromkeys(of_votes, "it differs between the votes on one example")}
-    examples = read(frame.iloc[firsts].reset_index(drop=True), replace(columns, aside=aside), votes=votes)
+    examples = read(
+        frame.iloc[firsts].reset_index(drop=True), replace(columns, aside=aside), votes=votes, spelling=spelling
+    )
     assert examples.votes is not None
     has_ids = not np.array_equal(examples.ids, row_names(len(firsts))[examples.rows]) or examples.schema.id
     return replace(

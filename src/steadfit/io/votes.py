@@ -15,13 +15,15 @@ from steadfit.data.checks import id_remedy
 from steadfit.data.examples import Columns, Examples, Schema
 from steadfit.data.identity import NO_ROW, Identities
 from steadfit.data.keys import row_keys
-from steadfit.data.labels import label_array, spelling_key, without_labels
+from steadfit.data.labels import spelling_key, without_labels
 from steadfit.data.votes import Votes
 from steadfit.errors import InputError, warn
 from steadfit.io.answers import columns_by_key, references_in
 from steadfit.io.arrow_tables import to_pandas
 from steadfit.io.label_forms import resolve_labels
 from steadfit.io.soft_labels import probability_columns
+from steadfit.io.spellings import Spelling, spelling_for
+from steadfit.io.spellings.detection import stacked, target_of, target_of_votes
 from steadfit.io.table_files import read_table, tidy_names
 from steadfit.io.tools.layout import layout_of
 from steadfit.io.tools.roles import sole_question, without_rejected
@@ -38,15 +40,20 @@ def with_votes(
 ) -> Examples:
     """From a file, a DataFrame or an array. `index` is that of the DataFrame that the examples came from."""
     path = str(Path(votes).expanduser().resolve()) if isinstance(votes, str | os.PathLike) else ""
+    schema = examples.schema
     if isinstance(votes, Votes):
         path = (trained and trained.votes) or ""
     else:
-        votes = _read(votes, examples, columns.encoding, index)
-    voted = replace(examples, votes=votes, schema=replace(examples.schema, votes=path))
+        votes, spelling = _read(votes, examples, columns, trained, index)
+        schema = schema if schema.label and schema.target == spelling.target else spelling.recorded(schema)
+    voted = replace(examples, votes=votes, schema=replace(schema, votes=path))
     return resolve_labels(voted, trained, examples.schema.label_names, columns.unlabelled)
 
 
-def _read(votes: Any, examples: Examples, encoding: str | None, index: pd.Index | None) -> Votes:
+def _read(
+    votes: Any, examples: Examples, columns: Columns, trained: Schema | None, index: pd.Index | None
+) -> tuple[Votes, Spelling]:
+    in_file, encoding = isinstance(votes, str | os.PathLike), columns.encoding
     place, votes, has_index = "votes", to_pandas(votes), isinstance(votes, pd.DataFrame)
     if isinstance(votes, str | os.PathLike):
         place, votes = str(votes), read_table(Path(votes).expanduser(), encoding, ["row", *_IDS, *_ANNOTATORS]).frame
@@ -75,17 +82,20 @@ def _read(votes: Any, examples: Examples, encoding: str | None, index: pd.Index 
     else:
         rows, name_examples = _rows_named(references_in(votes, place, row, id_, key), examples, place, index)
     if annotator is not None:
-        return replace(from_lines(rows, votes[annotator], votes[label], place), name_examples=name_examples)
+        spelling = spelling_for(columns, trained, lambda: target_of(votes[label], place))
+        labels, spelling = spelling.read_votes(votes[label], place, in_file)
+        return replace(from_lines(rows, votes[annotator], labels, place), name_examples=name_examples), spelling
     others = votes.drop(columns=[name for name in (id_, row, key) if name is not None])
     if len(np.unique(rows)) < len(rows) or others.empty or (label is not None and others.shape[1] > 1):
         raise InputError(
             f"The layout of {place} is ambiguous: its columns are {listed(votes.columns, 20)}; {_LAYOUTS}."
         )
-    return replace(from_columns(rows, others, place), name_examples=name_examples)
+    spelling = spelling_for(columns, trained, lambda: target_of_votes(others, place))
+    voted, spelling = from_columns(rows, others, place, spelling, in_file)
+    return replace(voted, name_examples=name_examples), spelling
 
 
-def from_lines(rows: np.ndarray, annotators: pd.Series, labels: pd.Series, place: str) -> Votes:
-    cells = _labels(labels, place)
+def from_lines(rows: np.ndarray, annotators: pd.Series, cells: np.ndarray, place: str) -> Votes:
     is_cast = ~pd.isna(cells)
     names, rows, cells = to_texts(annotators)[is_cast], rows[is_cast], cells[is_cast]
     codes, spellings = pd.factorize(names)
@@ -101,28 +111,27 @@ def from_lines(rows: np.ndarray, annotators: pd.Series, labels: pd.Series, place
     return Votes(rows, codes, cells, np.ones(len(rows)), tuple(distinct)).taken(np.flatnonzero(~is_repeat))
 
 
-def from_columns(rows: np.ndarray, frame: pd.DataFrame, place: str) -> Votes:
+def from_columns(
+    rows: np.ndarray, frame: pd.DataFrame, place: str, spelling: Spelling, in_file: bool = True
+) -> tuple[Votes, Spelling]:
     """An empty cell abstains. Columns of probabilities are named after the classes instead."""
-    if (soft := probability_columns(frame, place)) is not None:
-        return replace(soft, rows=rows[soft.rows])
-    names = tidy_names(frame.columns)
-    columns = [_labels(cells, f"{place}, column {name!r}") for name, cells in frame.items()]
-    said = [set(map(spelling_key, pd.factorize(column)[1])) for column in columns]
-    _refuse_other_columns(names, said, np.column_stack([~pd.isna(column) for column in columns]), place)
-    if _minus_one_abstains(said):
-        warn(f"In {place}, -1 is read as an abstention, as labelling functions write it.")
-        columns = [without_labels(column, ["-1"]) for column in columns]
+    names, has_classes = tidy_names(frame.columns), spelling.target == "class"
+    if has_classes and (soft := probability_columns(frame, place)) is not None:
+        return replace(soft, rows=rows[soft.rows]), spelling
+    if has_classes:
+        columns = [spelling.read_votes(cells, f"{place}, column {name!r}")[0] for name, cells in frame.items()]
+        said = [set(map(spelling_key, pd.factorize(column)[1])) for column in columns]
+        _refuse_other_columns(names, said, np.column_stack([~pd.isna(column) for column in columns]), place)
+        if _minus_one_abstains(said):
+            warn(f"In {place}, -1 is read as an abstention, as labelling functions write it.")
+            columns = [without_labels(column, ["-1"]) for column in columns]
+    else:  # together, since one annotator's cells may not show the separator or the decimal mark
+        labels, spelling = spelling.read_votes(stacked(frame), place, in_file)
+        columns = np.split(labels, len(names))
     cast = [np.flatnonzero(~pd.isna(column)) for column in columns]
     labels = object_array(label for column, at in zip(columns, cast, strict=True) for label in column[at].tolist())
     annotators = np.repeat(np.arange(len(cast)), [len(at) for at in cast])
-    return Votes(rows[np.concatenate(cast)], annotators, labels, np.ones(len(labels)), tuple(names))
-
-
-def _labels(cells: pd.Series, place: str) -> np.ndarray:
-    try:
-        return label_array(cells)
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+    return Votes(rows[np.concatenate(cast)], annotators, labels, np.ones(len(labels)), tuple(names)), spelling
 
 
 def _refuse_other_columns(names: list[str], said: list[set[str]], is_cast: np.ndarray, place: str) -> None:

@@ -52,6 +52,10 @@ class Beliefs:
     def log_posterior(self) -> np.ndarray:
         return np.log(self.posterior.clip(1e-37))  # near the least that float32 holds
 
+    def likeliest(self, posterior: np.ndarray) -> np.ndarray:
+        """Returns a number for each row's likeliest label under this posterior, by which two can be compared."""
+        return np.take_along_axis(self.classes, posterior.argmax(1)[:, None], 1)[:, 0]
+
     def share_wrong(self, labels: np.ndarray) -> float:
         """Returns the expected share of wrong ones among these labels, with -1 for none."""
         return float((self.posterior * (self.classes != labels[:, None]))[labels >= 0].sum(1).mean())

@@ -115,3 +115,37 @@ CREDIBLE = 0.9  # the share of the belief that a range spans, and from which a f
 MARGIN = 0.007  # on either side of a range, for the steps between hypotheses and for right labels on unusual rows
 LEAST_FLAGGED = 1 / 3  # no label that is less likely to be wrong is flagged
 LEAST_CHANGE = 0.01  # the share of the targets that must change for training again to be worth it
+
+# Tags
+
+# Prior deviations of the weights of standardised signals: of the common ones, and of a tag's own from those.
+TAG_WEIGHTS = {"common": 3.0, "bias": 0.5, "own": 0.15}
+# Of the log odds that a true tag is missed, and that a given tag is spare: their usual values, the prior deviations of
+# the common ones from those, and of a tag's own from the common ones.
+TAG_RATES = {"usual": (-2.5, -2.5), "common": (1.0, 1.0), "own": (0.4, 0.4)}
+TAG_MISFIT = 0.05  # no calibration is exact, so a rate of swapped tags counts only as far as it lies beyond this
+TAG_VOTE_CORRELATION = 0.2  # between two annotators' mistakes on one row
+
+# Numbers. Each pair is a prior mean and deviation.
+
+# How right values scatter: the shift of their mode in spreads, their skew, and the log of the degrees of freedom that
+# they have beyond the fewest. Tails as heavy as that are no mistake.
+SCATTER, FEWEST_DEGREES = [(0.0, 0.5), (0.0, 0.3), (0.5, 1.0)], 2.5
+SPREAD_SLOPES = [(0.0, 0.3), (0.0, 0.3), (0.5, 0.5)]  # of the log spread: on the centre, its size, and a model of it
+# The log odds of each kind of mistake: 10, 100 or 1,000 times too large, as many times too small, the wrong sign,
+# a zero, another row's value, and anything at all. Heavy tails resemble the last two, which so need more evidence.
+MISTAKES = [(-7.0, 2.0), (-8.0, 2.0), (-8.0, 2.0)] * 2 + [(-9.0, 2.0), (-7.0, 2.0), (-6.0, 1.0), (-6.0, 1.0)]
+# Where the judges miss by more than this share of the values' own variation, no value is taken for another row's. That
+# account would win merely by knowing the column's shape, such as the favourite points of a rating scale.
+MOST_UNEXPLAINED = 0.7
+WILD_SPREAD = 3.0  # of that last kind, a Cauchy distribution, in deviations of the column
+MOST_MISTAKEN_ZEROS = 0.15  # a larger share of zeros is taken to be real, as of customers who claim nothing
+# Part of the scatter may be the labellers' own. A value that is a whole deviation of the column off is wrong with at
+# least half this chance, which ranks the rows whose inputs say little, and never flags one.
+HIDDEN_IN_SCATTER = 0.06
+
+# Checks of tags and numbers
+
+# The log odds of the three accounts, and the prior deviations of the weights in the second and the third.
+MISTAKE_LOG_ODDS = np.array([0.0, -3.0, -6.0])
+CHECKED_MISTAKES = {"slope": 0.3, "side": 3.0, "kind": 1.5, "similar rows": 4.0}

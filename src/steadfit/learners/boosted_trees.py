@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.special import expit, softmax
 
 from steadfit.data.batches import Inputs
 from steadfit.data.scores import Scores, Targets
 from steadfit.errors import InputError
+from steadfit.learners.growers import Grower
 from steadfit.learners.learner import FEW_CLASSES, CrossFit, Setup
 from steadfit.models.boosted import BoostedTrees
 from steadfit.progress import progress_bar
@@ -28,11 +28,12 @@ PARAMETERS |= {"force_col_wise": True, "feature_pre_filter": False, "metric": "n
 @dataclass
 class Boosting:
     setup: Setup
+    grower: type[Grower] = Grower
     # Posterior targets are smooth in the inputs, and would never stop the boosting. So the first fit bounds later ones.
     most_rounds: int | None = None
 
     def is_useful(self) -> bool:
-        rows, columns, outputs = len(self.setup.features), self.setup.table_width, self.setup.num_classes - 1
+        rows, columns, outputs = len(self.setup.features), self.setup.table_width, max(self.setup.num_classes - 1, 1)
         is_affordable = columns <= MOST_COLUMNS or rows * columns * outputs <= MOST_CELLS
         return columns > 0 and outputs < FEW_CLASSES and is_affordable and rows * outputs <= MOST_LOGITS
 
@@ -46,21 +47,16 @@ class Boosting:
         every = np.arange(len(features))
         table = (features.store if features.is_sparse else features.take(torch.tensor(every)).numpy())[:, :columns]
         shares, weights = targets.dense(every).numpy().T, targets.weights / targets.weights[targets.weights > 0].mean()
-        bias = np.log((shares @ weights + 0.5) / weights.sum())
-        parameters = PARAMETERS | {
-            "learning_rate": effort.boosting_rate,
-            "num_class": 1 if len(bias) == 2 else len(bias),
-            "min_data_in_leaf": int(np.clip(len(every) // 20, 5, 20)),
-            "max_bin": int(np.clip(len(every) // 16, 63, 255)),
-            "feature_fraction": 0.7 if columns > 12 else 1.0,
-        }
+        bias, outputs = self.grower.start(shares, weights), self.grower.trees_a_round(len(shares))
+        parameters = PARAMETERS | self.grower.parameters(len(every), columns)
+        parameters |= {"learning_rate": effort.boosting_rate, "num_class": outputs}
         data = lightgbm.Dataset(table, np.zeros(len(every)), params=parameters).construct()
         if not any(data.feature_num_bin(column) > 1 for column in range(columns)):
             # LightGBM refuses a table with nothing to split, so it gets one that it may not split.
             parameters["min_gain_to_split"], stand_in = 1e30, np.tile(every[:, None] % 2, columns)
             data = lightgbm.Dataset(stand_in, np.zeros(len(every)), params=parameters).construct()
         growers = [
-            _Grower(
+            self.grower(
                 lightgbm.Booster(parameters | {"seed": (self.setup.runtime.seed + fold) % 2**31}, data),
                 shares,
                 bias,
@@ -76,17 +72,17 @@ class Boosting:
         with pool, progress_bar("Boosting", effort.boosting_rounds) as show:
             for number in range(1 + (self.most_rounds or effort.boosting_rounds)):
                 # A round first sees the trees before it.
-                loss = sum((pool.map if threads > 1 else map)(_Grower.grow, growers)) / weights.sum()
+                loss = sum((pool.map if threads > 1 else map)(Grower.grow, growers)) / weights.sum()
                 if loss < least - 1e-5:
                     least, best_round = loss, number
                     for grower in growers:
-                        held_out[:, grower.held] = grower.held_logits
+                        held_out[:, grower.held] = grower.held_scores
                 elif number - best_round > PATIENCE / effort.boosting_rate:
                     break
                 show(number)
         self.most_rounds = self.most_rounds or best_round + 20
         texts = [grower.booster.model_to_string(num_iteration=max(best_round, 1)) for grower in growers]
-        parts = [BoostedTrees.of(text, columns, torch.tensor(bias).float()) for text in texts]
+        parts = [BoostedTrees.of(text, columns, torch.tensor(bias).float(), outputs) for text in texts]
         scores = Scores.top(torch.tensor(held_out.T), torch.tensor(include))
         history = [{"stage": "boosting", "loss": float(least), "seconds": time.perf_counter() - started}]
         architectures, settings = [part.architecture for part in parts], {"boosting_rounds": best_round}
@@ -104,28 +100,3 @@ def _imported_lightgbm() -> Any:
     # LightGBM keeps a verbosity for each thread, and takes it from the last parameters that the thread gave.
     lightgbm.Dataset(np.zeros((1, 1)), params={"verbose": -1, "num_threads": 1}).construct()
     return lightgbm
-
-
-class _Grower:
-    """One fold's booster. Held-out rows are in its data without a gradient, so LightGBM keeps their scores for us."""
-
-    def __init__(
-        self, booster: Any, shares: np.ndarray, bias: np.ndarray, weights: np.ndarray, is_held: np.ndarray
-    ) -> None:
-        self.booster, self.shares, self.bias = booster, shares, bias[:, None].astype(np.float32)
-        self.weights, self.held = (weights * ~is_held).astype(np.float32), np.flatnonzero(is_held)
-        self.held_shares = shares[:, self.held] * weights[self.held]
-
-    def grow(self) -> float:
-        """Returns the held-out cross-entropy before the new trees."""
-        self.booster.update(fobj=self._derivatives)
-        return -float((self.held_shares * np.log(softmax(self.held_logits, 0) + 1e-12)).sum())
-
-    def _derivatives(self, raw: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
-        raw, classes = raw.T.astype(np.float32), len(self.bias)
-        if classes == 2:
-            self.held_logits = np.array([[-0.5], [0.5]], np.float32) * raw[self.held] + self.bias
-            p = expit(raw + (self.bias[1] - self.bias[0]))
-            return self.weights * (p - self.shares[1]), self.weights * p * (1 - p)
-        self.held_logits, p = raw[:, self.held] + self.bias, softmax(raw + self.bias, 0)
-        return (self.weights * (p - self.shares)).T, (classes / (classes - 1) * self.weights * p * (1 - p)).T

@@ -23,6 +23,8 @@ class OwnEstimator:
     rows: np.ndarray  # of X, for each example
     classes: np.ndarray
     seed: int
+    groups: np.ndarray | None = None  # of the examples, which no fold parts
+    class_weight: Any = None
 
     def cross_fit(self, features: Inputs, targets: Targets, folds: np.ndarray, include: np.ndarray) -> CrossFit:
         """Its scores alone are kept."""
@@ -33,13 +35,11 @@ class OwnEstimator:
             if len(np.unique(labels[rows])) > 1:
                 with warnings.catch_warnings(action="ignore"):  # the final fit will give the same ones
                     fitted = self.fitted(rows, labels[rows], targets.weights[rows])
-                    logits = logits_of(fitted, self._rows(held), self.classes)
+                    logits = logits_of(fitted, self.inputs(held), self.classes)
             parts.append(Scores.top(torch.tensor(logits).float(), torch.tensor(include[held])))
         return CrossFit(type(self.estimator).__name__, [], [], scores=gathered(parts, folds))
 
-    def fitted_to(
-        self, posterior: Targets, given: np.ndarray, flagged: np.ndarray, checked: np.ndarray, class_weight: Any
-    ) -> Any:
+    def fitted_to(self, posterior: Targets, given: np.ndarray, flagged: np.ndarray, checked: np.ndarray) -> Any:
         """Flagged and `checked` rows get their likeliest class; with weights, partly their given one too.
 
         Otherwise it would never see a right label that looks wrong, and be too sure of itself.
@@ -57,9 +57,14 @@ class OwnEstimator:
             weights = np.r_[weights, weights[both] * share]
             weights[both] *= 1 - share
             rows, labels = np.r_[rows, rows[both]], np.r_[labels, given[rows[both]]]
-        return self.fitted(rows, labels, weights * class_weights(class_weight, self.classes, posterior.counts)[labels])
+        return self.fitted(
+            rows, labels, weights * class_weights(self.class_weight, self.classes, posterior.counts)[labels]
+        )
 
     def fitted(self, rows: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Any:
+        return self.fitted_on(rows, self.classes[labels], weights)
+
+    def fitted_on(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Any:
         from sklearn import clone, config_context
 
         estimator = clone(self.estimator)
@@ -67,7 +72,7 @@ class OwnEstimator:
             name for name, value in estimator.get_params().items() if name.endswith("random_state") and value is None
         ]
         estimator.set_params(**dict.fromkeys(unseeded, self.seed % 2**31))
-        X, y = self._rows(rows), self.classes[labels]
+        X = self.inputs(rows)
         if (weights == 1).all():
             return estimator.fit(X, y)
         if parameter := weight_parameter(estimator):
@@ -78,7 +83,7 @@ class OwnEstimator:
             return estimator.fit(X, y, sample_weight=weights)
         raise InputError(f"{type(estimator).__name__}.fit takes no sample_weight; leave the weights out.")
 
-    def _rows(self, positions: np.ndarray) -> Any:
+    def inputs(self, positions: np.ndarray) -> Any:
         from sklearn.utils import _safe_indexing
 
         return _safe_indexing(self.X, self.rows[positions])

@@ -58,6 +58,7 @@ class Setup:
     network: tuple[Architecture, Callable[[], Network]]
     recipe: Recipe
     asks_for_networks: bool
+    has_classes: bool = True  # one a row, as networks need
     # Known once the first learners are fitted
     ridge_penalty: float = 1.0
     is_promising: bool = False  # whether dear learners may pay

@@ -22,7 +22,8 @@ class Networks:
 
     def is_useful(self) -> bool:
         """Sparse rows are too wide for them to pay."""
-        return self.setup.asks_for_networks or (self.setup.is_promising and not self.setup.features.is_sparse)
+        setup = self.setup
+        return setup.has_classes and (setup.asks_for_networks or (setup.is_promising and not setup.features.is_sparse))
 
     def cross_fit(self, features: Inputs, targets: Targets, folds: np.ndarray, include: np.ndarray) -> CrossFit:
         (architecture, new_network), recipe, runtime = self.setup.network, self.setup.recipe, self.setup.runtime

@@ -62,25 +62,30 @@ class Nodes(NamedTuple):
 
 
 class BoostedTrees(nn.Module):
-    """The trees see the first `columns` features. With two classes, they give the second class's logit."""
+    """The trees see the first `columns` features. One tree a round for two classes gives the second's logit."""
 
     text: Tensor
     bias: Tensor
 
-    def __init__(self, classes: int, columns: int, size: int) -> None:
+    def __init__(self, classes: int, columns: int, size: int, outputs: int | None = None) -> None:
         super().__init__()
         self.architecture = {"family": "boosted trees", "classes": classes, "columns": columns, "size": size}
-        self.columns, self.outputs = columns, 1 if classes == 2 else classes
+        self.columns, self.outputs = columns, outputs or (1 if classes == 2 else classes)
+        self.architecture["outputs"] = self.outputs
         self.register_buffer("text", torch.zeros(size, dtype=torch.uint8))  # compressed
         self.register_buffer("bias", torch.zeros(classes))
 
     @classmethod
-    def of(cls, text: str, columns: int, bias: Tensor) -> Self:
+    def of(cls, text: str, columns: int, bias: Tensor, outputs: int | None = None) -> Self:
         kept = "".join(_TREE_LINES.findall(text))
         packed = torch.frombuffer(bytearray(zlib.compress(kept.encode(), 1)), dtype=torch.uint8)
-        trees = cls(len(bias), columns, len(packed))
+        trees = cls(len(bias), columns, len(packed), outputs)
         trees.load_state_dict({"text": packed, "bias": bias})
         return trees
+
+    @property
+    def is_shared(self) -> bool:
+        return self.outputs < len(self.bias)
 
     @cached_property
     def nodes(self) -> Nodes:
@@ -90,4 +95,4 @@ class BoostedTrees(nn.Module):
         chunks = x[:, : self.columns].cpu().split(max(256, _WALKED_AT_ONCE // len(self.nodes.roots)))
         sums = [self.nodes.leaf_values(rows.numpy()).reshape(-1, self.outputs, len(rows)).sum(0) for rows in chunks]
         logits = torch.from_numpy(np.hstack(sums).T).float().to(x.device)
-        return (torch.cat([-logits, logits], 1) / 2 if self.outputs == 1 else logits) + self.bias
+        return (torch.cat([-logits, logits], 1) / 2 if self.is_shared else logits) + self.bias

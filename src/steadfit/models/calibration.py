@@ -55,7 +55,7 @@ class Calibration(nn.Module):
 class Stack(nn.Module):
     """Each learner's mean logits, calibrated together. `sizes` says how many of the members each learner has."""
 
-    def __init__(self, members: Sequence[nn.Module], sizes: Sequence[int], calibration: Calibration) -> None:
+    def __init__(self, members: Sequence[nn.Module], sizes: Sequence[int], calibration: Any) -> None:
         super().__init__()
         self.members, self.sizes, self.calibration = nn.ModuleList(members), list(sizes), calibration
 

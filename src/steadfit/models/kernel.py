@@ -25,9 +25,8 @@ class Similarities(nn.Module):
         self.register_buffer("centres", torch.zeros(centres, inputs))
 
     def forward(self, x: Tensor) -> Tensor:
-        distances = torch.addmm(self.centres.square().sum(1), x, self.centres.T, alpha=-2).add_(
-            x.square().sum(1, keepdim=True)
-        )
+        centres = self.centres.to(x.dtype)
+        distances = torch.addmm(centres.square().sum(1), x, centres.T, alpha=-2).add_(x.square().sum(1, keepdim=True))
         return torch.cat([x, distances.clamp_(min=0).mul_(-self.gamma).exp_()], 1)
 
 
@@ -38,6 +37,12 @@ class KernelMachine(Network):
         super().__init__()
         self.body = Similarities(shape[0], centres, gamma)
         self.head = nn.Linear(shape[0] + centres, classes)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """A regression works in float64, or its last digits would depend on the other rows of the batch."""
+        if self.head.out_features > 1 or not inputs.is_cpu or torch.compiler.is_compiling():
+            return super().forward(inputs)
+        return (self.body(inputs.double()) @ self.head.weight.double().T + self.head.bias).float()
 
 
 def holds_training_rows(architecture: Mapping[str, Any]) -> bool:

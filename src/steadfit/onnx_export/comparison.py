@@ -18,6 +18,7 @@ from steadfit.features.categories import Categories
 from steadfit.features.representations import Images, Tokens
 from steadfit.features.tabular import TableFeatures
 from steadfit.models.pretrained import Backbone
+from steadfit.pipeline.outputs import OUTPUTS
 from steadfit.pipeline.predictor import Predictor
 from steadfit.ranks import Ranks
 
@@ -30,21 +31,23 @@ _WORDS = ["A", "cat,", "the", "dog", "and", "12", "blue", "Cafés."]
 def refuse_if_different(model: onnx.ModelProto, predictor: Predictor, training: Examples | None) -> None:
     """One row goes in alone and the rest in batches, since tracing can fix a size without a word."""
     examples, options = _some_rows(predictor, training), onnxruntime.SessionOptions()
+    outputs = OUTPUTS[predictor.schema.target]
     options.log_severity_level, options.intra_op_num_threads = 4, torch.get_num_threads()
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # the fit gave them
-        expected = predictor.probabilities(examples, Ranks.alone("cpu"))
+        expected = outputs.of(predictor, examples, Ranks.alone("cpu"))
     batches = map(examples.taken, np.split(np.arange(len(examples)), range(1, len(examples), BATCH_ROWS)))
     try:
         session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
         found = np.vstack([session.run(None, file_inputs(session, predictor, batch))[0] for batch in batches])
-        differences = np.abs(found - expected).max(1)
+        differences = (np.abs(found - expected) / outputs.unit(predictor, expected)).max(1)
     except Exception as error:  # ONNX Runtime's errors share no narrower class
         raise InputError(f"The model does not run in ONNX ({cause_of(error)}); fit another --model.") from error
     if not differences.max() <= TOLERANCE:
         row = "a made-up row" if training is None else f"training row {examples.rows[differences.argmax()]}"
+        what = "a probability" if len(predictor.classes) else "the value"
         raise InputError(
-            f"The ONNX file was not written, since a probability of {row} differs by {differences.max():.2f} from "
-            "that of steadfit predict; train again with steadfit refit, or with another --model."
+            f"The ONNX file was not written, since {what} of {row} differs by {np.abs(found - expected).max():.2g} "
+            "from that of steadfit predict; train again with steadfit refit, or with another --model."
         )
 
 

@@ -12,7 +12,6 @@ from steadfit.errors import InputError
 
 OPSET, ML_OPSET, IR_VERSION = 20, 3, 9
 ML = "ai.onnx.ml"
-OUTPUT = "probabilities"
 MOST_BYTES = 2_000_000_000  # of weights; a protocol buffer holds 2 GiB
 
 
@@ -49,7 +48,8 @@ class Value:
 
 
 class Graph:
-    def __init__(self) -> None:
+    def __init__(self, output: str = "probabilities") -> None:
+        self.output = output
         self.model = helper.make_model(
             helper.make_graph([], "steadfit", [], []),
             ir_version=IR_VERSION,
@@ -61,7 +61,7 @@ class Graph:
 
     def input(self, name: str, dtype: type, *shape: int | str) -> Value:
         """`shape` is that of one row."""
-        while not name or name == OUTPUT or any(name == each.name for each in self._graph.input):
+        while not name or name == self.output or any(name == each.name for each in self._graph.input):
             name += "_"
         self._graph.input.append(_described(name, dtype, shape))
         return Value(self, name)
@@ -95,9 +95,9 @@ class Graph:
         self._graph.initializer.extend(part.initializer)
         return Value(self, part.output[0].name)
 
-    def finished(self, probabilities: Value, classes: int) -> onnx.ModelProto:
-        self._graph.node.append(helper.make_node("Identity", [probabilities.name], [OUTPUT]))
-        self._graph.output.append(_described(OUTPUT, np.float32, (classes,)))
+    def finished(self, predicted: Value, width: int) -> onnx.ModelProto:
+        self._graph.node.append(helper.make_node("Identity", [predicted.name], [self.output]))
+        self._graph.output.append(_described(self.output, np.float32, (width,)))
         helper.set_model_props(self.model, self._notes)
         return self.model
 

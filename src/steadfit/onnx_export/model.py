@@ -20,12 +20,16 @@ from steadfit.onnx_export.modules import TRACED_ROWS, Call, traced
 from steadfit.onnx_export.tables import scaled, table_features
 from steadfit.onnx_export.text import tokens
 from steadfit.onnx_export.trees import tree_logits
+from steadfit.pipeline.outputs import OUTPUTS
+from steadfit.pipeline.outputs.numbers import COLUMNS
 from steadfit.pipeline.predictor import Predictor
 
 
 def onnx_model(predictor: Predictor) -> onnx.ModelProto:
-    graph, classes = Graph(), len(predictor.classes)
-    graph.note("classes", json.dumps(predictor.classes.tolist(), ensure_ascii=False))
+    outputs = OUTPUTS[predictor.schema.target]
+    graph, width = Graph(outputs.name), len(predictor.classes)
+    for name, value in outputs.notes(predictor).items():
+        graph.note(name, json.dumps(value, ensure_ascii=False))
     inputs, example = _inputs(graph, predictor)
 
     # Trees cannot be traced. Their logits come from ONNX's own operator, and stand-ins hand them to the traced rest.
@@ -33,17 +37,19 @@ def onnx_model(predictor: Predictor) -> onnx.ModelProto:
     trees = {position: member for position, member in enumerate(members) if isinstance(member, BoostedTrees | Forest)}
     logits = [tree_logits(member, inputs) for member in trees.values()]
 
-    def classify(tensors: list[Tensor]) -> Tensor:
+    finished = outputs.finishing(predictor)
+
+    def predict(tensors: list[Tensor]) -> Tensor:
         given.update(zip(trees, tensors[1:], strict=True))
-        return predictor.model(tensors[0]).softmax(1)
+        return finished(predictor.model(tensors[0]))
 
     for position in trees:
         members[position] = Call(lambda _, position=position: given[position])  # type: ignore[misc]
-    examples = [example, *(_noise(classes) for _ in logits)]
-    probabilities = traced(Call(classify, predictor.model), [inputs, *logits], examples, "The classifier")
+    examples = [example, *(_noise(width or 1) for _ in logits)]
+    predicted = traced(Call(predict, predictor.model), [inputs, *logits], examples, "The model")
     for position, member in trees.items():
         members[position] = member
-    return graph.finished(probabilities, classes)
+    return graph.finished(predicted, width or len(COLUMNS))
 
 
 def _inputs(graph: Graph, predictor: Predictor) -> tuple[Value, Tensor]:

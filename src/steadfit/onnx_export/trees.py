@@ -13,7 +13,7 @@ def tree_logits(trees: BoostedTrees | Forest, features: Value) -> Value:
 
 def _boosted(trees: BoostedTrees, features: Value) -> Value:
     logits = _leaf_sums(features, trees.nodes, trees.outputs)
-    return (logits * np.array([-0.5, 0.5], np.float32) if trees.outputs == 1 else logits) + trees.bias.numpy()
+    return (logits * np.array([-0.5, 0.5], np.float32) if trees.is_shared else logits) + trees.bias.numpy()
 
 
 def _forest(forest: Forest, features: Value) -> Value:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from steadfit.data.annotations import Annotations
+from steadfit.data.annotations import Annotations, Checks
 from steadfit.learners.boosted_trees import Boosting
 from steadfit.models.catalogue import HEADS
 from steadfit.models.network import Ensemble
@@ -14,6 +14,10 @@ from steadfit.pipeline.stack import setup_of
 
 def fit_plainly(job: Job) -> tuple[Predictor, str]:
     """Returns boosted trees on a table, or else the job's network under cross-entropy, and its name."""
+    if not job.examples.schema.has_classes:
+        annotations = replace(job.annotations, checks=Checks(), strengths=None)
+        trusting = job.variant(options=replace(job.options, noise_rate=0.0), annotations=annotations)
+        return fit_without_audit(trusting)[0], "the same models on the labels as given"
     labelled = replace(Annotations.single(job.labels, len(job.classes)), weights=job.annotations.weights)
     method_settings = job.options.method_class.__dataclass_fields__  # type: ignore[attr-defined]
     settings = {name: value for name, value in job.options.settings.items() if name not in method_settings}

@@ -30,7 +30,7 @@ START_SECONDS = 8
 
 def check_memory(job: Job) -> None:
     """The estimate is a low one, so that no job that fits is refused."""
-    rows, classes = len(job.examples), len(job.classes)
+    rows, classes = len(job.examples), job.annotations.num_classes
     needs = {
         f"the confusions between {classes:,} classes; merge or drop some": BYTES_PER_CLASS_PAIR * classes**2,
         f"the scores of {rows:,} rows; use a sample": BYTES_PER_CANDIDATE * rows * min(classes, TOP_K),
@@ -89,6 +89,8 @@ def step_seconds(job: Job, batch_size: int) -> float:
 
 def _may_stack(job: Job) -> bool:
     """On a table, networks seldom promise to pay."""
+    if not job.examples.schema.has_classes:
+        return False
     is_table = bool(job.examples.of_kind("number", "category", "date")) and job.options.preset.stacks != "always"
     return job.network.is_asked_for or not (job.options.preset.stacks == "never" or job.plan.is_sparse or is_table)
 
@@ -109,7 +111,7 @@ def _width(job: Job) -> int:
 def _trial(job: Job, rows: int) -> tuple[Network, Tensor]:
     """A network and a batch like those of the fit."""
     if job.plan.has_features:
-        return MLP([_width(job)], len(job.classes), [256, 256], 0.0), torch.randn(rows, _width(job))
+        return MLP([_width(job)], job.annotations.num_classes, [256, 256], 0.0), torch.randn(rows, _width(job))
     return job.network.maker(job.inputs.shape)[1](), job.inputs.take(torch.arange(rows) % len(job.inputs))
 
 

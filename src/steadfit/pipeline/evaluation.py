@@ -10,9 +10,9 @@ from steadfit.audit.sampled import wilson
 from steadfit.data.examples import Examples
 from steadfit.data.labels import match_labels
 from steadfit.errors import InputError, warn
+from steadfit.pipeline.outputs.outputs import per_slice
 from steadfit.pipeline.predictor import Predictor
 from steadfit.ranks import Ranks
-from steadfit.slices.candidates import FEWEST_ROWS, one_for_each_column, partitions_of
 from steadfit.wording import counted, listed
 
 LEAST_CHANCE = 1e-15
@@ -58,15 +58,9 @@ def evaluate(predictor: Predictor, examples: Examples, ranks: Ranks, leaks: np.n
 
 
 def _per_slice(examples: Examples, rows: np.ndarray, is_right: np.ndarray) -> list[dict[str, Any]]:
-    """Of every source, and of the categories and periods with enough rows; first those that are surely the worst."""
+    """First those that are surely the worst."""
     examples = replace(examples, inputs=tuple(examples.of_kind("category", "date"))).taken(rows)
-    lines = [
-        {"column": each.column, "value": each.value, "rows": len(each.rows)}
-        | dict(zip(("accuracy", "low", "high"), wilson(is_right[each.rows]), strict=True))
-        for partition in one_for_each_column(partitions_of(examples))
-        for each in partition.slices
-        if partition.is_source or len(each.rows) >= FEWEST_ROWS
-    ]
+    lines = per_slice(examples, lambda own: dict(zip(("accuracy", "low", "high"), wilson(is_right[own]), strict=True)))
     return sorted(lines, key=lambda line: line["high"])
 
 
@@ -77,11 +71,11 @@ def _without_leaks(is_right: np.ndarray, is_leak: np.ndarray | None) -> dict[str
     return {"leaked": int(is_leak.sum()), "accuracy_without_leaks": float(fair.mean()) if len(fair) else None}
 
 
-def leak_line(leaked: int, accuracy_without_leaks: float | None) -> str:
+def leak_line(leaked: int, accuracy_without_leaks: float | None, measure: str = "accuracy") -> str:
     if accuracy_without_leaks is None:
-        return "Every test row repeats a training row, so this accuracy says nothing about new data."
+        return f"Every test row repeats a training row, so this {measure} says nothing about new data."
     repeat = counted(leaked, "test row repeats a training row", "test rows repeat training rows")
-    return f"{repeat}; on the others, the accuracy is {accuracy_without_leaks:.1%}."
+    return f"{repeat}; on the others, the {measure} is {accuracy_without_leaks:.1%}."
 
 
 def _ranking(labels: np.ndarray, classes: np.ndarray, chances: np.ndarray, count: int) -> dict[str, float | None]:

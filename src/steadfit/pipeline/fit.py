@@ -1,4 +1,4 @@
-"""The one path of every fit: score out of fold, infer the true classes, train."""
+"""The one path of every fit: score out of fold, infer the true labels, train."""
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -17,18 +17,13 @@ from steadfit.features.representations import AsGiven
 from steadfit.hardware import one_thread
 from steadfit.label_model.inference import Inference
 from steadfit.learners.estimator import OwnEstimator
-from steadfit.models.network import Ensemble
-from steadfit.models.own import Kept
 from steadfit.pipeline.end_to_end import train_end_to_end
 from steadfit.pipeline.fine_tuning import fine_tuned_if_better
 from steadfit.pipeline.job import Job
 from steadfit.pipeline.judging import judge, judging_reason
 from steadfit.pipeline.outcome import DataFacts, Facts, Fitted, Trained
-from steadfit.pipeline.outside_evidence import with_true_accuracy
 from steadfit.pipeline.predictor import Predictor
 from steadfit.pipeline.stack import train_stack
-from steadfit.sources.checks import CheckedRows
-from steadfit.sources.given_rate import GivenRate
 from steadfit.training.engine import Observer
 from steadfit.training.seeds import own_randomness
 
@@ -39,8 +34,8 @@ def fit(job: Job, observer: Observer | None = None, own: OwnEstimator | None = N
     with nullcontext() if own else _threads_for(job), own_randomness(job.runtime.ranks.device):
         judges = judge(job, own)
         embedding = Embedding(judges.features()) if len(job.annotations.checks) else None
-        checks = CheckedRows(job.labels, job.annotations.checks, embedding.directions if embedding else None)
-        inference = _checked(job, judges.inference, checks)
+        directions = embedding.directions if embedding else None
+        inference = _checked(job, judges.inference, directions)
         if job.is_cross_validated:
             trained = train_stack(job, judges, inference)
             if job.plan.fine_tuning:
@@ -51,15 +46,17 @@ def fit(job: Job, observer: Observer | None = None, own: OwnEstimator | None = N
         # A given rate moves the audit alone. A RUN keeps the beliefs without checks, so that answers can change later.
         unchecked = _held_to_given_rate(job, judges.inference)
         unchecked = replace(unchecked, beliefs=replace(unchecked.beliefs, predicted=trained.predicted))
-        inference = _checked(job, unchecked, checks)
+        inference = _checked(job, unchecked, directions)
         held_out = np.zeros(0, np.int64) if own else trained.held_out  # the user's estimator predicts without the stack
-        evidence = Evidence(job.examples, job.classes, job.annotations, inference, job.features, job.likeness)
+        evidence = Evidence(job.examples, job.target, inference, job.features, job.likeness)
         predictor = None if own else _predictor(job, trained, inference.posterior.counts)
         predict = partial(predictor.probabilities, ranks=job.runtime.ranks) if predictor else None
-        found = audit(replace(evidence, held_out=held_out, predict=predict, directions=checks.directions))
-        if checks.checks.sampled.any():
-            answered = checks.posterior(unchecked.beliefs), checks.checks, embedding, inference.weights
-            found = with_true_accuracy(found, *answered, job.is_cross_validated and not own)
+        found = audit(replace(evidence, held_out=held_out, predict=predict, directions=directions))
+        if (checks := job.annotations.checks).sampled.any():
+            checked = job.target.checked(unchecked.beliefs, checks, directions)
+            found = job.target.measured(
+                found, checked, embedding, inference.weights, job.is_cross_validated and not own
+            )
         predictor = _own(job, own, inference, found) if own else predictor
     assert predictor
     facts, votes = _facts(job, trained, found), None if job.examples.schema.votes is None else job.examples.votes
@@ -104,11 +101,12 @@ def _threads_for(job: Job) -> AbstractContextManager[object]:
     return one_thread() if is_small else nullcontext()
 
 
-def _checked(job: Job, inference: Inference, checks: CheckedRows) -> Inference:
-    if not len(checks.checks) and not inference.beliefs.rivals:
+def _checked(job: Job, inference: Inference, directions: np.ndarray | None) -> Inference:
+    if not len(checks := job.annotations.checks) and not inference.beliefs.rivals:
         return inference
     weights = job.annotations.weights * (job.annotations.best_known >= 0)
-    return replace(job.runtime.ranks.once(lambda: inference.observing(checks)), weights=weights)
+    checked = job.runtime.ranks.once(lambda: job.target.checked(inference.beliefs, checks, directions))
+    return replace(inference, beliefs=replace(checked.beliefs, posterior=checked.posterior), weights=weights)
 
 
 def _held_to_given_rate(job: Job, inference: Inference) -> Inference:
@@ -120,7 +118,7 @@ def _held_to_given_rate(job: Job, inference: Inference) -> Inference:
             f"The labels show a noise rate of {low:.1%} to {high:.1%}, below the given {rate:.1%}. The audit is held "
             "to the given rate, so if that is too high, right labels are flagged."
         )
-    return inference.observing(GivenRate(job.labels, rate))
+    return job.target.at_given_rate(inference, rate)
 
 
 def _predictor(job: Job, trained: Trained, class_counts: np.ndarray) -> Predictor:
@@ -134,10 +132,9 @@ def _predictor(job: Job, trained: Trained, class_counts: np.ndarray) -> Predicto
 
 
 def _own(job: Job, own: OwnEstimator, inference: Inference, found: Audit) -> Predictor:
-    flagged, checked = found.table["flagged"].to_numpy(), job.annotations.checks.positions
-    kept = Kept(own.fitted_to(inference.posterior, job.labels, flagged, checked, job.options.class_weight))
+    model = job.target.own_model(own, inference, found.table, None)
     architecture = {"family": "estimator", "estimator": type(own.estimator).__name__}
-    return Predictor(job.classes, job.examples.schema, AsGiven(), [architecture], Ensemble([kept]))
+    return Predictor(job.classes, job.examples.schema, AsGiven(), [architecture], model)
 
 
 def _history(trained: Trained) -> pd.DataFrame:

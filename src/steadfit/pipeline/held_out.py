@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 
 from steadfit.audit.finding import Evidence
@@ -24,11 +25,13 @@ from steadfit.data.scores import Scores
 from steadfit.errors import DataWarning, InputError, warn
 from steadfit.features.blocks import Features
 from steadfit.io.probabilities import read_probabilities
-from steadfit.pipeline.evaluation import evaluate
+from steadfit.io.spellings import spelling_of
 from steadfit.pipeline.outcome import TestFacts
+from steadfit.pipeline.outputs import OUTPUTS
 from steadfit.pipeline.predictor import Predictor
 from steadfit.ranks import Ranks
 from steadfit.targets import TARGETS, Assumptions
+from steadfit.targets.values import ValueTarget
 from steadfit.wording import listed
 
 MOST_ENCODED_AGAIN = 500  # training rows
@@ -37,12 +40,33 @@ IN_SAMPLE_AGREEMENT, FEWEST_IN_SAMPLE = 0.995, 100  # with the labels; rows
 
 def audit_by_model(examples: Examples, predictor: Predictor, ranks: Ranks, training: Examples | None = None) -> Audit:
     """With the `training` rows, it also says which of them the examples repeat."""
-    labels = _known_labels(examples, predictor.classes)
-    scores, features = predictor.log_probabilities(examples, labels, ranks), _features(examples, predictor, ranks)
+    features = _features(examples, predictor, ranks)
     leaks = None if training is None else find_leaks(examples, training, predictor, ranks)
+    if not predictor.schema.has_classes:
+        outputs = OUTPUTS[predictor.schema.target].of(predictor, examples, ranks)
+        return audit_by_outputs(examples, predictor.classes, outputs, features, leaks)
+    labels = _known_labels(examples, predictor.classes)
+    scores = predictor.log_probabilities(examples, labels, ranks)
     return _audit(
         examples, predictor.classes, labels, scores, features, leaks, partial(predictor.probabilities, ranks=ranks)
     )
+
+
+def audit_by_outputs(
+    examples: Examples, classes: np.ndarray, outputs: np.ndarray, features: Inputs | None, leaks: np.ndarray | None
+) -> Audit:
+    """Of tags or numbers, by what a model gives for them."""
+    assert examples.labels is not None
+    if pd.isna(examples.labels).all():
+        raise InputError(f"{examples.source or 'The data'} has no labels to audit; fill some in.")
+    if unseen := spelling_of(examples.schema, classes).unknown(examples.labels)[0]:
+        warn(f"Training never saw {listed(unseen)}; such a tag is not judged, and no suggestion has it.")
+    kind = TARGETS[examples.schema.target]
+    assert issubclass(kind, ValueTarget)
+    annotations = kind.annotated(examples, classes)
+    likeness = likeness_of(examples, row_keys(examples), annotations.given, features)
+    target = kind(annotations, copies=copies_of(likeness.originals, annotations.given), classes=classes)
+    return audit(Evidence(examples, target, target.infer(target.scores_of(outputs)), features, likeness, leaks))
 
 
 def find_leaks(
@@ -54,17 +78,15 @@ def find_leaks(
         known = _features(training, predictor, ranks)
     own = None if known is None else _features(examples, predictor, ranks)
     features = None if known is None or own is None else [known, own]
-    labels = match_labels(training.labels, predictor.classes)[0]
+    labels = spelling_of(predictor.schema, predictor.classes).numbered(pd.Series(training.labels))
     return ranks.once(lambda: leaks_of(examples, training, labels, features))
 
 
 def measured(predictor: Predictor, examples: Examples, ranks: Ranks, found: Audit) -> TestFacts:
     """The accuracy on audited examples, with and without their leaks."""
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # the audit gave them
-        figures = evaluate(predictor, examples, ranks, found.table["leak_of"].to_numpy(np.int64, na_value=-1))
-    return TestFacts(
-        figures["accuracy"], leaked=figures["leaked"], accuracy_without_leaks=figures["accuracy_without_leaks"]
-    )
+        outputs, leaks = OUTPUTS[predictor.schema.target], found.table["leak_of"].to_numpy(np.int64, na_value=-1)
+        return outputs.facts(outputs.evaluate(predictor, examples, ranks, leaks))
 
 
 def _features(examples: Examples, predictor: Predictor, ranks: Ranks) -> Inputs | None:
@@ -120,8 +142,8 @@ def _audit(
     annotations = Annotations.single(labels, len(classes))
     likeness = likeness_of(examples, row_keys(examples), labels, features)
     copies = copies_of(likeness.originals, labels)
-    inference = TARGETS["class"](annotations, Assumptions(scores_are_probabilities=True), copies).infer(scores)
-    found = audit(Evidence(examples, classes, annotations, inference, features, likeness, leaks, predict=predict))
+    target = TARGETS["class"](annotations, Assumptions(scores_are_probabilities=True), copies, classes=classes)
+    found = audit(Evidence(examples, target, target.infer(scores), features, likeness, leaks, predict=predict))
     found.table["given"] = found.table["given"].where(labels >= 0, examples.labels)
     return found
 

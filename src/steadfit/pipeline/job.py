@@ -10,7 +10,7 @@ import pandas as pd
 from steadfit.audit.likeness import Likeness, likeness_of
 from steadfit.data.annotations import Annotations, Checks
 from steadfit.data.batches import Inputs
-from steadfit.data.checks import checks_of, located, warn_of_open_conflicts, with_checked_classes
+from steadfit.data.checks import located, warn_of_open_conflicts
 from steadfit.data.examples import PASSED_SOURCE, Examples
 from steadfit.data.folds import assign_folds, copies_of, linked_groups, share_labels
 from steadfit.data.identity import Identities
@@ -21,11 +21,13 @@ from steadfit.data.scores import Targets
 from steadfit.data.weights import class_weights
 from steadfit.errors import InputError, warn
 from steadfit.features.blocks import Features
+from steadfit.io.spellings import Spelling, spelling_of
 from steadfit.label_model.rivals import Rival
 from steadfit.pipeline.network_plan import NetworkPlan
 from steadfit.pipeline.options import Options
 from steadfit.pipeline.outcome import Fitted
 from steadfit.pipeline.plan import Plan, make_plan
+from steadfit.slices.candidates import Partition
 from steadfit.targets import TARGETS, Assumptions, Target
 from steadfit.training.engine import Runtime
 
@@ -42,6 +44,7 @@ class Job:
     groups: np.ndarray  # identical rows, and the user's groups, are never parted
     answers: pd.DataFrame | None = None  # those behind the checks, located
     slices: tuple[Rival, ...] = ()
+    partitions: tuple[Partition, ...] = ()
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -90,10 +93,19 @@ class Job:
         has_table = self.features is not None and self.table_width > 0
         inputs_fix_class = bool(examples.of_kind("text", "image", "pixels", "tokens")) and not has_table
         assumed = Assumptions(inputs_fix_class, options.noise_rate == 0, options.general.equal_classes)
-        counted = np.where(self.annotations.weights > 0, self.labels, -1)
+        counted = np.where(self.annotations.weights > 0, self.annotations.kinds, -1)
         groups = linked_groups(self.likeness.originals, examples.groups)
         copies = copies_of(groups if share_labels(groups, counted) else self.likeness.originals, counted)
-        return TARGETS["class"](self.annotations, assumed, copies, self.slices)
+        return replace(self.bare_target, assumed=assumed, copies=copies, slices=self.slices, partitions=self.partitions)
+
+    @property
+    def bare_target(self) -> Target:
+        """What is known of the labels before the inputs are encoded."""
+        return TARGETS[self.examples.schema.target](self.annotations, classes=self.classes)
+
+    @property
+    def spelling(self) -> Spelling:
+        return spelling_of(self.examples.schema, self.classes)
 
     @cached_property
     def given_targets(self) -> Targets:
@@ -103,11 +115,11 @@ class Job:
         """Returns each row's fold. There are fewer folds where there are fewer groups."""
         given, groups = self.given_targets, self.fold_groups
         count = min(count, len(np.unique(groups[given.weights > 0])))
-        return assign_folds(given.likeliest, groups, count, self.runtime.seed)
+        return assign_folds(self.target.strata, groups, count, self.runtime.seed)
 
     @property
     def network(self) -> NetworkPlan:
-        return NetworkPlan(self.options, self.plan, int((self.labels >= 0).sum()), len(self.classes))
+        return NetworkPlan(self.options, self.plan, int((self.labels >= 0).sum()), self.annotations.num_classes)
 
     @property
     def features(self) -> Inputs | None:
@@ -138,8 +150,10 @@ def prepare(examples: Examples, options: Options, runtime: Runtime, answers: pd.
     """Everything that can be wrong with the data or the options is found here, before any long work."""
     if examples.labels is None:
         raise InputError("fit requires y to be passed, but the target y is None; give a label for each row.")
+    target = TARGETS[examples.schema.target]
+    _check_options(examples, options, target)
     try:
-        classes, annotations = TARGETS["class"].parse(examples, options.general.merge_spellings)
+        classes, annotations = target.parse(examples, options.general.merge_spellings)
     except InputError as error:
         place = ", ".join(
             filter(None, [str(examples.source or ""), examples.schema.label and f"column {examples.schema.label!r}"])
@@ -151,21 +165,37 @@ def prepare(examples: Examples, options: Options, runtime: Runtime, answers: pd.
     keys, checks, labels = row_keys(examples), Checks(), annotations.given
     if answers is not None:
         identities = Identities.of(examples, keys)
-        answers = with_spent(located(answers, identities), pd.Series(examples.labels, examples.rows))
-        classes = with_checked_classes(classes, answers[identities.positions(answers["row"]) >= 0])
-        checks = checks_of(answers, identities, classes)
+        answers = located(spelling_of(examples.schema, classes).spelled(answers), identities)
+        answers = with_spent(answers, pd.Series(examples.labels, examples.rows))
+        classes = spelling_of(examples.schema, classes).with_added(answers[identities.positions(answers["row"]) >= 0])
+        checks = spelling_of(examples.schema, classes).checks(answers, identities, examples.labels)
         warn_of_open_conflicts(answers, classes)
     groups = linked_groups(keys, examples.groups)
     if examples.groups is not None and len(np.unique(groups[labels >= 0])) < 2:
         raise InputError("All labelled rows fall in one group, so none can be held out; leave --group out.")
-    annotations = replace(annotations, num_classes=len(classes), checks=checks)
+    annotations = replace(annotations, num_classes=len(classes) or 1, checks=checks)
     weights = examples.weights
     if len(checks.dropped):
         weights = np.where(np.isin(np.arange(len(labels)), checks.dropped), 0, 1.0 if weights is None else weights)
     if weights is not None:
-        if len(np.unique(labels[(labels >= 0) & (weights > 0)])) < 2:
-            raise InputError("The rows with a weight above zero hold only one class; a classifier needs at least two.")
+        if len(np.unique(annotations.kinds[(labels >= 0) & (weights > 0)])) < 2:
+            raise InputError(
+                "The rows with a weight above zero hold only one class or value; a model needs at least two."
+            )
         # A tree's splits can turn on a weight's last digits.
         annotations = replace(annotations, weights=np.char.mod("%.4g", weights).astype(float))
     class_weights(options.class_weight, classes, np.ones(len(classes)))
     return Job(examples, options, make_plan(examples, options), runtime, classes, annotations, keys, groups, answers)
+
+
+def _check_options(examples: Examples, options: Options, target: type[Target]) -> None:
+    if options.has_estimator and options.estimator_type not in (None, target.estimator_type):
+        kinds = f"a name{', a torch.nn.Module' * examples.schema.has_classes} or a scikit-learn {target.estimator_type}"
+        raise InputError(f"model must be {kinds}, not {type(options.model).__name__}.")
+    if examples.schema.empty and examples.schema.target != "tags":
+        raise InputError("--empty is for tags, and these labels are none; add --target tags, or leave it out.")
+    if not examples.schema.has_classes and (asked := options.needing_classes()):
+        raise InputError(
+            f"{asked[0]} needs one class a row, and these labels are {spelling_of(examples.schema).noun[1]}; leave it "
+            "out. Tags and numbers are learned from frozen features."
+        )

@@ -16,6 +16,7 @@ from steadfit.pipeline.plan import make_plan
 from steadfit.pipeline.slicing import odd_slices
 from steadfit.pipeline.stack import judge_by_stack
 from steadfit.settings import settings_for
+from steadfit.slices.candidates import partitions_of
 from steadfit.training.recipe import Recipe
 
 NETWORK_FOLDS = 3
@@ -26,14 +27,18 @@ SHARE_OF_EPOCHS, FEWEST_VISITS = 0.45, 60_000
 
 def judge(job: Job, own: Learner | None = None) -> Judges:
     judging = job if job.is_cross_validated else judging_job(job)
-    slices = odd_slices(judging)
-    judging = judging.variant(slices=slices or ())
+    partitions = () if job.options.noise_rate == 0 else tuple(partitions_of(job.examples))
+    judging = judging.variant(partitions=partitions)
+    # Tags and numbers compare their slices by the judges' own scores, and have no names to go by.
+    has_classes = job.examples.schema.has_classes
+    judging = judging.variant(slices=odd_slices(judging) if partitions and has_classes else ())
     if not judging.plan.has_features:
         judges, names = _by_networks(judging), tuple[Rival, ...]()
     else:
-        judges, names = judge_by_stack(judging, own, not job.is_cross_validated), named_classes(judging)
+        judges = judge_by_stack(judging, own, not job.is_cross_validated)
+        names = named_classes(judging) if has_classes else ()
     beliefs = judges.inference.beliefs
-    beliefs = replace(beliefs, rivals=(*names, *beliefs.rivals), compared=slices is not None)
+    beliefs = replace(beliefs, rivals=(*names, *beliefs.rivals), compared=bool(partitions))
     return judges._replace(inference=replace(judges.inference, beliefs=beliefs))
 
 

@@ -13,6 +13,7 @@ from steadfit.effort import EFFORTS, Effort
 from steadfit.errors import InputError
 from steadfit.methods.posterior import OnlinePosterior
 from steadfit.methods.registry import method_named
+from steadfit.models.pretrained import is_backbone
 from steadfit.pipeline.general import General
 from steadfit.settings import setting, settings_for
 from steadfit.training.method import Method
@@ -62,9 +63,32 @@ class Options:
     def has_estimator(self) -> bool:
         if isinstance(self.model, str | nn.Module | type) or not hasattr(self.model, "get_params"):
             return False
-        from sklearn.base import is_classifier
+        return self.estimator_type in ("classifier", "regressor") or not hasattr(self.model, "__sklearn_tags__")
 
-        return not hasattr(self.model, "__sklearn_tags__") or is_classifier(self.model)
+    @property
+    def estimator_type(self) -> str | None:
+        from sklearn.utils import get_tags
+
+        return get_tags(self.model).estimator_type if hasattr(self.model, "__sklearn_tags__") else None
+
+    def needing_classes(self) -> list[str]:
+        """Returns what was asked for that only works with one class a row, such as all that trains a network."""
+        is_frozen = self.model == "auto" or (
+            self.pretrained and isinstance(self.model, str) and is_backbone(self.model)
+        )
+        name = self.model if isinstance(self.model, str) else type(self.model).__name__
+        asked = {
+            f"The method {self.method}": self.method != "auto",
+            f"The model {name}": not (is_frozen or self.has_estimator),
+            "--optimizer": self.optimizer,
+            "--epochs": self.epochs,
+            "class_weight": self.class_weight,
+            "--classes": self.descriptions,
+        }
+        usual = vars(General())
+        others = {name: value for name, value in self.settings.items() if value != usual.get(name)}
+        others = dict.fromkeys(others.keys() - {"merge_spellings", "image_size", "folds"}, True)
+        return [*(name for name, value in asked.items() if value), *(f"The setting {name}" for name in sorted(others))]
 
     @property
     def preset(self) -> Effort:

@@ -70,6 +70,9 @@ class TestFacts:
     held_out_accuracy: float | None = None
     standard_error: float = 0.0  # of their difference
     far_worse_classes: list[str] = field(default_factory=list)  # on the test rows
+    measure: str = "accuracy"  # which all the accuracies above are: of tags "micro F1", and of numbers "R²"
+    rmse: float | None = None  # of numbers
+    plain_rmse: float | None = None
 
 
 @dataclass(frozen=True)

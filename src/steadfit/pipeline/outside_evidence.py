@@ -1,4 +1,4 @@
-"""Measuring a fit against labels from outside its training data: a test set, and rows that were checked at random."""
+"""Measuring a fit against labels from outside its training data: a test set, or earlier checks."""
 
 import warnings
 from dataclasses import replace
@@ -6,52 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from steadfit.audit.sampled import fairly_sampled, wilson
-from steadfit.audit.summary import Audit
-from steadfit.data.annotations import Checks
 from steadfit.data.cells import cell_text
 from steadfit.data.examples import Examples
 from steadfit.data.weights import class_weights
 from steadfit.errors import DataWarning
-from steadfit.features.embedding import Embedding
-from steadfit.pipeline.correction import held_out_hits
 from steadfit.pipeline.evaluation import evaluate
 from steadfit.pipeline.job import Job
 from steadfit.pipeline.outcome import Fitted, TestFacts
-from steadfit.sources.checks import CheckedPosterior
 
-FEWEST_DRAWN = 10  # for an accuracy to be worked out
-# Of the width, above the interval for the accuracy: the models that leave a row out have seen less than the final one.
-HEADROOM = 0.15
 FAR_WORSE, BY_CHANCE, MOST_CLASSES = 0.12, 0.01, 5  # a fall in a class's recall; for any class of all; that are named
-
-
-def with_true_accuracy(
-    audit: Audit,
-    checked: CheckedPosterior,
-    checks: Checks,
-    embedding: Embedding | None,
-    weights: np.ndarray,
-    is_cross_validated: bool,
-) -> Audit:
-    """Adds the accuracy on the rows that were drawn at random, each predicted without its own answer.
-
-    A network that is trained end to end has seen those rows, so the models that judged its labels stand in for it.
-    """
-    checks = fairly_sampled(checks, audit.table)
-    if checks.sampled.sum() < FEWEST_DRAWN:
-        return audit
-    before, after = held_out_hits(checked, checks, embedding, weights)
-    if len(after) < FEWEST_DRAWN:
-        return audit
-    share, low, high = wilson(after)
-    return replace(
-        audit,
-        accuracy=share,
-        accuracy_interval=(low, min(1.0, high + HEADROOM * (high - low))),
-        accuracy_without_checks=float(before.mean()),
-        is_accuracy_of_judges=not is_cross_validated,
-    )
 
 
 def measured_on_test(job: Job, fitted: Fitted, test: Examples, leaks: np.ndarray) -> TestFacts:

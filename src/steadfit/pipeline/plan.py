@@ -41,7 +41,10 @@ class Plan:
 
 
 def make_plan(examples: Examples, options: Options, version: int = PLAN_VERSION) -> Plan:
-    plan = replace(_plan(examples, options, version), version=version)
+    plan = _plan(examples, options, version)
+    if not plan.has_features and not examples.schema.has_classes:  # a network from scratch needs one class a row
+        plan = _on_features(examples, replace(options, pretrained=False), "auto", chosen=None, by_language=False)
+    plan = replace(plan, version=version)
     if plan.backbone and options.pretrained and options.method == "auto" and version > 3:
         return _frozen_then_fine_tuned(examples, options, version)
     if isinstance(plan.representation, Features):

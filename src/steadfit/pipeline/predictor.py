@@ -52,7 +52,8 @@ class Predictor:
                     member.placed_on(device).uses_bfloat16 = False
             yield self.model.to(device)
 
-    def _scan(self, examples: Examples, ranks: Ranks, reduce: Callable[[Tensor], Tensor]) -> Tensor:
+    def scan(self, examples: Examples, ranks: Ranks, reduce: Callable[[Tensor], Tensor]) -> Tensor:
+        """Returns the model's outputs, which are reduced a batch at a time."""
         if isinstance(self.representation, Features):
             inputs = self.representation.transform(examples, ranks, to_predict=True)
         else:
@@ -68,13 +69,11 @@ class Predictor:
             return scan(inputs.to(ranks.device), rows, measured, ranks).cpu()
 
     def probabilities(self, examples: Examples, ranks: Ranks) -> np.ndarray:
-        return self._scan(examples, ranks, lambda logits: logits.cpu().double().softmax(1)).numpy()
+        return self.scan(examples, ranks, lambda logits: logits.cpu().double().softmax(1)).numpy()
 
     def best_classes(self, examples: Examples, ranks: Ranks) -> tuple[np.ndarray, np.ndarray]:
         """Returns each row's likeliest class, by number, and its probability."""
-        best = self._scan(
-            examples, ranks, lambda logits: torch.stack(tuple(logits.cpu().double().softmax(1).max(1)), 1)
-        )
+        best = self.scan(examples, ranks, lambda logits: torch.stack(tuple(logits.cpu().double().softmax(1).max(1)), 1))
         return best[:, 1].long().numpy(), best[:, 0].numpy()
 
     def log_probabilities(self, examples: Examples, labels: np.ndarray, ranks: Ranks) -> Scores:

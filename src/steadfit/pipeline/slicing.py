@@ -10,15 +10,12 @@ from steadfit.label_model.rivals import Rival
 from steadfit.pipeline.job import Job
 from steadfit.pipeline.stack import setup_of
 from steadfit.ranks import Ranks
-from steadfit.slices.candidates import partitions_of
 from steadfit.slices.rivals import rivals_of
 from steadfit.slices.search import FOLDS, MOST_QUESTIONS, search
 
 
-def odd_slices(job: Job) -> tuple[Rival, ...] | None:
-    """Returns None if there is nothing to compare."""
-    if job.options.noise_rate == 0 or not (partitions := partitions_of(job.examples)):
-        return None
+def odd_slices(job: Job) -> tuple[Rival, ...]:
+    partitions = list(job.partitions)
     weights = (job.annotations.weights * (job.labels >= 0) > 0) / job.target.copies
     if not (searching := _on_features(job)):
         return rivals_of([], set(), partitions, job.classes)

@@ -1,7 +1,6 @@
 """Cross-validated learners on frozen features. They judge the labels, and under `auto` they are the classifier too.
 
-A ridge regression, and boosted trees on a table, score each row out of fold from the given labels, and the label model
-weighs the noise from those scores. Where the posterior differs from the labels, it is the target of further rounds.
+A ridge regression, and boosted trees on a table, score each row out of fold. The target says what they learn, and when.
 """
 
 import math
@@ -12,7 +11,7 @@ from functools import reduce
 import numpy as np
 
 from steadfit.data.scores import Scores, Targets
-from steadfit.label_model import priors
+from steadfit.effort import EFFORTS
 from steadfit.label_model.inference import Inference
 from steadfit.learners import STACKED
 from steadfit.learners.boosted_trees import Boosting
@@ -21,7 +20,6 @@ from steadfit.learners.ridge import BANDWIDTHS, KernelRidge
 from steadfit.models.calibration import Stack
 from steadfit.pipeline.job import Job
 from steadfit.pipeline.outcome import Judges, Trained
-from steadfit.progress import progress_bar
 
 RIDGE_FOLDS = 10
 FEWEST_ROWS_TO_STACK = 60
@@ -36,9 +34,9 @@ class Learners:
         self.job, self.own, self.setup = job, own, setup_of(job)
         effort, self.folds = self.setup.effort, job.folds(job.options.general.folds)
         self.can_stack = bool(self.folds.any()) and job.network.rows >= FEWEST_ROWS_TO_STACK
-        self.boosting = Boosting(self.setup)
+        self.boosting = Boosting(self.setup, job.target.grower)
         self.boosts = bool(self.can_stack and self.boosting.is_useful())
-        most = effort.landmarks_per_class * (len(job.classes) - 1) if self.boosts else effort.landmarks
+        most = effort.landmarks_per_class * max(self.setup.num_classes - 1, 1) if self.boosts else effort.landmarks
         self.ridge, self.ridge_folds = (
             KernelRidge(min(effort.landmarks, most), job.runtime.seed),
             job.folds(RIDGE_FOLDS),
@@ -63,13 +61,18 @@ class Learners:
             self.is_smooth = lead > max(by_chance, LEAST_GAIN * (len(trees) - trees.sum()))
         return members
 
+    def fitted(self, ridge: KernelRidge, targets: Targets, candidates: np.ndarray) -> CrossFit:
+        return self.job.runtime.ranks.once(
+            lambda: ridge.cross_fit(self.job.inputs, self.counted(targets), self.ridge_folds, candidates)
+        )
+
+    def trees(self, is_quick: bool) -> Boosting:
+        """Returns boosting that no earlier fit bounds."""
+        return Boosting(replace(self.setup, effort=EFFORTS["quick"]) if is_quick else self.setup, self.boosting.grower)
+
     def regressed(self, targets: Targets) -> CrossFit:
         job, started = self.job, time.perf_counter()
-        fitted = job.runtime.ranks.once(
-            lambda: self.ridge.cross_fit(
-                job.inputs, self.counted(targets), self.ridge_folds, job.annotations.named_classes
-            )
-        )
+        fitted = self.fitted(self.ridge, targets, job.annotations.named_classes)
         accuracy, seconds = float(_agrees(fitted.scores, job.given_targets).mean()), time.perf_counter() - started
         self.history.append(fitted.history[0] | {"validation_accuracy": accuracy, "seconds": seconds})
         return replace(fitted, history=self.history, settings=fitted.settings | {"rounds": len(self.history)})
@@ -92,54 +95,40 @@ class Learners:
             for each in learners
         ]
 
+    def inferred(self, members: list[CrossFit], first: Inference | None = None) -> Inference:
+        return self.job.runtime.ranks.once(lambda: self.job.target.infer(_scores(members), first))
+
     def counted(self, targets: Targets) -> Targets:
         """Returns them with copies counted once."""
         return replace(targets, weights=targets.weights / self.job.target.copies)
 
 
 def judge_by_stack(job: Job, own: Learner | None = None, first_learners_only: bool = False) -> Judges:
-    learners, targets = Learners(job, own), job.given_targets
-
-    def inferred(members: list[CrossFit], first: Inference | None = None) -> Inference:
-        return job.runtime.ranks.once(lambda: job.target.infer(_scores(members), first))
-
-    members = learners.first()
-    inference = first = inferred(members)
-    if first.better_than_chance:
-        # Trees that are ahead would reach the regression only through the posterior, with the held-out labels in it.
-        can_gain = learners.is_smooth or job.annotations.are_votes or job.target.assumed.equal_classes
-        rounds = (job.options.preset.rounds - 1) * bool(can_gain and _differs(first, targets))
-        if rounds and targets.num_classes > members[0].scores.classes.shape[1]:
-            members = members[:1]  # the others' candidates would not be the next round's
-        with progress_bar("Cross-validating", rounds) as show:
-            for number in range(rounds):
-                members[0] = learners.regressed(inference.posterior)
-                inference = inferred(members, first)
-                show(number + 1)
-        if not first_learners_only and (further := learners.further(members[0])):
-            members += learners.beside(members[0], further, inference.posterior if rounds else targets)
-            inference = inferred(members, first)
-    return Judges(members, inference, lambda: job.inputs, learners)
+    learners = Learners(job, own)
+    return Judges(*job.target.judge(learners, first_learners_only), lambda: job.inputs, learners)
 
 
 def train_stack(job: Job, judges: Judges, inference: Inference) -> Trained:
-    """The judges become the classifier. They are trained again if the checks have changed the posterior."""
-    members, learners, targets = judges.members, judges.learners, inference.posterior
-    assert learners
-    job = learners.job  # which knows the noisy slices
-    if len(job.annotations.checks) and _differs(inference, judges.inference.posterior):
-        regression = learners.regressed(targets)
-        others = [*learners.further(regression, "checked"), *[learners.boosting] * learners.boosts]
-        members = [regression, *learners.beside(regression, others, targets)]
-    calibration, predicted = job.runtime.ranks.once(lambda: job.target.link(_scores(members), inference))
+    assert judges.learners
+    job = judges.learners.job  # which knows the noisy slices
+    members = job.target.train(judges.learners, judges.members, judges.inference, inference)
+    link, predicted = job.runtime.ranks.once(lambda: job.target.link(_scores(members), inference))
     parts = [part for member in members for part in member.parts]
-    return Trained(Stack(parts, [len(member.parts) for member in members], calibration), members, predicted)
+    return Trained(Stack(parts, [len(member.parts) for member in members], link), members, predicted)
 
 
 def setup_of(job: Job) -> Setup:
     features, network = job.inputs, job.network
     heads = network.maker(features.shape), network.head_recipe, network.is_asked_for
-    return Setup(features, job.table_width, len(job.classes), job.options.preset, job.runtime, *heads)
+    return Setup(
+        features,
+        job.table_width,
+        job.annotations.num_classes,
+        job.options.preset,
+        job.runtime,
+        *heads,
+        job.examples.schema.has_classes,
+    )
 
 
 def _scores(members: list[CrossFit]) -> Scores:
@@ -149,10 +138,3 @@ def _scores(members: list[CrossFit]) -> Scores:
 def _agrees(scores: Scores, given: Targets) -> np.ndarray:
     best = scores.classes.gather(1, scores.logits[:, :, 0].argmax(1, keepdim=True))[:, 0].numpy()
     return (best == given.likeliest)[given.weights > 0].astype(float)
-
-
-def _differs(inference: Inference, trained_on: Targets) -> bool:
-    """Whether enough of the posterior lies elsewhere than the targets that the models have learned."""
-    beliefs = inference.beliefs
-    shared = np.minimum(beliefs.posterior, trained_on.among(beliefs.classes)).sum(1) * (trained_on.weights > 0)
-    return bool(1 - shared[inference.weights > 0].mean() > priors.LEAST_CHANGE)

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from steadfit.audit.annotators import are_near_chance
 from steadfit.audit.sampled import FEWEST_TO_VERIFY
 from steadfit.audit.summary import Audit
 from steadfit.pipeline.outcome import TestFacts
@@ -42,11 +41,7 @@ def verdict_of(audit: Audit, test: TestFacts | None = None) -> Verdict:
     spent = ["Rows that were checked before the labels were corrected are no sample of them."] * bool(audit.spent)
     evidence = [f"the labels where {noisy} are at odds with the rest"] if noisy else []
     if test and is_contradicted_by(test):
-        evidence.append(
-            f"{'an earlier model was' if test.is_old else 'the model is'} right on {test.comparable_accuracy:.0%} of "
-            f"the test labels, but on {test.held_out_accuracy:.0%} of held-out training labels "
-            "with the same class shares"
-        )
+        evidence.append(_gap(test))
         first.append(
             "Either the training labels hold a consistent mistake, which the model has learned, or the test set "
             "differs in its rows or its labels. Such a mistake is not flagged, so check random rows first."
@@ -68,6 +63,15 @@ def is_contradicted_by(test: TestFacts) -> bool:
     return gap > (by_chance if test.far_worse_classes else max(LARGE_GAP, HARDER_TEST + by_chance))
 
 
+def _gap(test: TestFacts) -> str:
+    on_test, held_out = f"{test.comparable_accuracy:.0%}", f"{test.held_out_accuracy:.0%}"
+    if test.measure == "accuracy":
+        model = "an earlier model was" if test.is_old else "the model is"
+        return f"{model} right on {on_test} of the test labels, but on {held_out} of held-out training labels"
+    model = "an earlier model's" if test.is_old else "the model's"
+    return f"{model} {test.measure} is {on_test} on the test labels, but {held_out} on held-out training labels"
+
+
 def _suspects(audit: Audit) -> str:
     flagged, labelled = int(audit.table["flagged"].sum()), int(audit.table["given"].notna().sum())
     confirmed = f"{counted(len(audit.confirmed), 'label is', 'labels are')} confirmed wrong"
@@ -85,6 +89,9 @@ def _measured(audit: Audit) -> str:
     low, high = audit.noise_range
     share = f"exactly {low:.1%}" if low == high else with_interval(audit.noise_rate, low, high)
     text = f"{share} of the given labels are wrong"
+    if audit.measured:
+        model = "the models that judged them have" if audit.is_accuracy_of_judges else "the model has"
+        return f"{text}, and {model} {audit.measured}"
     if audit.accuracy is None or audit.accuracy_interval is None:
         return text
     model = "the models that judged them are" if audit.is_accuracy_of_judges else "the model is"
@@ -116,7 +123,8 @@ def _revealed(audit: Audit) -> tuple[str, ...]:
     if audit.checked >= FEWEST_TO_VERIFY:  # but not at random, or before a batch was added
         return (f"The labels and the checks suggest a noise rate of {audit.noise_rate:.1%}, which is not measured.",)
     low, high = audit.noise_range
-    overlap = " They cannot tell mistakes from classes that overlap." * audit.is_ambiguous
+    alike = "classes that overlap" if audit.has_classes else "rows that are hard to predict"
+    overlap = f" They cannot tell mistakes from {alike}." * audit.is_ambiguous
     return (
         f"The labels themselves reveal a noise rate of {audit.noise_rate:.1%} (range {low:.1%} to {high:.1%}).{overlap}"
         " A mistake that was made consistently looks right, and comes on top.",
@@ -129,10 +137,12 @@ def _sources(audit: Audit) -> Iterator[str]:
         yield f"Are the rows where {odd} really different, or labelled differently? The review asks about them."
     if (annotators := audit.annotators) is None:
         return
-    if audit.is_verified:  # until then, mistakes that the annotators share make it look far better than it is
+    if (
+        audit.is_verified and audit.has_classes
+    ):  # until then, mistakes that the annotators share make it look far better than it is
         right = audit.table["p_suggested"][audit.table["given"].notna()].mean()
         yield f"The given labels are the majority's. The consensus, with the checks, is right on about {right:.0%}."
-    if len(poor := annotators[are_near_chance(annotators, len(audit.transition))]):
+    if len(poor := annotators[audit.poor_annotators]):
         share, names = poor["votes"].sum() / annotators["votes"].sum(), listed(poor["annotator"])
         who = f"Annotator {names} is" if len(poor) == 1 else f"Annotators {names} are"
         yield f"{who} little better than chance, or worse, and cast {share:.0%} of the votes."

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steadfit.audit.annotators import are_near_chance
 from steadfit.audit.summary import Audit
 from steadfit.data.labels import class_numbers
 from steadfit.data.votes import PROBABILITIES, Votes
@@ -19,7 +18,7 @@ def annotators_shown(audit: Audit) -> list[dict[str, Any]]:
     table = audit.annotators
     if table is None or table["annotator"].tolist() == [PROBABILITIES]:
         return []
-    table = table.assign(is_poor=are_near_chance(table, len(audit.transition)))
+    table = table.assign(is_poor=audit.poor_annotators)
     table = table.sort_values(["is_poor", "votes"], ascending=False, kind="stable")[:MOST_SHOWN]
     table = table.sort_values(["is_poor", "accuracy"], ascending=[False, True], kind="stable")
     names = {name: table[name].map(clipped) for name in ("annotator", "confuses", "with")}

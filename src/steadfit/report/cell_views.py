@@ -77,6 +77,10 @@ class ClassCells:
         """Returns the cells that are furthest from what is typical of all rows."""
         return self._beside(position, _best(self.typical.oddities([position])[0], most), (None,), most)
 
+    def oddest(self, position: int, most: int) -> list[Cell]:
+        """Likewise, but alone, for labels that have no typical row."""
+        return self._beside(position, _best(self.typical.oddities([position])[0], most), (), most)
+
     def _beside(self, position: int, places: list[int], classes: tuple[int | None, ...], most: int) -> list[Cell]:
         rows = self.cells.rows([position])[0], *(self.typical.of(each).row for each in classes)
         return (_cells(self.cells, places, *rows) + _largest(self.cells, position, most))[:most]

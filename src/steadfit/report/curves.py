@@ -39,7 +39,7 @@ def _numbers(cells: pd.Series) -> np.ndarray:
 def _chart(history: pd.DataFrame, name: str) -> Chart:
     count, values = len(history), _numbers(history[name])
     known = np.flatnonzero(np.isfinite(values))
-    levels = _round_numbers(values[known].min(), values[known].max(), least_step=0.01)
+    levels = round_numbers(values[known].min(), values[known].max(), least_step=0.01)
     x = np.linspace(0, 100, count).round(2)
 
     def y(value: float) -> float:
@@ -52,7 +52,7 @@ def _chart(history: pd.DataFrame, name: str) -> Chart:
     starts = np.flatnonzero(np.r_[True, stages[1:] != stages[:-1]])
     drawn = known[np.linspace(0, len(known) - 1, min(len(known), MOST_POINTS), dtype=int)]
     chosen = np.flatnonzero(history["chosen"].isin([True])) if "chosen" in history else known[:0]
-    epochs = [int(epoch) for epoch in _round_numbers(1, count, least_step=1) if 1 < epoch <= count]
+    epochs = [int(epoch) for epoch in round_numbers(1, count, least_step=1) if 1 < epoch <= count]
     return Chart(
         TITLES[name],
         [points(part) for part in np.split(drawn, np.searchsorted(drawn, starts[1:])) if len(part)],
@@ -63,10 +63,10 @@ def _chart(history: pd.DataFrame, name: str) -> Chart:
     )
 
 
-def _round_numbers(low: float, high: float, least_step: float) -> list[float]:
+def round_numbers(low: float, high: float, least_step: float) -> list[float]:
     """Returns two or more evenly spaced numbers that reach from `low` to `high`."""
     rough = max((high - low) / 5, least_step)
     power = 10.0 ** math.floor(math.log10(rough))
     step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= rough)
     last = math.ceil(high / step)
-    return [round(i * step, 10) for i in range(min(math.floor(low / step), last - 1), last + 1)]
+    return [float(f"{i * step:.12g}") for i in range(min(math.floor(low / step), last - 1), last + 1)]

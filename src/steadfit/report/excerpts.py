@@ -13,10 +13,12 @@ from steadfit.report.cards import CARD, columns_of, judged_rows, member_of, show
 from steadfit.report.cell_views import clipped
 from steadfit.report.copies import Leaks, duplicates_listing, leaks_listing
 from steadfit.report.listing import Card, Listing, Member, Shown, Tags, listing_of, round_robin
+from steadfit.report.patterns import PATTERNS
 from steadfit.report.row_views import RowView, Viewer, content_of, id_text
 from steadfit.report.slices import slice_members
+from steadfit.wording import amount, chance
 
-__all__ = ["Excerpts", "Leaks", "chance_text", "excerpts_of"]
+__all__ = ["Excerpts", "Leaks", "excerpts_of"]
 
 # These bound the size of the page.
 ROOM = 8_500_000  # bytes, for all listings
@@ -52,7 +54,9 @@ def excerpts_of(
         "outliers": _outliers(viewer, audit.remotest, minor) if "outlier" in table else NOTHING,
         "leaks": leaks_listing(leaks, minor) if leaks else NOTHING,
         "unlabelled": _unlabelled(viewer, minor),
-        "outvoted": _outvoted(viewer, minor) if examples.votes and annotators_shown(audit) else NOTHING,
+        "outvoted": _outvoted(viewer, minor)
+        if examples.votes and audit.has_classes and annotators_shown(audit)
+        else NOTHING,
     }
     flagged = _by_falling(viewer, "p_wrong", np.flatnonzero(table["flagged"]))
     room -= sum(len(each.json) for each in others.values())
@@ -67,37 +71,40 @@ def excerpts_of(
     )
 
 
-def chance_text(probability: float) -> str:
-    """Never says "100%", since no model is that sure."""
-    return "over 99%" if probability > 0.99 else f"{probability:.0%}"
-
-
 def _wrong_labels(viewer: Viewer, audit: Audit, flagged: np.ndarray, room: int) -> Listing:
     is_flagged, p_wrong = (viewer.table[name].to_numpy() for name in ("flagged", "p_wrong"))
     slices = slice_members(viewer.examples, audit.slices)
 
+    positions = np.r_[flagged, np.flatnonzero(viewer.table["row"].isin(audit.confirmed))]
+    lines = viewer.table.iloc[positions].itertuples()
+    mistakes = dict(zip(positions, map(PATTERNS[audit.target].mistakes_in, lines), strict=True))
+
     def described(position: int) -> tuple[str, Tags]:
-        tags = {"slice": [tag for tag, is_member in slices.items() if is_member[position]]}
+        tags = {
+            "slice": [tag for tag, is_member in slices.items() if is_member[position]],
+            "mistake": mistakes[position],
+        }
         if is_flagged[position]:
-            return chance_text(p_wrong[position]), tags | {"kind": ["Suspected"]}
+            return chance(p_wrong[position]), tags | {"kind": ["Suspected"]}
         return "confirmed", tags | {"kind": ["Confirmed by a check"]}
 
-    return _suggestions(
-        viewer, np.r_[flagged, np.flatnonzero(viewer.table["row"].isin(audit.confirmed))], described, room
-    )
+    return _suggestions(viewer, positions, described, room)
 
 
 def _unlabelled(viewer: Viewer, room: int) -> Listing:
     positions = _by_falling(viewer, "p_suggested", np.flatnonzero(viewer.table["given"].isna()))
+    ends = viewer.table.filter(["low", "high"]).to_numpy()
     chances = viewer.table["p_suggested"].to_numpy()
-    return _suggestions(viewer, positions, lambda position: (chance_text(chances[position]), {}), room)
+    return _suggestions(
+        viewer, positions, lambda at: (" to ".join(map(amount, ends[at])) or chance(chances[at]), {}), room
+    )
 
 
 def _outvoted(viewer: Viewer, room: int) -> Listing:
     assert viewer.examples.votes
     against, chances = dissenters(viewer.table, viewer.examples.votes), viewer.table["p_suggested"].to_numpy()
     positions = _by_falling(viewer, "p_suggested", against.index.to_numpy(np.int64))
-    return _suggestions(viewer, positions, lambda at: (chance_text(chances[at]), {"annotator": against[at]}), room)
+    return _suggestions(viewer, positions, lambda at: (chance(chances[at]), {"annotator": against[at]}), room)
 
 
 def _by_falling(viewer: Viewer, column: str, positions: np.ndarray) -> np.ndarray:

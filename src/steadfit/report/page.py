@@ -12,11 +12,11 @@ import jinja2
 from steadfit.audit.sampled import FEWEST_TO_VERIFY
 from steadfit.pipeline.verdict import verdict_of
 from steadfit.report.annotators import annotators_shown
-from steadfit.report.confusion import confusion_of
 from steadfit.report.curves import charts_of
-from steadfit.report.excerpts import Excerpts, chance_text
+from steadfit.report.excerpts import Excerpts
+from steadfit.report.patterns import PATTERNS
 from steadfit.report.slices import slices_shown
-from steadfit.wording import counted
+from steadfit.wording import amount, chance, counted
 
 if TYPE_CHECKING:
     from steadfit.run.folder import Findings
@@ -32,7 +32,7 @@ def templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {"counted": counted, "commas": "{:,}".format, "percent": "{:.1%}".format}
-    environment.filters["chance"] = chance_text
+    environment.filters |= {"chance": chance, "amount": amount}
     environment.globals["filtered"] = filtered
     return environment
 
@@ -63,7 +63,9 @@ def render(findings: "Findings", excerpts: Excerpts) -> str:
         classes=len(findings.classes),
         is_opaque=set(findings.schema.inputs.values()) in ({"vectors"}, {"tokens"}),
         excerpts=excerpts,
-        confusion=confusion_of(table, audit.confirmed),
+        pattern=(pattern := PATTERNS[audit.target]),
+        confusion=pattern.drawn(audit, findings.classes),
+        labels=findings.spelling.counted,
         annotators=annotators_shown(audit),
         slices=slices_shown(audit.slices),
         charts=charts_of(findings.history),

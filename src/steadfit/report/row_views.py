@@ -10,6 +10,7 @@ from steadfit.audit.typical import Cells, Typical, is_picture
 from steadfit.data.cells import cell_text
 from steadfit.data.examples import Column, Examples
 from steadfit.data.votes import Votes
+from steadfit.io.spellings import spelling_of
 from steadfit.report.cell_views import NAME_LENGTH, Cell, ClassCells, clipped, number_text
 from steadfit.report.pictures import data_url, picture_of
 from steadfit.wording import counted
@@ -68,7 +69,7 @@ class Viewer:
 
     def __init__(self, examples: Examples, table: pd.DataFrame) -> None:
         self.examples, self.table, self.cells = examples, table, Cells(examples)
-        self.picture = next(filter(is_picture, examples.inputs), None)
+        self.picture, self.spelling = next(filter(is_picture, examples.inputs), None), spelling_of(examples.schema)
         self.entries = [(clipped(name), kind) for name, kind in self.cells.entries]
         codes, names = pd.factorize(table["given"])
         self._codes = {cell_text(name): code for code, name in enumerate(names)}
@@ -81,15 +82,18 @@ class Viewer:
         for start in range(0, len(positions), CHUNK):
             chunk = positions[start : start + CHUNK]
             for position, line in zip(chunk.tolist(), self.table.iloc[chunk].itertuples(index=False), strict=True):
-                row, classes = int(line.row), (cell_text(line.given), cell_text(line.suggested))
-                suggested = self._codes.get(classes[1], -1)
-                cells = self.by_class.for_suggestion(position, suggested, line.reason, size.cells, size.fills)
+                row, suggested = int(line.row), self._codes.get(cell_text(line.suggested), -1)
+                cells = (
+                    self.by_class.for_suggestion(position, suggested, line.reason, size.cells, size.fills)
+                    if self.examples.schema.has_classes
+                    else self.by_class.oddest(position, size.cells)
+                )
                 yield RowView(
                     **vars(content_of(self.examples, position, size, cells)),
                     row=row,
                     id=id_text(line.id, row),
-                    given=clipped(classes[0]),
-                    suggested=clipped(classes[1]),
+                    given=clipped(self.spelling.shown(line.given)),
+                    suggested=clipped(self.spelling.shown(line.suggested)),
                     p_wrong=float(line.p_wrong),
                     reason=line.reason,
                 )

@@ -7,7 +7,7 @@ from steadfit.audit.summary import Audit
 from steadfit.pipeline.evaluation import leak_line
 from steadfit.pipeline.outcome import Facts
 from steadfit.pipeline.verdict import verdict_of
-from steadfit.wording import counted
+from steadfit.wording import amount, counted
 
 
 def summary_lines(audit: Audit, facts: Facts) -> list[str]:
@@ -19,12 +19,17 @@ def summary_lines(audit: Audit, facts: Facts) -> list[str]:
         lines.append(f"Also found: {' and '.join(found)}.")
     if test and test.is_old:
         lines.append(
-            f"Test accuracy: {test.accuracy:.1%} is old, from before a refit; measure again with refit --test DATA."
+            f"Test {test.measure}: {test.accuracy:.1%} is old, from before a refit; "
+            "measure again with refit --test DATA."
         )
+    elif test and test.rmse is not None and test.plain_rmse is not None:
+        lines.append(f"Test RMSE: {amount(test.rmse)}, against {amount(test.plain_rmse)} for {test.plain_model}.")
     elif test and test.plain_accuracy is not None:
-        lines.append(f"Test accuracy: {test.accuracy:.1%}, against {test.plain_accuracy:.1%} for {test.plain_model}.")
+        lines.append(
+            f"Test {test.measure}: {test.accuracy:.1%}, against {test.plain_accuracy:.1%} for {test.plain_model}."
+        )
     if test and test.leaked:
-        lines.append(leak_line(test.leaked, test.accuracy_without_leaks))
+        lines.append(leak_line(test.leaked, test.accuracy_without_leaks, test.measure))
     return lines
 
 
@@ -34,6 +39,7 @@ def summary_figures(audit: Audit, facts: Facts) -> dict[str, Any]:
     is_measured = audit.is_verified and audit.accuracy_interval is not None
     return {
         "verdict": verdict.name,
+        "target": audit.target,
         "headline": verdict.headline,
         "noise_rate": facts.noise_rate,
         "noise_range": facts.noise_range,

@@ -112,5 +112,5 @@ def _lines(review: Review, body: Body) -> list[Line]:
 def _add(review: Review, lines: list[Line], label: str, body: Body) -> None:
     rows, _, rounds = zip(*lines, strict=True)
     said = {"label": label, "settles": rounds, "sampled": [body["sampled"] and each == body["row"] for each in rows]}
-    new_classes = [label] if body.get("is_new") else []
+    new_classes = review.loop.spelling.parts(label) if body.get("is_new") else []
     review.add(review.loop.identities.references(list(rows)).assign(**said), new_classes=new_classes)

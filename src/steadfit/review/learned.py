@@ -11,9 +11,6 @@ from steadfit.data.weights import class_weights
 from steadfit.features.blocks import Features
 from steadfit.learners.estimator import OwnEstimator
 from steadfit.models.corrected import uncorrected
-from steadfit.models.network import Ensemble
-from steadfit.models.own import Kept
-from steadfit.pipeline.correction import correction_for
 from steadfit.pipeline.outcome import Fitted
 from steadfit.report.excerpts import excerpts_of
 from steadfit.report.page import render
@@ -24,18 +21,17 @@ from steadfit.run.folder import findings_of, load_run, save_run
 def learned(first: Fitted, loop: Loop, state: ReviewState, own: OwnEstimator | None = None) -> Fitted:
     audit, facts, asked = state.audit, first.facts, first.facts.options.get("class_weight")
     if own:
-        flagged = audit.table["flagged"].to_numpy()
-        estimator = own.fitted_to(state.posterior, loop.given, flagged, state.checks.positions, asked)
-        predictor = replace(first.predictor, model=Ensemble([Kept(estimator)]))
+        target, earlier = loop.target.with_checks(state.checks), uncorrected(first.predictor.model)
+        predictor = replace(first.predictor, model=target.own_model(own, state.inference, audit.table, earlier))
     elif embedding := loop.embedding:
         rows, predictor = embedding.sample, replace(first.predictor, model=uncorrected(first.predictor.model))
-        if correction := correction_for(state.checked[rows], rows, embedding, loop.weights[rows]):
+        if correction := loop.target.correction(state.checked, embedding, loop.weights):
             hidden = not isinstance(predictor.representation, Features)
-            favour = _favour(loop, state, correction.trust, asked)
+            favour = _favour(loop, state, correction.trust, asked) if asked else 0.0
             predictor = replace(
                 predictor, model=correction.applied(uncorrected(predictor.model), embedding, hidden, favour)
             )
-            audit = _with_agreement(loop, state, rows, correction.logits.argmax(1))
+            audit = _with_agreement(loop, state, rows, correction.logits)
     else:
         predictor = first.predictor
     noise_rate, noise_range = audit.rate_and_range(facts.options["noise_rate"])
@@ -57,14 +53,14 @@ def _favour(loop: Loop, state: ReviewState, trust: float, class_weight: Any) -> 
     counts = np.bincount(
         beliefs.classes.ravel(), (beliefs.predicted * loop.weights[:, None]).ravel(), len(loop.classes)
     )
-    old, new = (class_weights(class_weight, loop.classes, each) for each in (counts, state.posterior.counts))
+    old, new = (class_weights(class_weight, loop.classes, each) for each in (counts, state.inference.posterior.counts))
     return np.log(new.clip(1e-12)) - trust * np.log(old.clip(1e-12))
 
 
-def _with_agreement(loop: Loop, state: ReviewState, rows: np.ndarray, choices: np.ndarray) -> Audit:
-    """The report's figure, for a model that picks these candidates of these rows."""
-    if state.audit.agreement is None or not loop.knows_accuracy:
+def _with_agreement(loop: Loop, state: ReviewState, rows: np.ndarray, logits: np.ndarray | None) -> Audit:
+    """The report's figure, for a model that has these logits for these rows."""
+    if logits is None or state.audit.agreement is None or not loop.knows_accuracy:
         return replace(state.audit, agreement=None)
     checked, is_labelled = state.checked, loop.given[rows] >= 0
-    agreement = (checked.beliefs.classes[rows, choices] == loop.given[rows])[is_labelled].mean()
+    agreement = (checked.beliefs.classes[rows, logits.argmax(1)] == loop.given[rows])[is_labelled].mean()
     return replace(state.audit, agreement=float(agreement))

@@ -1,36 +1,32 @@
 """Ask, learn, ask again: the one loop behind the page, the spreadsheet and `Classifier.learn`. It stores nothing."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
-import torch
 
 from steadfit.audit.finding import Evidence
 from steadfit.audit.sampled import fairly_sampled
 from steadfit.audit.summary import Audit, revised
-from steadfit.data.annotations import Annotations, Checks, annotations_of
+from steadfit.data.annotations import Checks
 from steadfit.data.batches import Inputs
 from steadfit.data.examples import Examples
 from steadfit.data.identity import Identities
 from steadfit.data.keys import row_keys
-from steadfit.data.scores import Targets
-from steadfit.errors import DataWarning
+from steadfit.data.labels import class_numbers
 from steadfit.features.embedding import Embedding
+from steadfit.io.spellings import spelling_of
 from steadfit.label_model.beliefs import Beliefs
 from steadfit.label_model.inference import Inference
-from steadfit.pipeline.correction import with_own_prior
 from steadfit.pipeline.outcome import Facts
-from steadfit.pipeline.outside_evidence import with_true_accuracy
-from steadfit.review.acquisition import most_instructive
 from steadfit.run.checked import exact_copies
-from steadfit.run.label_list import class_numbers
 from steadfit.run.queue import Queue, Ranked
-from steadfit.sources.checks import CheckedPosterior, CheckedRows
+from steadfit.sources.checks import CheckedPosterior
 from steadfit.sources.rivals import with_stand_ins
+from steadfit.targets import TARGETS, Target
+from steadfit.targets.correction import with_own_prior
 from steadfit.wording import counted
 
 FIRST_GOAL = 100  # checks that tell whether the mistakes follow a pattern
@@ -42,7 +38,7 @@ class ReviewState:
 
     checks: Checks
     checked: CheckedPosterior
-    posterior: Targets
+    inference: Inference
     audit: Audit
     can_suggest: bool  # whether the suggestions are better than chance
 
@@ -62,10 +58,11 @@ class Loop:
         self.examples, self.classes, self.audit, self.facts = examples, classes, audit, facts
         self._beliefs, self._features = beliefs, features
         self.keys = row_keys(examples) if keys is None else keys
-        self.given = class_numbers(audit.table["given"], classes)
+        self.spelling = spelling_of(examples.schema, classes)
+        self.given = self.spelling.numbered(audit.table["given"])
         self.weights = np.ones(len(examples)) if examples.weights is None else examples.weights
         self.identities, originals = Identities.of(examples, self.keys), np.arange(len(examples))
-        if (copies := exact_copies(audit.table, self.keys)) is not None:
+        if (copies := exact_copies(audit.table, self.keys, self.spelling)) is not None:
             originals[self.identities.positions(copies.index)] = self.identities.positions(copies)
         self.queue = Queue(audit.table, originals)
         self.better_than_chance = audit.noise_rate is not None and audit.model_range != (0.0, 1.0)
@@ -89,14 +86,10 @@ class Loop:
         return with_own_prior(beliefs, self.embedding, self.given, may_be_checked) if self.embedding else beliefs
 
     @cached_property
-    def _annotations(self) -> Annotations:
-        """With the votes, if there are any, so that each annotator's record follows the answers."""
-        if self.audit.annotators is not None:
-            with warnings.catch_warnings(action="ignore", category=DataWarning):  # the fit gave them
-                voted = replace(annotations_of(self.examples)[1], num_classes=len(self.classes))
-            if np.array_equal(voted.given, self.given):
-                return voted
-        return Annotations.single(self.given, len(self.classes))
+    def target(self) -> Target:
+        kind = TARGETS[self.examples.schema.target]
+        annotations = kind.annotated(self.examples, self.classes, self.audit)
+        return kind(replace(annotations, weights=self.weights), classes=self.classes)
 
     def sample_size(self, checks: Checks) -> int:
         """Returns how many of the random rows count towards verifying the labels."""
@@ -111,37 +104,34 @@ class Loop:
         """Returns what else the audit has found of a row, in words."""
         table, copies, notes = self.audit.table, self.copies_of(position), list[str]()
         if copies:
-            notes.append(f"Its class also goes to {counted(len(copies), 'identical row')}.")
+            notes.append(f"Its label also goes to {counted(len(copies), 'identical row')}.")
         if "duplicate_of" in table:
             firsts = table["duplicate_of"].fillna(table["row"]).to_numpy(np.int64)
             if near := np.setdiff1d(np.flatnonzero(firsts == firsts[position]), [position, *copies]).tolist():
                 more = f" and {len(near) - 1:,} more" * (len(near) > 1)
                 notes.append(f"A near duplicate of row {self.examples.rows[near[0]]}{more}.")
         if "outlier" in table and table["outlier"].iloc[position]:
-            notes.append("An outlier: it may belong to no class.")
+            doubt = "may belong to no class" if self.examples.schema.has_classes else "is unlike the other rows"
+            notes.append(f"An outlier: it {doubt}.")
         return notes
 
     def checked(self, checks: Checks) -> CheckedPosterior:
-        """A class that only the answers name has to wait for a refit."""
-        directions = self.embedding.directions if self.embedding else None
-        return CheckedRows(self.given, checks[checks.labels < len(self.classes)], directions).posterior(self.beliefs)
+        return self.target.checked(self.beliefs, checks, self.embedding.directions if self.embedding else None)
 
     def state(self, checks: Checks) -> ReviewState:
-        checked, count = self.checked(checks), len(self.classes)
-        annotations = replace(self._annotations, checks=checks)
-        weights = self.weights * (annotations.best_known >= 0)
+        checked, target = self.checked(checks), self.target.with_checks(checks)
+        weights = self.weights * (target.annotations.best_known >= 0)
         weights[checks.dropped] = 0
-        posterior = Targets(torch.tensor(checked.beliefs.classes), torch.tensor(checked.posterior), count, weights)
-        if not (len(checks) or len(checks.dropped) or self.audit.checked):
-            return ReviewState(checks, checked, posterior, self.audit, self.better_than_chance)
         can_suggest = self.better_than_chance or checked.systematic > 0.5
         beliefs = replace(checked.beliefs, posterior=checked.posterior)
         inference = Inference(beliefs, weights, self.audit.model_range or self.audit.noise_range, can_suggest)
-        evidence = Evidence(self.examples, self.classes, annotations, inference)
+        if not (len(checks) or len(checks.dropped) or self.audit.checked):
+            return ReviewState(checks, checked, inference, self.audit, self.better_than_chance)
+        evidence = Evidence(self.examples, target, inference)
         audit = revised(self.audit, replace(evidence, directions=self.embedding.directions if self.embedding else None))
         if self._beliefs:
-            audit = with_true_accuracy(audit, checked, checks, self.embedding, self.weights, self.knows_accuracy)
-        return ReviewState(checks, checked, posterior, audit, can_suggest)
+            audit = target.measured(audit, checked, self.embedding, self.weights, self.knows_accuracy)
+        return ReviewState(checks, checked, inference, audit, can_suggest)
 
     def without(self, state: ReviewState, positions: np.ndarray) -> ReviewState:
         """Returns it without the answers for these rows and their copies, so that the suggestions are the model's."""
@@ -159,12 +149,10 @@ class Loop:
         checked, checks, table = state.checked, state.checks, state.audit.table
         is_open = np.ones(len(table), bool)
         is_open[checks.positions] = False
-        # Before any answer, a label that was merely believed must not hide the model's doubt.
-        chances = checked.posterior if len(checks) else (checked.posterior + checked.beliefs.prior) / 2
-        instructive = most_instructive(checked.kernel, chances, checks.positions, is_open, count)
+        instructive = self.target.most_instructive(checked, checks, is_open, count)
         suspects, (is_new, due) = suspects_of(table)[: table["flagged"].sum()], new_batches(table, checks)
         if due:
-            new = most_instructive(checked.kernel, chances, checks.positions, is_open & is_new, min(count, due))
+            new = self.target.most_instructive(checked, checks, is_open & is_new, min(count, due))
             instructive = np.r_[new[:due], instructive]
             suspects = np.r_[np.r_[suspects[is_new[suspects]], new][:due], suspects]
         suspects = np.r_[suspects, instructive]

@@ -9,6 +9,7 @@ from steadfit.features.blocks import Features
 from steadfit.learners.networks import hidden_features
 from steadfit.models.calibration import Stack
 from steadfit.models.corrected import uncorrected
+from steadfit.models.own import Kept
 from steadfit.pipeline.options import Options
 from steadfit.pipeline.plan import make_plan
 from steadfit.pipeline.predictor import Predictor
@@ -37,8 +38,9 @@ def open_run(run: Path, data: Path | None, encoding: str | None) -> tuple[Loop, 
             return None
         return features_of(load_predictor(run), examples, ranks)
 
-    found = findings.classes, findings.audit, load_beliefs(run, len(findings.classes))
-    loop = Loop(examples, *found, features, "calibration" in manifest.combination, identities.hashes, findings.facts)
+    found = findings.classes, findings.audit, load_beliefs(run, findings)
+    is_cross_validated = "calibration" in manifest.combination and manifest.members[0]["family"] != "estimator"
+    loop = Loop(examples, *found, features, is_cross_validated, identities.hashes, findings.facts)
     return loop, stored_answers(run, findings, loop.identities)
 
 
@@ -58,4 +60,4 @@ def own_features(examples: Examples, ranks: Ranks) -> Inputs | None:
 
 
 def is_cross_validated(predictor: Predictor) -> bool:
-    return isinstance(uncorrected(predictor.model), Stack)
+    return isinstance(uncorrected(predictor.model), Stack) and not isinstance(predictor.model.members[0], Kept)

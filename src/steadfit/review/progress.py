@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 
 from steadfit.audit.sampled import wilson
-from steadfit.data.checks import added_classes
 from steadfit.data.reviewers import agreement
 from steadfit.pipeline.verdict import Verdict, verdict_of
 from steadfit.review.loop import Loop, ReviewState
@@ -54,7 +53,7 @@ class Progress:
             before = f"{self.accuracy_without_checks:.1%} without the checks"
             lines.append(f"Accuracy on true labels: {_estimate(self.accuracy)}; {before}.")
         if self.revised:
-            lines.append(f"The answers have changed the likeliest class of {counted(self.revised, 'other row')}.")
+            lines.append(f"The answers have changed the likeliest label of {counted(self.revised, 'other row')}.")
         if self.agreement:
             shared = counted(self.overlap, "shared row")
             lines.append(f"The reviewers agree on {_estimate(self.agreement)} of {shared}.")
@@ -75,7 +74,7 @@ def progress_of(loop: Loop, state: ReviewState) -> Progress:
     accuracy = before = None
     if found.accuracy is not None and found.accuracy_interval and not found.is_accuracy_of_judges:
         accuracy, before = (found.accuracy, *found.accuracy_interval), found.accuracy_without_checks
-    is_revised = checked.posterior.argmax(1) != checked.beliefs.posterior.argmax(1)
+    is_revised = checked.beliefs.likeliest(checked.posterior) != checked.beliefs.likeliest(checked.beliefs.posterior)
     revised = int(np.delete(is_revised, checks.positions).sum())
     asked, figures = checks.asked, (sampled, revised, rate, accuracy, before)
     test = loop.facts.test if loop.facts else None
@@ -87,8 +86,8 @@ def progress_of(loop: Loop, state: ReviewState) -> Progress:
 def refit_advice(loop: Loop, answers: Answers) -> str:
     """Returns what a refit would add to the model that has followed the answers."""
     gains = []
-    if added := added_classes(loop.classes, answers.table()):
-        gains.append(f"learn the new class {listed(added)}")
+    if added := loop.spelling.added(answers.table()):
+        gains.append(f"learn the new {loop.spelling.noun[0]} {listed(added)}")
     if (dropped := len(answers.checks(loop.classes).dropped) - (loop.facts.data.dropped if loop.facts else 0)) > 0:
         gains.append(f"train without {counted(dropped, 'dropped row')}")
     if gains:

@@ -88,7 +88,8 @@ def _tally(review: Review, checks: Checks) -> dict[str, Any]:
         "drawn": loop.sample_size(checks),
         "own": int(table["row"][(table["reviewer"] == review.reviewer) & ~table["from_copy"]].nunique()),
         "put_aside": int(is_open[skipped].sum()),
-        "suspects": np.bincount(loop.given[is_suspect], minlength=len(review.names)).tolist(),
+        "suspects": loop.target.rows_of_each(is_suspect).tolist(),
+        "all_suspects": int(is_suspect.sum()),
         "added": review.choices()[len(loop.classes) :],
     }
 
@@ -118,14 +119,14 @@ def _next(review: Review, view: View, checks: Checks) -> tuple[int | None, bool]
         else:
             waiting = [*loop.examples.rows[skipped], *(row for each in held for row in each.rows)]
             is_free, suspects = open_rows(loop, review.answers, waiting), review.learning.snapshot.suspects
-            found = pd.Series(False, suspects[(is_free & (loop.given == view.only))[suspects]][:1])
+            found = pd.Series(False, suspects[(is_free & loop.target.has_class(view.only))[suspects]][:1])
         if len(found):
             return int(found.index[0]), bool(found.iloc[0])
     return None, False
 
 
 def _given(review: Review, position: int) -> str | None:
-    return review.names[given] if (given := review.loop.given[position]) >= 0 else None
+    return cell_text(review.loop.audit.table["given"].iloc[position]) or None
 
 
 def _listed(review: Review, row: int) -> dict[str, Any]:
@@ -152,6 +153,8 @@ def _item(review: Review, view: View, position: int, is_draw: bool, checks: Chec
         "suggested": cell_text(line["suggested"]) if state.can_suggest else None,
         "p_suggested": float(line["p_suggested"]),
         "has_evidence": bool(named_columns(look.reason)),
+        "flagged": bool(line["flagged"]),
+        "interval": [cell_text(line[end]) for end in ("low", "high") if end in line],
         "why": answered["why"] or _why(state, view, position, is_draw),
         "notes": loop.findings_on(position),
         "copies": len(loop.copies_of(position)),
@@ -185,5 +188,5 @@ def _why(state: ReviewState, view: View, position: int, is_draw: bool) -> str:
     if position in state.checked.questions:
         return "Its answer helps to tell whether a whole group of labels is wrong."
     if view.only is not None:
-        return "Not flagged, but the most doubtful row left in this class."
+        return "Not flagged, but the most doubtful row left under this filter."
     return "Not flagged, but its answer would teach the model most."

@@ -30,6 +30,7 @@ from steadfit.review.state import Review
 from steadfit.run.export import corrected_copy
 from steadfit.run.storage import stored
 
+SCRIPTS = ("review.js", "views.js", "picker.js", "class_editor.js", "tag_editor.js", "number_editor.js")
 LOOPBACK = "127.0.0.1"
 # A steady port lets an open tab carry on after a restart. Each reviewer has one of those that follow.
 USUAL_PORT = 8765
@@ -85,12 +86,13 @@ def create_app(review: Review, token: str, random: int = 0) -> Flask:
                 "identity": identity,
                 "edition": _digest(review.names),
                 "drop": DROP,
+                "target": review.loop.spelling.target,
             }
             setup |= {"sample": sample, "verifying": FEWEST_TO_VERIFY}
         run = review.refit and shlex.quote(str(review.run))
         return templates().from_string(_own_file("review.html")).render(setup=setup, run=run, reviewer=review.reviewer)
 
-    @app.get(f"/{token}/<any('review.js', 'views.js', 'picker.js', 'class_editor.js'):name>")
+    @app.get(f"/{token}/<any{SCRIPTS}:name>")
     def script(name: str) -> Response:
         return Response(_own_file(name), mimetype="text/javascript")
 

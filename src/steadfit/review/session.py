@@ -92,6 +92,10 @@ class Session:
                 self.answers.add(located(given, self._loop.identities))
         return self._loop
 
+    @property
+    def has_training_rows(self) -> bool:
+        return self.examples is not None or self._loop is not None
+
     def training_rows(self) -> Examples:
         if self.examples is not None:
             return self.examples
@@ -111,7 +115,7 @@ class Session:
     def checks(self) -> Checks:
         """Without those of a class that only a new fit can add."""
         checks = self.answers.checks(classes := self.first.predictor.classes)
-        return checks[checks.labels < len(classes)]
+        return checks[checks.labels < max(len(classes), 2)]
 
     def state(self) -> ReviewState:
         with self._turn:
@@ -135,15 +139,19 @@ class Session:
         positions = drawn.index.to_numpy(np.int64)
         lines = loop.without(state, positions).audit.table.iloc[positions].assign(sampled=drawn.to_numpy())
         self.asked[name] = dict(zip(lines["row"].tolist(), lines["sampled"].tolist(), strict=True))
-        return lines[["row", "id", "given", "suggested", "p_suggested", "p_wrong", "sampled"]]
+        return lines.filter(["row", "id", "given", "suggested", "low", "high", "p_suggested", "p_wrong", "sampled"])
 
     def learn(
         self, given: Any, reviewer: str | None, new_classes: Iterable[Any], adopt: Callable[[Fitted], None]
     ) -> None:
         loop, asked = self.loop, {row: draw for queue in self.asked.values() for row, draw in queue.items()}
         answers = signed(as_answers(by_row(given, self.index, asked), loop.examples.schema), reviewer)
-        choices, added = class_choices(loop.classes, self.answers.table()), np.atleast_1d(np.array(new_classes, object))
-        answers = parsed(located(answers, loop.identities), choices, added, "add the class with new_classes=[{}]")
+        choices, added = (
+            class_choices(loop.spelling, self.answers.table()),
+            np.atleast_1d(np.array(new_classes, object)),
+        )
+        remedy = f"add the {loop.spelling.noun[0]} with new_classes=[{{}}]"
+        answers = parsed(located(answers, loop.identities), loop.spelling, choices, added, remedy)
         was_drawn = np.array([asked.get(row, False) for row in answers["row"]], bool)
         with self._turn:
             file = given if isinstance(given, str | Path) else None
@@ -192,6 +200,7 @@ class Session:
         is_same = earlier and is_same and earlier.audit.table["id"].equals(fitted.audit.table["id"])
         labels = fitted.audit.table["given"].to_numpy(object)
         there = answers_of(run, None if is_same else earlier, identities, labels, is_other_data=True)
+        there.spelling = findings.spelling
         report = self.report
         if report is None:
             examples = self._loop.examples if self._loop else self.examples

@@ -77,13 +77,19 @@ class Review:
         return self.learning.progress.of_team(self.answers)
 
     def choices(self) -> list[str]:
-        return class_choices(self.loop.classes, self.answers.table())
+        return class_choices(self.loop.spelling, self.answers.table())
 
     def add(self, answers: pd.DataFrame, file: Path | None = None, new_classes: Iterable[str] = ()) -> None:
         """Those of a `file` have yet to be matched to the rows."""
         answers = signed(answers, self.reviewer)
         answers = located(answers, self.loop.identities) if file else answers
-        answers = parsed(answers, self.choices(), new_classes, "add the class with --new-class {}")
+        answers = parsed(
+            answers,
+            self.loop.spelling,
+            self.choices(),
+            new_classes,
+            f"add the {self.loop.spelling.noun[0]} with --new-class {{}}",
+        )
         if len(answers):
             self._note_change()
             self.answers.add(answers, file)

@@ -94,4 +94,4 @@ def _milestone(loop: Loop, checks: Checks) -> Milestone:
 
 
 def _likeliest(checked: CheckedPosterior) -> np.ndarray:
-    return np.take_along_axis(checked.beliefs.classes, checked.posterior.argmax(1)[:, None], 1)
+    return checked.beliefs.likeliest(checked.posterior)

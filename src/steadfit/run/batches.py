@@ -1,6 +1,7 @@
 """A RUN's batches: which rows came together, and what adding more has changed."""
 
 import itertools
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from steadfit.data.cells import cell_text
 from steadfit.data.examples import DataFile, Examples
 from steadfit.data.labels import match_labels
 from steadfit.errors import InputError, warn
@@ -37,9 +39,12 @@ class Addition:
             repeats = f" It repeats {counted(self.repeated, 'earlier row')}{f', and changes {taken}' if taken else ''}."
         lines = [f"Added {self.name}: {counted(self.new, 'new row')}, which makes {len(table):,}.{repeats}"]
         if classes := match_labels(after.classes, before.classes)[1]:
-            sizes = [f"{listed([name])} ({counted(int((table['given'] == name).sum()), 'row')})" for name in classes]
+            given = Counter(
+                part for label in table["given"].dropna() for part in after.spelling.parts(cell_text(label))
+            )
+            sizes = [f"{listed([name])} ({counted(given[cell_text(name)], 'row')})" for name in classes]
             more = f" and {len(sizes) - 10:,} more" if len(sizes) > 10 else ""
-            lines.append(f"New {'class' if len(sizes) == 1 else 'classes'}: {', '.join(sizes[:10])}{more}.")
+            lines.append(f"New {after.spelling.noun[len(sizes) > 1]}: {', '.join(sizes[:10])}{more}.")
         is_new, flagged = np.asarray(table.get("batch") == self.name), table["flagged"].to_numpy()
         if self.new:
             lines.append(
@@ -122,9 +127,8 @@ def _appended(files: DataFiles, path: Path) -> np.ndarray:
 
 def _relabelled(findings: Findings, examples: Examples, at: np.ndarray) -> int:
     assert examples.labels is not None
-    given = findings.audit.table["given"].to_numpy(object)[at >= 0]
-    then, now = (match_labels(labels, findings.classes)[0] for labels in (given, examples.labels[at[at >= 0]]))
-    return int((then != now).sum())
+    then, now = findings.audit.table["given"][at >= 0], pd.Series(examples.labels[at[at >= 0]], dtype=object)
+    return int((~findings.spelling.are_same(then, now)).sum())
 
 
 def _unused_name(path: Path, taken: Collection[str | None]) -> str:

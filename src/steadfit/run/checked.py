@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -12,7 +13,7 @@ from filelock import FileLock
 
 from steadfit.data.annotations import Checks
 from steadfit.data.cells import name_key
-from steadfit.data.checks import COLUMNS, LINE, are_drops, checks_of, completed, may_be_gone, not_found
+from steadfit.data.checks import COLUMNS, LINE, are_drops, completed, may_be_gone, not_found
 from steadfit.data.examples import Schema
 from steadfit.data.identity import NO_ROW, Identities
 from steadfit.data.labels import match_labels, spelling_key
@@ -20,6 +21,7 @@ from steadfit.data.mended import with_given, with_spent
 from steadfit.data.reviewers import differ, disagreements, standing
 from steadfit.errors import InputError, warn
 from steadfit.io.answers import answers_in, columns_by_key
+from steadfit.io.spellings import Spelling
 from steadfit.io.table_files import read_table
 from steadfit.io.text_files import encoding_flag
 from steadfit.io.write import unescape, write_table
@@ -52,7 +54,7 @@ class Answers:
         the rows that they stood for. An answer that fits no row is refused, unless the data `is_other_data`.
         """
         self.identities, self.folder, self._earlier, self._is_other_data = identities, folder, earlier, is_other_data
-        self.classes = np.zeros(0, object)  # by which two spellings are one answer
+        self.spelling, self.given = Spelling(), np.zeros(0, object)  # by which two answers are one, or confirm a label
         self.originals: pd.Series | None = None  # as `exact_copies` gives them, once a fit has found them
         self.is_renumbered = False  # whether the lines, as last read, differ from the file in their rows or marks
         self.labels_then = self.labels_now = pd.Series(dtype=object)  # by row: those of the RUN, and of the data
@@ -60,6 +62,10 @@ class Answers:
         self._lock = folder and FileLock(folder / ".checked.lock", timeout=LOCK_SECONDS)
         self._known = b"", _tidy(pd.DataFrame(columns=list(COLUMNS)))  # the file's bytes, and its lines
         self._derived: tuple[pd.DataFrame, dict[object, Any]] = self._known[1], {}
+
+    @property
+    def classes(self) -> np.ndarray:
+        return self.spelling.classes
 
     @property
     def path(self) -> Path:
@@ -88,7 +94,7 @@ class Answers:
 
         def answered() -> pd.DataFrame:
             lines = self._lines()
-            lines = lines[lines["label"].notna() & (lines["row"] != NO_ROW)][list(COLUMNS)]
+            lines = self.spelling.spelled(lines[lines["label"].notna() & (lines["row"] != NO_ROW)][list(COLUMNS)])
             lines = lines.assign(sampled=lines["row"].isin(lines["row"][lines["sampled"]]))
             return self._marked(lines.drop_duplicates(LINE, keep="last")).reset_index(drop=True)
 
@@ -108,7 +114,8 @@ class Answers:
         return dict(zip(lines["row"].tolist(), lines["label"], strict=True))
 
     def checks(self, classes: np.ndarray) -> Checks:
-        return self._once("checks", lambda: checks_of(self.standing(), self.identities, classes), *classes.tolist())
+        checks = replace(self.spelling, classes=classes).checks
+        return self._once("checks", lambda: checks(self.standing(), self.identities, self.given), *classes.tolist())
 
     def disputed(self) -> np.ndarray:
         """The rows on which the reviewers disagree, and which nobody has settled."""
@@ -131,7 +138,7 @@ class Answers:
 
     def holds(self, lines: pd.DataFrame) -> bool:
         """Whether it has these located answers. One without a reviewer may have been given a name since."""
-        table = self.table()
+        table, lines = self.table(), self.spelling.spelled(lines)
         numbers = match_labels(np.concatenate([table["label"], lines["label"]], dtype=object), self.classes)[0]
         said = list(zip(table["row"], table["reviewer"], numbers[: len(table)], strict=True))
         wanted = zip(lines["row"], lines["reviewer"], numbers[len(table) :], strict=True)
@@ -139,7 +146,7 @@ class Answers:
 
     def add(self, new: pd.DataFrame, source: object = None) -> None:
         """Located answers replace their own reviewers' earlier ones. Of a `source`, the user is told what differs."""
-        if not len(new := completed(new)):
+        if not len(new := self.spelling.spelled(completed(new))):
             return
         with self.locked():
             before, lines = self.said() if source else {}, self._lines()
@@ -202,7 +209,7 @@ class Answers:
         if not own["row"].isin(originals.index).any():
             return own
         answered = own[own["label"].notna() & own["row"].isin(originals.index)]
-        said = standing(answered, self.classes)
+        said = standing(self.spelling.spelled(answered), self.classes)
         said = said[~are_drops(said["label"], self.classes)].assign(original=lambda each: each["row"].map(originals))
         said = said[~differ(said, self.classes, "original")].drop_duplicates("original").set_index("original")
         reached = originals[originals.isin(said.index) & ~originals.index.isin(answered["row"])]
@@ -287,7 +294,7 @@ def _among(lines: pd.DataFrame, wanted: Iterable[Line]) -> np.ndarray:
     return np.fromiter(map(set(wanted).__contains__, lines_of(lines)), bool, len(lines))
 
 
-def exact_copies(table: pd.DataFrame, hashes: np.ndarray | None) -> pd.Series | None:
+def exact_copies(table: pd.DataFrame, hashes: np.ndarray | None, spelling: Spelling) -> pd.Series | None:
     """Returns, by row, the first row with the same inputs, for the audit's duplicates that are exact.
 
     The audit leaves out what recurs by chance, such as a row of three yes-or-no columns.
@@ -296,6 +303,7 @@ def exact_copies(table: pd.DataFrame, hashes: np.ndarray | None) -> pd.Series | 
         return None
     rows = table["row"].to_numpy()
     groups = [table["duplicate_of"].fillna(table["row"]).to_numpy(np.int64), hashes[: len(rows)]]
+    groups += [pd.factorize(table["given"])[0]] * spelling.may_scatter
     firsts = pd.Series(rows, rows).groupby(groups).transform("first")
     return firsts[firsts.duplicated(keep=False)]
 

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,15 +13,15 @@ from scipy.special import expit, logit
 from steadfit.audit.finding import row_numbers
 from steadfit.audit.summary import Audit, exported_columns
 from steadfit.data.annotations import Checks
-from steadfit.data.checks import warn_of_open_conflicts, with_checked_classes
+from steadfit.data.checks import warn_of_open_conflicts
 from steadfit.data.examples import Examples
 from steadfit.data.reviewers import UNNAMED
 from steadfit.errors import InputError
 from steadfit.io.rewrite import labels_beside_votes, write_relabelled
+from steadfit.io.spellings import Spelling
 from steadfit.io.table_files import WRITTEN_SUFFIXES
 from steadfit.io.write import check_table_path
 from steadfit.run.folder import load_findings
-from steadfit.run.label_list import class_numbers
 from steadfit.run.outputs import protect
 from steadfit.run.source import answers_of, unchanged_source
 
@@ -55,29 +55,30 @@ def export_corrected(
     table, better_than_chance = findings.audit.table, findings.audit.noise_rate is not None
     examples, columns, identities = unchanged_source(findings, data, encoding)
     answers = answers_of(run, findings, identities, examples.labels)
-    classes = with_checked_classes(findings.classes, answers.table())
+    classes = findings.spelling.with_added(answers.table())
     warn_of_open_conflicts(answers.table(), classes)
     checks = answers.checks(classes)
-    labels, is_accepted = corrected_labels(findings.audit, findings.classes, checks, accept, "--accept")
+    spelling = replace(findings.spelling, classes=classes)
+    listed, given, labels, is_accepted = corrected_labels(findings.audit, spelling, checks, accept, "--accept")
     # A row that nobody voted on keeps the label that the data gives it, which the fit has not judged.
     assert examples.labels is not None
     own = labels_beside_votes(examples, columns)
     is_kept = pd.isna(examples.labels) & pd.notna(own)
     labels[is_kept & is_accepted], is_accepted = -1, is_accepted & ~is_kept
-    given, p_suggested = class_numbers(table["given"], findings.classes), table["p_suggested"].to_numpy()
+    p_suggested = table["p_suggested"].to_numpy()
 
     # The chance that the exported label is right.
     weights = np.where(is_accepted, p_suggested, 1 - better_than_chance * table["p_wrong"].to_numpy()) * (labels >= 0)
     weights[checks.positions] = weights[is_kept] = 1
     is_changed, dropped = (labels != given) & (labels >= 0), examples.rows[checks.dropped]
-    changes = dict(zip(examples.rows[is_changed].tolist(), classes[labels[is_changed]].tolist(), strict=True))
+    changes = dict(zip(examples.rows[is_changed].tolist(), listed[labels[is_changed]].tolist(), strict=True))
     names = answers.standing().set_index("row")["reviewer"].replace("", UNNAMED).reindex(examples.rows)
     changed_by = np.where(is_accepted, SUGGESTED, names.where(is_changed, None).to_numpy(object))
     if "duplicate_of" in table and examples.schema.label:
         table = table.assign(duplicate_of=_lines_in_copy(table["duplicate_of"], examples, dropped))
     original = np.where(is_kept, own, examples.labels) if is_kept.any() else examples.labels
     extra = {"original_label": original, "changed_by": changed_by, "label_weight": weights.round(6)}
-    write_relabelled(examples, columns, out, changes, extra | exported_columns(table), dropped, folder)
+    write_relabelled(examples, columns, out, changes, extra | exported_columns(table), dropped, folder, spelling)
 
     changers, droppers = Counter(names[is_changed & ~is_accepted]), Counter(names[dropped])
     by_reviewer = {name: (changers[name], droppers[name]) for name in sorted(changers | droppers)}
@@ -99,20 +100,23 @@ def corrected_copy(run: Path, examples: Examples, data: Path | None, encoding: s
 
 
 def corrected_labels(
-    audit: Audit, classes: np.ndarray, checks: Checks, accept: float | None, flag: str
-) -> tuple[np.ndarray, np.ndarray]:
-    """By number, with -1 for a dropped row, and which of them are suggestions. `flag` names `accept`."""
+    audit: Audit, spelling: Spelling, checks: Checks, accept: float | None, flag: str
+) -> tuple[np.ndarray, ...]:
+    """Returns some labels, the places among them of the given and the corrected ones, and which are suggestions.
+
+    A dropped row has -1. `flag` names `accept`.
+    """
     if accept is not None and audit.noise_rate is None:
         raise InputError(f"The model does no better than chance, so its suggestions are guesses; omit {flag}.")
     table = audit.table
-    given, suggested = (class_numbers(table[name], classes) for name in ("given", "suggested"))
+    listed, given, suggested, answers = spelling.listed(table, checks)
     chances = _least_chances(audit, given >= 0) if audit.is_ambiguous else table["p_suggested"].to_numpy()
-    is_accepted = (suggested != given) & (chances >= (np.inf if accept is None else accept))
+    is_accepted = (suggested != given) & (chances >= (np.inf if accept is None else accept)) & (chances > 0)
     is_accepted &= ~np.asarray(table.get("outlier", False))
     is_accepted[checks.positions] = is_accepted[checks.dropped] = False
     labels = np.where(is_accepted, suggested, given)
-    labels[checks.positions], labels[checks.dropped] = checks.labels, -1
-    return labels, is_accepted
+    labels[checks.positions], labels[checks.dropped] = answers, -1
+    return listed, given, labels, is_accepted
 
 
 def _least_chances(audit: Audit, is_labelled: np.ndarray) -> np.ndarray:

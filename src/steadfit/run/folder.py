@@ -17,6 +17,7 @@ from steadfit.data.examples import Schema
 from steadfit.data.votes import Votes
 from steadfit.errors import InputError
 from steadfit.features.representations import REPRESENTATIONS
+from steadfit.io.spellings import Spelling, spelling_of
 from steadfit.io.write import write_table
 from steadfit.label_model.beliefs import Beliefs
 from steadfit.pipeline.outcome import Facts, Fitted
@@ -29,6 +30,7 @@ from steadfit.run.manifest import Manifest, undamaged
 from steadfit.run.rivals import rival_arrays, with_stored_rivals
 from steadfit.run.storage import ANNOTATORS, CHECKED, SLICES, holds_annotators, new_results, write_report
 from steadfit.run.votes import as_arrays, load_annotators, load_votes, protect_others_annotators
+from steadfit.targets import TARGETS
 from steadfit.training.checkpoints import portable
 
 _APART = ("table", "transition", "annotators")  # the fields of Audit that run.json does not hold
@@ -48,6 +50,10 @@ class Findings:
     weights: np.ndarray | None = None  # likewise
     groups: np.ndarray | None = None
     sources: np.ndarray | None = None
+
+    @property
+    def spelling(self) -> Spelling:
+        return spelling_of(self.schema, self.classes)
 
 
 def findings_of(fitted: Fitted) -> Findings:
@@ -70,7 +76,8 @@ def save_run(run: Path, fitted: Fitted, report: str, answers: Answers | None = N
     tensors |= {f"inputs.{name}": torch.tensor(array) for name, array in arrays.items()}
     tensors["transition"] = torch.from_numpy(audit.transition)
     tensors |= {
-        f"audit.{name}": torch.tensor(each) for name, each in table_arrays(audit.table, predictor.classes).items()
+        f"audit.{name}": torch.tensor(each)
+        for name, each in table_arrays(audit.table, findings_of(fitted).spelling).items()
     }
     given = {"weights": fitted.weights, "groups": fitted.groups, "sources": _as_json(fitted.sources)}
     tensors |= {f"given.{name}": torch.tensor(each) for name, each in given.items() if each is not None}
@@ -102,17 +109,19 @@ def _as_json(values: np.ndarray | None) -> np.ndarray | None:
 
 def load_run(run: Path, module: Any = None) -> Fitted:
     findings = load_findings(run)
-    beliefs = load_beliefs(run, len(findings.classes))
+    beliefs = load_beliefs(run, findings)
     apart = {name: getattr(findings, name) for name in ("votes", "weights", "groups", "sources")}
     return Fitted(load_predictor(run, module), findings.audit, findings.history, findings.facts, beliefs, **apart)
 
 
-def load_beliefs(run: Path, num_classes: int) -> Beliefs | None:
+def load_beliefs(run: Path, findings: Findings) -> Beliefs | None:
     with undamaged(run, "model.safetensors") as path, safe_open(path, "np") as file:
         if "beliefs.classes" not in file.keys():  # noqa: SIM118
             return None
         arrays = {name: file.get_tensor(f"beliefs.{name}") for name in _BELIEFS}
-        return with_stored_rivals(Beliefs(**arrays, num_classes=num_classes), file)
+        return with_stored_rivals(
+            TARGETS[findings.schema.target].beliefs(**arrays, num_classes=len(findings.classes)), file
+        )
 
 
 def earlier_findings(run: Path) -> Findings | None:
@@ -131,7 +140,7 @@ def load_findings(run: Path) -> Findings:
             {name.removeprefix(prefix): file.get_tensor(name) for name in file.keys() if name.startswith(prefix)}  # noqa: SIM118
             for prefix in ("audit.", "given.")
         )
-        table = table_from(columns, manifest.classes) if columns else None
+        table = table_from(columns, spelling_of(manifest.schema, manifest.classes)) if columns else None
     if "sources" in given:
         values = json.loads(given["sources"].tobytes())
         given["sources"] = np.array(values, float if isinstance(values[0], float) else object)

@@ -10,7 +10,8 @@ import pandas as pd
 from steadfit.audit.finding import row_numbers
 from steadfit.audit.summary import FINDINGS
 from steadfit.data.cells import object_array
-from steadfit.data.labels import class_names, class_numbers
+from steadfit.data.labels import class_names
+from steadfit.io.spellings import Spelling
 from steadfit.io.write import write_table
 
 
@@ -18,13 +19,13 @@ def write_label_list(table: pd.DataFrame, path: Path) -> None:
     write_table(table.sort_values("p_wrong", ascending=False, kind="stable"), path)
 
 
-def table_arrays(table: pd.DataFrame, classes: np.ndarray) -> dict[str, np.ndarray]:
+def table_arrays(table: pd.DataFrame, spelling: Spelling) -> dict[str, np.ndarray]:
     rows, ids = table["row"].to_numpy(np.int64), table["id"].tolist()
     own_ids = json.dumps([] if ids == list(map(str, rows.tolist())) else ids)
     arrays = {"row": rows, "id": np.frombuffer(own_ids.encode(), np.uint8)}
-    for name, kind in _kinds(table).items():
+    for name, kind in _kinds(table, spelling).items():
         if kind == "class":
-            arrays[name] = class_numbers(table[name], classes).astype(np.int32)
+            arrays[name] = spelling.numbered(table[name]).astype(np.int32)
         elif kind == "text":
             codes, texts = pd.factorize(table[name])
             arrays[name] = codes.astype(np.int32)
@@ -34,19 +35,24 @@ def table_arrays(table: pd.DataFrame, classes: np.ndarray) -> dict[str, np.ndarr
     return arrays
 
 
-def table_from(arrays: Mapping[str, np.ndarray], classes: np.ndarray) -> pd.DataFrame:
+def table_from(arrays: Mapping[str, np.ndarray], spelling: Spelling) -> pd.DataFrame:
     ids = json.loads(arrays["id"].tobytes()) or map(str, arrays["row"].tolist())
     table = pd.DataFrame({"row": arrays["row"], "id": object_array(ids)})
-    for name, kind in _kinds(arrays).items():
+    for name, kind in _kinds(arrays, spelling).items():
         values = arrays[name]
         if kind == "text":
             values = object_array([*json.loads(arrays[f"{name}.texts"].tobytes()), None])[values]
+            values = pd.Series(values, dtype=object) if name in ("given", "suggested") else values
         table[name] = (
-            class_names(classes, values) if kind == "class" else row_numbers(values) if kind == "row" else values
+            class_names(spelling.classes, values)
+            if kind == "class"
+            else row_numbers(values)
+            if kind == "row"
+            else values
         )
     return table
 
 
-def _kinds(present: Mapping[str, object] | pd.DataFrame) -> dict[str, str]:
+def _kinds(present: Mapping[str, object] | pd.DataFrame, spelling: Spelling) -> dict[str, str]:
     kinds = {name: kind for finding in FINDINGS for name, kind in finding.columns.items()} | {"reason": "text"}
-    return {name: kind for name, kind in kinds.items() if name in present}
+    return {name: spelling.stored_as if kind == "label" else kind for name, kind in kinds.items() if name in present}

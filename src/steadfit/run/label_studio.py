@@ -31,13 +31,14 @@ def export_tasks(run: Path, out: Path, data: Path | None = None, encoding: str |
     protect(out, run, data)
     findings = load_findings(run)
     examples, _, identities = unchanged_source(findings, data, encoding)
-    shown, table = _shown(examples), findings.audit.table
+    shown, table, spelling = _shown(examples), findings.audit.table, findings.spelling
     target, is_judged = next(iter(shown)), findings.audit.noise_rate is not None
     dropped, tasks = answers_of(run, findings, identities, examples.labels).checks(findings.classes).dropped, []
     table = table.drop(index=dropped)
     for position, line in table.sort_values("p_wrong", ascending=False, kind="stable").to_dict("index").items():
-        choice = {"choices": [printable(cell_text(line["suggested"]))]}
-        result = {"from_name": QUESTION, "to_name": target, "type": "choices", "value": choice}
+        parts = spelling.parts(cell_text(line["suggested"]))
+        value = {"choices": list(map(printable, parts))} if len(findings.classes) else {"number": line["suggested"]}
+        result = {"from_name": QUESTION, "to_name": target, "type": next(iter(value)), "value": value}
         prediction = {"model_version": "steadfit", "score": line["p_suggested"], "result": [result]}
         cells = {name: values[position] for name, (_, values) in shown.items()}
         tasks.append(
@@ -53,7 +54,10 @@ def export_tasks(run: Path, out: Path, data: Path | None = None, encoding: str |
     views = [f'  <{tag} name="{name}" value="${name}"/>' for name, (tag, _) in shown.items()]
     # XML has no way to hold a control character.
     choices = [f"    <Choice value={quoteattr(printable(cell_text(name)))}/>" for name in findings.classes]
-    question = [f'  <Choices name="{QUESTION}" toName="{target}" choice="single">', *choices, "  </Choices>"]
+    names, how_many = f'name="{QUESTION}" toName="{target}"', "single" if findings.schema.has_classes else "multiple"
+    question = (
+        [f'  <Choices {names} choice="{how_many}">', *choices, "  </Choices>"] if choices else [f"  <Number {names}/>"]
+    )
     if images := examples.of_kind("image"):
         root = _document_root(images[0], examples)
         folders = sorted({str(root / Path(os.path.relpath(path, root)).parts[0]) for path in images[0].values})

@@ -10,9 +10,10 @@ from torch import nn
 
 from steadfit.errors import InputError
 from steadfit.features.representations import REPRESENTATIONS
-from steadfit.models.calibration import Calibration, Model, Stack
+from steadfit.models.calibration import Model, Stack
 from steadfit.models.catalogue import Architecture, build
 from steadfit.models.corrected import Corrected
+from steadfit.models.links import link_of
 from steadfit.models.network import Ensemble
 from steadfit.models.own import Kept, OwnModule
 from steadfit.pipeline.predictor import Predictor
@@ -50,7 +51,7 @@ def _combined(
     model: Model
     correction = combination.get("correction")
     if "calibration" in combination:
-        model = Stack(members, combination["sizes"], Calibration(**combination["calibration"]))
+        model = Stack(members, combination["sizes"], link_of(combination["calibration"]))
     else:
         model = Ensemble(members, combination["weights"], state["base.bias" if correction else "bias"])
     return Corrected(model, build(correction["architecture"]), **correction) if correction else model
@@ -58,7 +59,7 @@ def _combined(
 
 def _member(run: Path, architecture: Architecture, module: Any) -> nn.Module:
     if architecture["family"] == "estimator":
-        if not hasattr(module, "classes_"):
+        if not any(hasattr(module, name) for name in ("classes_", "n_features_in_", "steps")):
             raise InputError(
                 f"{run} was trained with an estimator of your own ({architecture['estimator']}), and "
                 "does not hold it; "

@@ -45,6 +45,7 @@ class Manifest:
             "format": FORMAT,
             "classes": self.classes.tolist(),
             "classes_dtype": self.classes.dtype.str,
+            "target": self.schema.target,
             "verdict": self.verdict,
             **{name: value for name, value in asdict(self.facts).items() if value or name != "test"},
             "audit": self.audit,

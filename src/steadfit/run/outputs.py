@@ -93,11 +93,10 @@ def protect_sheet(out: Path, run: Path, encoding: str | None = None) -> None:
 
 def _loss(out: Path, run: Path, encoding: str | None) -> str | None:
     from steadfit.run.folder import load_findings  # which `predict` is quicker without
-    from steadfit.run.label_list import class_numbers
     from steadfit.run.source import stored_answers
 
     findings, table = load_findings(run), read_table(out, encoding, ["row", "label"])
-    frame, schema, classes = table.frame, findings.schema, findings.classes
+    frame, schema, spelling = table.frame, findings.schema, findings.spelling
     if (table.dialect and "label" not in _first_line(out)) or (out.suffix.lower() == ".xlsx" and _has_remarks(out)):
         return "has a title, comments or further sheets"
     own = set(map(name_key, [*QUEUE_COLUMNS, "image", schema.id, *schema.inputs]))
@@ -109,13 +108,13 @@ def _loss(out: Path, run: Path, encoding: str | None) -> str | None:
     lines, found = answers_in(frame, out, schema), columns_by_key(frame)
     asked = pd.read_csv(run / _ASKED, dtype=str, keep_default_na=False) if (run / _ASKED).exists() else None
     for name in {"given", "suggested"} & found.keys():
-        now = class_numbers(pd.Series([unescape(text) or None for text in to_texts(frame[found[name]])]), classes)
-        is_typed = now >= len(classes)
+        cells = pd.Series([unescape(text) or None for text in to_texts(frame[found[name]])], dtype=object)
+        is_typed = bool(spelling.added(spelling.spelled(cells.to_frame("label"))))
         if asked is not None:
-            then = set(zip(asked["key"], class_numbers(asked[name].map(unescape), classes), strict=True))
-            is_new = [pair not in then for pair in zip(lines["key"], now, strict=True)]
-            is_typed |= lines["key"].isin(asked["key"]).to_numpy() & is_new
-        if is_typed.any():
+            then = zip(asked["key"], spelling.keys(asked[name].map(lambda text: unescape(text) or None)), strict=True)
+            now, known = zip(lines["key"], spelling.keys(cells), strict=True), set(asked["key"])
+            is_typed |= not {pair for pair in now if pair[0] in known} <= set(then)
+        if is_typed:
             return f"has been edited in its column {name!r}, and answers only count under 'label'"
     answers, lines = stored_answers(run, findings), lines.dropna(subset="label")
     taken = answers.table().dropna(subset="key")

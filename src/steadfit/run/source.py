@@ -129,8 +129,10 @@ def answers_of(
     answers.labels_now = pd.Series(labels, identities.readable)
     if findings:
         answers.labels_then = findings.audit.table.set_index("row")["given"]
-        answers.classes = findings.classes
-        answers.originals = None if has_moved else exact_copies(findings.audit.table, identities.hashes)
+        answers.spelling, answers.given = findings.spelling, np.zeros(0) if labels is None else labels
+        answers.originals = (
+            None if has_moved else exact_copies(findings.audit.table, identities.hashes, findings.spelling)
+        )
     return answers
 
 
@@ -138,6 +140,7 @@ def stored_answers(run: Path | None, findings: Findings, identities: Identities 
     """Those in `run` or, without one, in memory, for the very rows of the `findings`."""
     table = findings.audit.table
     answers = Answers(identities or stored_identities(findings), table["row"].to_numpy()[table["given"].notna()], run)
-    answers.classes, answers.originals = findings.classes, exact_copies(table, answers.identities.hashes)
+    answers.spelling, answers.given = findings.spelling, table["given"].to_numpy()
+    answers.originals = exact_copies(table, answers.identities.hashes, findings.spelling)
     answers.labels_then = answers.labels_now = table.set_index("row")["given"]
     return answers

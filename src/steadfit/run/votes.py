@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from safetensors import safe_open
 
-from steadfit.audit.annotators import COLUMNS
+from steadfit.audit.annotators import COLUMNS, RATES
 from steadfit.data.cells import object_array
 from steadfit.data.labels import class_names, label_array, match_labels
 from steadfit.data.votes import Votes
@@ -45,7 +45,7 @@ def load_annotators(run: Path, classes: np.ndarray) -> pd.DataFrame | None:
     with undamaged(run, ANNOTATORS) as path:
         frame = read_table(path, expected=COLUMNS[:2]).frame
         texts = {name: object_array(unescape(cell) or None for cell in frame[name]) for name in COLUMNS}
-        table = pd.DataFrame({name: to_numbers(frame[name]).values for name in COLUMNS})
+        table = pd.DataFrame({name: to_numbers(frame[name]).values for name in frame if name in (*COLUMNS, *RATES)})
         pair = {name: class_names(classes, match_labels(texts[name], classes)[0]) for name in ("confuses", "with")}
         return table.assign(annotator=texts["annotator"].tolist(), **pair).astype({"votes": np.int64})
 

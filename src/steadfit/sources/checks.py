@@ -33,7 +33,7 @@ MOST_CLASSES_WITH_PAIRS = 16
 class CheckedPosterior:
     beliefs: Beliefs  # without the checks, but with their classes among the candidates, and the rivals weighed
     posterior: np.ndarray
-    kernel: Kernel
+    kernel: Kernel | None  # of classes
     surprise: float = 0.0  # the belief in a rival, or in the second or third account
     systematic: float = 0.0  # in the third
     questions: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # the positions to ask about first

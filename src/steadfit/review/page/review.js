@@ -1,9 +1,11 @@
 // The server holds the answers, the skips and the queue. A tab knows only its own choices, and what it can undo.
 import { classEditor } from "./class_editor.js";
+import { numberEditor } from "./number_editor.js";
 import { closePicker, isPicking, pick } from "./picker.js";
+import { tagEditor } from "./tag_editor.js";
 import { $, counted, element, listedView, rowView, showProgress } from "./views.js";
 
-const { classes, identity, edition, drop, sample, verifying } = JSON.parse($("setup").textContent);
+const { classes, identity, edition, drop, sample, verifying, target } = JSON.parse($("setup").textContent);
 const MOST_UNDOS = 1000;
 const MORE_ANSWERS = 100;
 const POLL = { learning: 300, idle: 2000 }; // milliseconds
@@ -21,6 +23,7 @@ remember();
 
 let item = null;
 let suspects = [];
+let allSuspects = 0;
 let busy = false;
 let unconfirmed = null; // an answer whose reply was lost
 let version, listed, timer;
@@ -28,8 +31,10 @@ let most = MORE_ANSWERS;
 
 const say = (text) => ($("last").textContent = text);
 const complain = (text) => Object.assign($("error"), { hidden: !text, textContent: text ?? "" });
-const change = (given, label) => (label === drop ? "dropped" : label === given ? `kept ${label}` : `${given ?? "no label"} → ${label}`);
-const editor = classEditor(classes, answer);
+const editor = { class: classEditor, tags: tagEditor, number: numberEditor }[target](classes, answer, drop);
+const text = editor.text ?? ((label) => label);
+const change = (given, label) => (label === drop ? "dropped" : label === given ? `kept ${text(label)}` : `${given ? text(given) : "no label"} → ${text(label)}`);
+const everything = target === "tags" ? "tags" : "classes";
 
 async function post(action, body) {
   const response = await fetch(action, {
@@ -113,7 +118,7 @@ const choose = (choices) => send("next", choices, () => Object.assign(tab, choic
 
 function filter() {
   const choice = (name, only, count) => ({ name, note: counted(count, "suspect"), action: () => choose({ only }) });
-  const all = choice("All classes", null, suspects.reduce((sum, count) => sum + count, 0));
+  const all = choice(`All ${everything}`, null, allSuspects);
   pick("Show rows labelled", [all, ...classes.map((name, only) => choice(name, only, suspects[only]))]);
 }
 
@@ -142,12 +147,12 @@ function show(reply) {
   $("skipping").textContent = item?.answer || item?.settles ? "Go on" : "Skip";
   $("undo").disabled = !tab.done.length;
   $("forward").disabled = !item?.answer;
-  $("only").textContent = classes[tab.only] ?? "all classes";
+  $("only").textContent = classes[tab.only] ?? `all ${everything}`;
   showTally(reply);
 }
 
-function showTally({ checked, changed, dropped, own, put_aside, suspects: counts }) {
-  suspects = counts;
+function showTally({ checked, changed, dropped, own, put_aside, suspects: counts, all_suspects }) {
+  [suspects, allSuspects] = [counts, all_suspects];
   $("tally").textContent = `${checked} checked · ${changed} changed${dropped ? ` · ${dropped} dropped` : ""}`;
   $("back").disabled = !own;
   $("unskip").hidden = !put_aside;

@@ -32,7 +32,8 @@ export function rowView(item, whole, toggle) {
 
 // The cells come with the strongest evidence first. The others go back to the data's order, where the eye finds them.
 function columnsView({ cells, given, suggested, has_evidence }, whole, toggle) {
-  const compared = Object.entries({ given, suggested: suggested !== given && suggested }).filter(([, name]) => name);
+  const roles = Object.entries({ given, suggested: suggested !== given && suggested });
+  const compared = roles.filter(([role, name]) => name && cells.some((cell) => cell[role]));
   const line = (cell) => {
     const values = [cell.value, ...compared.map(([role]) => cell[role])];
     return element("tr", {}, element("th", {}, cell.name), ...values.map((text) => element("td", {}, text || "–")));

@@ -1,6 +1,7 @@
 """From what checks have taught to a model, without training: a ridge regression beside the fitted one."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import log_softmax, softmax
@@ -26,11 +27,12 @@ class Correction:
     trust: float
     weights: np.ndarray
     bias: np.ndarray
-    logits: np.ndarray  # of the candidates of the rows that it was made on, each left out of the regression
+    logits: np.ndarray | None  # of the classes of the rows that it was made on, each left out of the regression
+    link: dict[str, Any] = field(default_factory=dict)  # as Corrected takes it
 
-    def applied(self, model: Model, embedding: Embedding, hidden: bool, favour: np.ndarray) -> Corrected:
+    def applied(self, model: Model, embedding: Embedding, hidden: bool, favour: np.ndarray | float) -> Corrected:
         """`favour` is added to the logits."""
-        return Corrected(model, *embedding.network(self.weights, self.bias + favour), self.trust, hidden)
+        return Corrected(model, *embedding.network(self.weights, self.bias + favour), self.trust, hidden, **self.link)
 
 
 def correction_for(
@@ -91,6 +93,7 @@ def held_out_hits(
 
     That fifth holds the row, whose answer would otherwise come back to it by way of its neighbours.
     """
+    assert checked.kernel
     given, checks = checked.kernel.given, checks[checks.labels < checked.beliefs.num_classes].asked
     drawn = np.flatnonzero(checks.sampled & (given[checks.positions] >= 0))
     unchecked = checked.beliefs[checks.positions[drawn]]
@@ -108,6 +111,7 @@ def held_out_hits(
         held, others = checks[drawn[fold::FOLDS]], checks[np.delete(np.arange(len(checks)), drawn[fold::FOLDS])]
         taught = CheckedRows(given[rows], others, directions).posterior(beliefs)
         if correction := correction_for(taught, rows, embedding, weights[rows]):
+            assert correction.logits is not None
             best = correction.logits[held.positions].argmax(1)
             after[fold::FOLDS] = beliefs.classes[held.positions, best] == held.labels
     return before, after

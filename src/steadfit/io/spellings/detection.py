@@ -1,0 +1,102 @@
+"""Whether a file's labels are classes, tags or numbers, where the user has not said."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from steadfit.data.cells import cell_text, is_missing, name_key, to_texts
+from steadfit.data.labels import are_measurements, are_mostly_unique, look_measured, spelling_key
+from steadfit.errors import InputError
+from steadfit.io.parsing import to_numbers
+from steadfit.io.soft_labels import probability_columns
+from steadfit.io.spellings.tags import SEPARATORS, are_fewer_parts, listed_in, marks_in, parted
+from steadfit.wording import listed
+
+_ANNOTATOR = re.compile(r"annot|rater|worker|vote|coder|judge|review|expert|labell?er|rule|\blf")
+LEAST_CORRELATION, MOST_SHARE_RATIO = 0.1, 3  # between two annotators of one question
+
+
+def target_of(cells: pd.Series, place: str) -> str:
+    """Returns the target that a column of labels plainly is. Where it could be two, the user is asked."""
+    texts = set(to_texts(cells)) - {""} if cells.dtype.kind not in "biuf" else set()
+    if any(_are_several(cell) for cell in (cells.tolist() if cells.dtype == object else texts)):
+        return "tags"
+    values, unread, _ = to_numbers(cells)
+    numbers, sizes = np.unique(values[np.isfinite(values)], return_counts=True)
+    is_numeric = len(numbers) > 2 and len(unread) <= 0.02 * sizes.sum() + 1
+    joining = _joining(texts, is_numeric)
+    if is_numeric and are_measurements(numbers, sizes):
+        if joining:
+            raise _ambiguous(place, f"cells such as {listed(joining[:1])}", "tags", "number")
+        return "number"
+    if is_numeric and not joining and (look_measured(numbers, sizes) or are_mostly_unique(sizes)):
+        found = f"{len(numbers):,} whole numbers from {cell_text(numbers[0])} to {cell_text(numbers[-1])}"
+        raise _ambiguous(place, found, "number", "class")
+    if joining and not set(joining[0]) & set(SEPARATORS[:-1]):
+        raise _ambiguous(place, f"cells such as {listed(joining[:1])}", "tags", "class")
+    return "tags" if joining else "class"
+
+
+def target_of_array(y: np.ndarray, place: str) -> str:
+    if y.ndim == 2 and y.shape[1] > 1:
+        return "tags" if np.isin(y, (0, 1)).all() and y.sum(1).max() > 1 else "class"
+    return target_of(pd.Series(y.ravel()), place) if y.ndim < 3 else "class"
+
+
+def stacked(frame: pd.DataFrame) -> pd.Series:
+    return pd.Series(frame.to_numpy(object).ravel("F"), dtype=object)
+
+
+def target_of_votes(frame: pd.DataFrame, place: str) -> str:
+    """Of a column for each annotator, or for each class's probability."""
+    return "class" if probability_columns(frame, place) is not None else target_of(stacked(frame), place)
+
+
+def target_of_columns(frame: pd.DataFrame, place: str) -> str:
+    """Of several columns of labels. Columns of 0 and 1 are annotators if they behave as those of one question do."""
+    marks = marks_in(frame)
+    if marks is None or (marks := np.nan_to_num(marks, nan=np.nan if (marks == 0).any() else 0)).sum(1).var() == 0:
+        return target_of_votes(frame, place)
+    complete = marks[~np.isnan(marks).any(1)]
+    if any(_ANNOTATOR.search(name_key(name)) for name in frame.columns) or len(complete) < max(20, len(marks) / 2):
+        return "class"
+    shares = complete.mean(0)
+    are_alike = complete.std(0).all() and shares.max() <= MOST_SHARE_RATIO * shares.min()
+    if are_alike and np.corrcoef(complete.T).min() >= LEAST_CORRELATION:
+        return "class"
+    raise InputError(
+        f"The columns {listed(frame.columns)} of {place} could each mark a tag, or hold an annotator's votes; "
+        "say which with --target tags or --target class."
+    )
+
+
+def _ambiguous(place: str, found: str, *targets: str) -> InputError:
+    meanings = {"class": "classes", "tags": "tags", "number": "amounts"}
+    return InputError(
+        f"{place} holds {found}, which could be {' or '.join(meanings[each] for each in targets)}; "
+        f"say which with {' or '.join(f'--target {each}' for each in targets)}."
+    )
+
+
+def _are_several(cell: object) -> bool:
+    """Whether it lists several tags. Probabilities are no tags, and neither is a range such as [0, 5] in a text."""
+    if is_missing(cell) or len(tags := listed_in(cell) or ()) < 2 or any(isinstance(tag, float) for tag in tags):
+        return False
+    return not isinstance(cell, str) or any(isinstance(tag, str) for tag in tags) or len(tags) > 2
+
+
+def _joining(texts: set[str], is_numeric: bool) -> list[str]:
+    """Returns the cells that join tags. A separator alone proves nothing: "tench, Tinca tinca" is one class."""
+    keys = set(map(spelling_key, texts))
+    for separator in SEPARATORS:
+        parts = {text: parted(text, separator) for text in sorted(texts) if separator in text}
+        joining = [text for text, own in parts.items() if len(own) > 1]
+        combined = [text for text in joining if set(map(spelling_key, parts[text])) <= keys]
+        if combined and not all(re.fullmatch(r"\d+,[05]0*", text) for text in combined):
+            return combined
+        # Where all cells have as many parts, those are a class's traits, such as its size and its colour.
+        lengths = {len(own) for own in parts.values()} | ({1} if len(parts) < len(texts) else set())
+        if joining and not is_numeric and len(lengths) > 2 and are_fewer_parts(texts, separator):
+            return joining
+    return []

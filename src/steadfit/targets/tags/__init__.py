@@ -1,0 +1,5 @@
+"""Any number of tags a row."""
+
+from steadfit.targets.tags.target import Tags
+
+__all__ = ["Tags"]

@@ -1,0 +1,131 @@
+"""Tags and numbers as people write them."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from steadfit.data.examples import Columns
+from steadfit.errors import DataWarning, InputError
+from steadfit.io.read import read_data
+
+SETS = [["a"], ["a", "b"], [], ["b", "c"], ["c"], ["b"], ["a", "b", "c"], ["a", "c"]] * 5
+SPELLED = ["|".join(tags) or "[]" for tags in SETS]
+X = np.arange(40) / 7
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(labels, name="data.csv", separator=",", **said):
+        frame, path = (
+            pd.DataFrame({"x": X} | (labels if isinstance(labels, dict) else {"label": labels})),
+            tmp_path / name,
+        )
+        if name.endswith(".csv"):
+            frame.to_csv(path, index=False, sep=separator, decimal="," if separator == ";" else ".")
+        elif name.endswith(".jsonl"):
+            frame.to_json(path, orient="records", lines=True)
+        else:
+            frame.to_parquet(path)
+        return read_data(path, Columns(**{"target": None} | said))
+
+    return read
+
+
+@pytest.mark.parametrize("separator", ["|", ";", ",", ", ", " ; "])
+def test_joined_tags_are_found_and_an_empty_cell_is_asked_about(read, separator):
+    cells = [separator.join(reversed(tags)) for tags in SETS]
+    with pytest.raises(InputError, match=r"5 rows with an empty cell .first: row 2.*--empty no-tags"):
+        read(cells)
+    assert read(cells, empty="no-tags").labels.tolist() == SPELLED
+    assert read(cells, empty="no-label").labels.tolist() == [None if each == "[]" else each for each in SPELLED]
+
+
+@pytest.mark.parametrize("separator", ["#", " ", "+", "/"])
+def test_a_doubtful_separator_needs_the_target(read, separator):
+    cells = [separator.join(tags) or "[]" for tags in SETS]
+    assert read(cells, target="tags").labels.tolist() == SPELLED
+    if separator == "#":
+        with pytest.raises(InputError, match="could be tags or classes; say which with --target tags"):
+            read(cells)
+    else:
+        assert read(cells).schema.target == "class"
+
+
+@pytest.mark.parametrize(
+    ("name", "written"), [("data.csv", str), ("data.csv", json.dumps), ("data.jsonl", list), ("data.parquet", list)]
+)
+def test_an_empty_list_has_no_tags_and_a_missing_one_no_label(read, name, written):
+    assert read([*map(written, SETS[:-1]), None], name).labels.tolist() == [*SPELLED[:-1], None]
+
+
+@pytest.mark.parametrize(("yes", "no"), [(1, 0), (True, False), ("x", None)])
+def test_a_column_for_each_tag(read, yes, no):
+    columns = {tag: [yes if tag in tags else no for tags in SETS] for tag in "cab"}
+    with pytest.raises(InputError, match=r"could each mark a tag, or hold an annotator's votes.*--target"):
+        read(columns, voters=tuple(columns))
+    examples = read(columns, voters=tuple(columns), target="tags", empty="no-tags")
+    assert examples.labels.tolist() == SPELLED and examples.schema.tag_columns == ["c", "a", "b"]
+    assert list(examples.schema.inputs) == ["x"]
+
+
+def test_annotators_who_agree_on_yes_or_no_stay_votes(read):
+    columns = {name: (np.arange(40) % 2) ^ (np.arange(40) % 7 == turn) for turn, name in enumerate("pqr")}
+    assert len(read(columns, voters=tuple(columns)).votes) == 120
+
+
+def test_label_studios_choices(tmp_path):
+    def task(number, tags):
+        result = [{"from_name": "topic", "type": "choices", "value": {"choices": tags}}]
+        return {"id": number, "data": {"text": f"text {number} of all"}, "annotations": [{"result": result}]}
+
+    (path := tmp_path / "tasks.json").write_text(json.dumps([task(*each) for each in enumerate(filter(None, SETS))]))
+    assert read_data(path, Columns(target=None)).labels.tolist() == [each for each in SPELLED if each != "[]"]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["tench, Tinca tinca", "goldfish, Carassius auratus"] * 20,
+        ["C#", "F#", "C", "F"] * 10,
+        [f"{size}|{colour}" for size in "SML" for colour in "rgb"] * 4 + ["S|r"] * 4,
+        [0.5, 1, 1.5, 2] * 10,
+        ["[0, 5]", "[5, 10]"] * 20,
+        list(range(10)) * 4,
+    ],
+)
+def test_classes_stay_classes(read, labels):
+    assert read(labels).schema.target == "class"
+
+
+@pytest.mark.parametrize(("separator", "written"), [(",", float), (";", float), (",", "${:,.2f}".format)])
+def test_measurements_are_numbers(read, separator, written):
+    values = np.r_[-1, 999, np.arange(38) * 40.25 + 1000]
+    examples = read([written(each) for each in abs(values)], separator=separator)
+    assert examples.schema.target == "number" and examples.labels.tolist() == abs(values).tolist()
+    assert read(values).labels.tolist() == values.tolist()  # -1 and 999 are values like any other
+
+
+def test_whole_amounts_need_the_target(read):
+    amounts = np.arange(40) * 1250 + 90_000
+    with pytest.raises(InputError, match=r"40 whole numbers from 90000 to 138750.*--target number or --target class"):
+        read(amounts)
+    assert read(amounts, target="number").labels.tolist() == amounts.tolist()
+
+
+def test_what_is_no_number_is_no_label(read):
+    with pytest.warns(DataWarning, match="1 cell without a number .'ask'. counted as no label"):
+        labels = read(["n/a", "ask", *X[2:] + 0.5], target="number").labels
+    assert np.isnan(labels).tolist() == [True, True] + [False] * 38
+    with pytest.raises(InputError, match="should hold numbers, but has 'a'"):
+        read(["a", "b"] * 20, target="number")
+    with pytest.raises(InputError, match="infinity or a value too large, in row 39"):
+        read([*X[1:] + 0.5, np.inf], target="number")
+
+
+def test_votes_come_to_each_tags_majority_or_to_the_median(read):
+    tags = read({"p": ["a|b"] * 40, "q": ["a", "c"] * 20, "r": ["a|c"] * 40}, voters=tuple("pqr"))
+    assert tags.labels.tolist() == ["a", "a|c"] * 20
+    numbers = read({"p": X + 1, "q": X + 100, "r": X + 2}, voters=tuple("pqr"))
+    assert numbers.labels == pytest.approx(X + 2)
