@@ -25,6 +25,12 @@ FITS = {
     "votes": "table.csv --votes votes.csv --checked answers.csv --set width=8 --set folds=2",
     "named": "table.csv --method co-teaching --model mlp --set width=8 --noise-rate 0.1 --epochs 12 --test table.csv",
 }
+# In the subfolder further/, each with data of its own.
+FURTHER = {
+    "sites": "sites.csv --source site",
+    "tags": "tags.csv --target tags",
+    "numbers": "numbers.csv --target number",
+}
 INTERRUPTED = {
     "halted-gss": "table.csv --method gss-sb --model mlp --set width=8 --epochs 12",
     "halted-auto": "table.csv --set width=8 --set folds=2",
@@ -55,10 +61,23 @@ def write_data() -> None:
     Path("answers.csv").write_text("row,label,sampled\n0,cat,false\n1,dog,true\n")
 
 
+def write_further_data() -> None:
+    random, rows = np.random.default_rng(0), np.arange(300)
+    size, site = random.normal(size=300).round(2), np.array(["north", "south", "west"])[rows % 3]
+    is_flipped = (site == "west") & (random.random(300) < 0.4)
+    labels = {
+        "sites": np.where((size > 0) != is_flipped, "cat", "dog"),
+        "tags": np.select([size > 0.5, size > -0.5], ["cat|dog", "dog"], "owl"),
+        "numbers": ((20 + 3 * size + random.normal(0, 0.2, 300)) * np.where(rows % 30 == 0, 10, 1)).round(2),
+    }
+    for name, label in labels.items():
+        pd.DataFrame({"size": size, "site": site, "label": label}).to_csv(f"{name}.csv", index=False)
+
+
 def finished(run: str, command: str) -> None:
     data = command.split()[0]
     steadfit(f"fit {command} --out {run} --no-pretrained")
-    steadfit(f"predict {run} {data} --out {run}-expected.csv --probabilities")
+    steadfit(f"predict {run} {data} --out {run}-expected.csv {'--probabilities' * ('number' not in command)}")
     manifest = Path(run, "run.json")
     manifest.write_text(manifest.read_text().replace(f"{Path.cwd()}/", ""))  # so that the paths hold anywhere
 
@@ -89,5 +108,10 @@ if __name__ == "__main__":
         for run, command in INTERRUPTED.items():
             interrupted(run, command)
         Path("commands.json").write_text(json.dumps(FITS | INTERRUPTED, indent=2) + "\n")
-        for path in [Path("answers.csv"), *Path().glob("*/.*.lock")]:
+        Path("further").mkdir()
+        with chdir("further"):
+            write_further_data()
+            for run, command in FURTHER.items():
+                finished(run, f"{command} --effort quick")
+        for path in [Path("answers.csv"), *Path().rglob(".*.lock")]:
             path.unlink()

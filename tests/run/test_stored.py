@@ -13,6 +13,7 @@ from steadfit.training.checkpoints import Checkpoints
 
 STORED = Path(__file__).parent / "stored"
 RUNS = sorted(path.parent for path in STORED.glob("*/*/run.json"))
+FURTHER = sorted(path.parent for path in STORED.glob("*/further/*/run.json"))
 HALTED = sorted(path.parent for path in STORED.glob("*/*/checkpoints"))
 
 
@@ -77,6 +78,17 @@ def test_a_run_can_be_refitted(run):
     after = load(run)
     assert after.get_params() == before.get_params() and Path(run, "report.html").exists()
     assert after.audit_.loc[0, "p_wrong"] > 0.9 and after.audit_.loc[0, "suggested"] == "cat"
+
+
+@each(FURTHER)
+def test_a_run_with_sources_tags_or_numbers_opens_whole(run):
+    steadfit("predict", run, f"{run}.csv", "--out", "out.csv", *["--probabilities"] * (run != "numbers"))
+    pd.testing.assert_frame_equal(pd.read_csv("out.csv"), pd.read_csv(f"{run}-expected.csv"), atol=1e-4)
+    model, labels = load(run), pd.read_csv(f"{run}/labels.csv").sort_values("row")
+    assert model.audit_["p_wrong"].tolist() == pytest.approx(labels["p_wrong"].tolist())
+    assert model.slices_["status"].tolist() == pd.read_csv(f"{run}/slices.csv")["status"].tolist()
+    assert model.verdict_ == json.loads(Path(run, "run.json").read_text())["verdict"]
+    assert len(model.queue(5)) == 5
 
 
 @each(HALTED)

@@ -19,7 +19,7 @@ from steadfit.pipeline.outcome import DataFacts, Facts, TestFacts
 from steadfit.run.migrate import upgraded
 from steadfit.run.storage import stored
 
-FORMAT = 3
+FORMAT = 4
 _LIBRARIES = ("steadfit", "torch", "numpy", "scikit-learn", "transformers", "timm")
 
 
