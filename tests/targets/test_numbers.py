@@ -143,4 +143,11 @@ def test_ratings_that_the_inputs_hardly_explain_are_not_flagged(world):
     random = np.random.default_rng(4)
     ratings = (13 + world.X["a"] + 4 * random.normal(size=600)).round().clip(1, 25)
     ratings = np.where(random.random(600) < 0.6, (ratings - 1) // 6 * 6 + 1, ratings)
-    assert quick().fit(world.X, 20 + ratings).audit_["flagged"].mean() < 0.02
+    assert quick().fit(world.X, ratings).audit_["flagged"].mean() < 0.02
+
+
+def test_a_heap_of_ones_is_no_slip_of_ten_but_a_fraction_is(world):
+    random = np.random.default_rng(4)
+    ratings = (8 + world.X["a"].to_numpy() / 2 + 1.5 * random.normal(size=600)).round().clip(1, 10)
+    ratings[random.random(600) < 0.08] = 1
+    assert quick().fit(world.X, ratings).audit_["flagged"].mean() < 0.02

@@ -7,8 +7,11 @@ import pandas as pd
 import pytest
 
 from steadfit.data.examples import Columns
+from steadfit.data.identity import NO_ROW
+from steadfit.data.mended import with_spent
 from steadfit.errors import DataWarning, InputError
 from steadfit.io.read import read_data
+from steadfit.io.spellings import SPELLINGS
 
 SETS = [["a"], ["a", "b"], [], ["b", "c"], ["c"], ["b"], ["a", "b", "c"], ["a", "c"]] * 5
 SPELLED = ["|".join(tags) or "[]" for tags in SETS]
@@ -88,6 +91,9 @@ def test_label_studios_choices(tmp_path):
     "labels",
     [
         ["tench, Tinca tinca", "goldfish, Carassius auratus"] * 20,
+        ["Paris, France", "Lyon, France", "Singapore, Singapore", "Singapore"] * 10,
+        ["Doe, Jo", "Doe, Al", "Roe, Jo", "Roe, Al", "Doe, Jo, Jr", "Roe, Jo, Jr", "Roe, Al, Jr", "Poe"] * 5,
+        ["a", "a|x", "a|y", "a|x|1", "a|x|2", "a|y|1", "a|y|2", "b|x"] * 5,
         ["C#", "F#", "C", "F"] * 10,
         [f"{size}|{colour}" for size in "SML" for colour in "rgb"] * 4 + ["S|r"] * 4,
         [0.5, 1, 1.5, 2] * 10,
@@ -97,6 +103,21 @@ def test_label_studios_choices(tmp_path):
 )
 def test_classes_stay_classes(read, labels):
     assert read(labels).schema.target == "class"
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["cat", "dog", "owl"] * 13 + ["cat, dog"],
+        ["1", "1,3", "1,7", "2", "3"] * 8,
+        ["a", "a|x", "a|y", "a|x|z", "a|y|z", "a|z", "b|x", "b|z"] * 5,
+    ],
+    ids=["a stray cell", "grades", "paths with a name at two depths"],
+)
+def test_joined_cells_that_may_be_classes_are_asked_about(read, labels):
+    with pytest.raises(InputError, match="could be tags or classes"):
+        read(labels)
+    assert read(labels, target="class").labels.tolist() == labels
 
 
 @pytest.mark.parametrize(("separator", "written"), [(",", float), (";", float), (",", "${:,.2f}".format)])
@@ -129,3 +150,38 @@ def test_votes_come_to_each_tags_majority_or_to_the_median(read):
     assert tags.labels.tolist() == ["a", "a|c"] * 20
     numbers = read({"p": X + 1, "q": X + 100, "r": X + 2}, voters=tuple("pqr"))
     assert numbers.labels == pytest.approx(X + 2)
+
+
+@pytest.mark.parametrize(
+    ("labels", "units", "said"),
+    [
+        ({"label": ["|".join(tags) for tags in SETS]}, "", {"empty": "no-tags"}),
+        ({"label": ["|".join(tags) or "a" for tags in SETS]}, "", {}),
+        ({tag: ["x" * (tag in tags) for tags in SETS] for tag in "abc"}, "", {"empty": "no-tags", "target": "tags"}),
+        ({"label": X + 0.5}, "EUR", {}),
+    ],
+    ids=["beside rows without tags", "the only empty cell", "a column for each tag", "numbers"],
+)
+def test_a_row_of_units_is_skipped(tmp_path, labels, units, said):
+    frame = pd.DataFrame({"x": ["cm", *X]} | {name: [units, *cells] for name, cells in labels.items()})
+    frame.to_csv(path := tmp_path / "data.csv", index=False)
+    with pytest.warns(DataWarning) as caught:
+        examples = read_data(path, Columns(**{"target": None} | said, voters=tuple(labels) * (len(labels) > 1)))
+    assert [str(each.message) for each in caught] == [f"Skipped 1 row of {path}: row 0, a row of units."]
+    assert examples.rows.tolist() == list(range(1, 41)) and not pd.isna(examples.labels).any()
+
+
+@pytest.mark.parametrize(
+    ("target", "then", "answer", "now", "is_spent"),
+    [
+        ("tags", "a", "b, a", "a|b", True),
+        ("tags", "a|b", "b, a", None, False),
+        ("number", "12", "1,250.5", 1250.5, True),
+        ("number", "12.5", "12.50", None, False),
+        ("number", "cat", "(drop)", None, False),
+    ],
+)
+def test_a_mended_or_removed_row_is_noticed_however_its_answer_is_written(target, then, answer, now, is_spent):
+    line = {"row": NO_ROW if now is None else 0, "given": then, "label": answer}
+    lines = pd.DataFrame([line]).assign(sampled=True, before_mending=False)
+    assert with_spent(lines, pd.Series([now]), SPELLINGS[target]().answer)["before_mending"].item() == is_spent

@@ -1,5 +1,8 @@
 """Answers that were used to mend the data, and so are no sample of it any more."""
 
+from collections.abc import Callable
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 
@@ -7,6 +10,7 @@ from steadfit.data.cells import cell_text, object_array
 from steadfit.data.checks import are_drops
 from steadfit.data.identity import NO_ROW
 from steadfit.data.labels import match_labels
+from steadfit.errors import InputError
 
 
 def with_given(lines: pd.DataFrame, labels: pd.Series) -> pd.DataFrame:
@@ -15,15 +19,21 @@ def with_given(lines: pd.DataFrame, labels: pd.Series) -> pd.DataFrame:
     return lines.assign(given=np.where(pd.isna(given), _texts(labels, lines["row"]), given))
 
 
-def with_spent(lines: pd.DataFrame, labels: pd.Series) -> pd.DataFrame:
+def with_spent(lines: pd.DataFrame, labels: pd.Series, spell: Callable[[str], str]) -> pd.DataFrame:
     """Returns located lines, all marked `before_mending` if a wrong label has been mended or removed since its answer.
 
-    Leaving out only the mended rows would leave a sample of right labels. `labels` are the data's now, by row.
+    Leaving out only the mended rows would leave a sample of right labels. `labels` are the data's now, by row, and
+    `spell` gives the one spelling of tags or of a number.
     """
     lines, rows = with_given(lines, labels), lines["row"]
     is_spent = lines["before_mending"] | (rows.isin(rows[lines["before_mending"]]) & (rows != NO_ROW))
     fresh = lines[~is_spent & lines["label"].notna() & lines["given"].notna()]
     texts = np.concatenate([fresh["given"], fresh["label"], _texts(labels, fresh["row"])], dtype=object)
+    spelled = {text: text for text in texts}
+    for text in filter(None, spelled):
+        with suppress(InputError):  # as (drop), or an answer for other data
+            spelled[text] = spell(text)
+    texts = object_array(map(spelled.get, texts))
     classes = object_array(dict.fromkeys(filter(None, texts[2 * len(fresh) :])))
     then, answer, now = match_labels(texts, classes)[0].reshape(3, -1)
     if ((then != answer) & ((now == answer) | (fresh["row"] == NO_ROW)) & ~are_drops(fresh["label"], classes)).any():

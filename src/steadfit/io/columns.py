@@ -13,6 +13,7 @@ from steadfit.data import limits
 from steadfit.data.cells import object_array, row_names, to_texts
 from steadfit.data.examples import Columns, Examples, Schema, Skipped
 from steadfit.data.labels import label_array
+from steadfit.data.tag_sets import joined
 from steadfit.data.votes import Votes
 from steadfit.data.weights import row_weights
 from steadfit.errors import DataWarning, InputError, warn
@@ -59,8 +60,16 @@ def examples_from_frame(
         label = _label_by_name(table, columns)
         if label is None and schema is None and len(class_names) == 1:
             [label] = class_names
+    odd: dict[int, str] | None = None if skips_odd_rows else {}
     if label is not None and labels is None and votes is None:
-        labels, spelling, votes = _read_labels(table, label, columns, schema, labelled or bool(columns.label))
+        cells, are_needed = table.cells[label], labelled or bool(columns.label)
+        spelling = _spelling_of(table, label, columns, schema, are_needed)
+        if skips_odd_rows and spelling.target != "class":  # first, so that a unit is not asked about as a label
+            odd = find_odd_rows(frame, object_array(text or None for text in to_texts(cells)))
+            kept = np.delete(places := np.arange(len(frame)), list(odd))
+            places[list(odd)] = kept[-1:]
+            cells = cells.iloc[places].set_axis(cells.index)
+        labels, spelling, votes = _read_labels(table, label, cells, spelling, are_needed)
     spelling = spelling or spelling_for(columns, schema)
     if votes is not None:
         labels = votes.ordered().majority(np.arange(len(frame)))
@@ -70,7 +79,9 @@ def examples_from_frame(
             f"name one with --label. Its columns are {listed(frame.columns, 40)}."
         )
 
-    odd = find_odd_rows(frame, labels) if skips_odd_rows else {}
+    if odd is None:  # that a row has no tags makes it no example
+        is_tagless = spelling.target == "tags" and labels is not None and labels == joined([])
+        odd = find_odd_rows(frame, np.where(is_tagless, np.array(None), labels) if np.any(is_tagless) else labels)
     rows = np.delete(np.arange(len(frame)), list(odd))
     ids, groups, weights = row_names(len(frame))[rows], None, None
     if odd:
@@ -120,11 +131,14 @@ def examples_from_frame(
     return with_inspected_images(examples, schema)
 
 
-def _read_labels(table: FrameReader, name: str, columns: Columns, schema: Schema | None, are_needed: bool) -> Read:
-    cells, place = table.cells[name], f"{table.place}, column {name!r}"
+def _spelling_of(table: FrameReader, name: str, columns: Columns, schema: Schema | None, are_needed: bool) -> Spelling:
     if columns.target is None and schema is None and not are_needed:  # votes take their place, and say what they are
         columns = replace(columns, target="class")
-    spelling = spelling_for(columns, schema, lambda: target_of(cells, place))
+    return spelling_for(columns, schema, lambda: target_of(table.cells[name], f"{table.place}, column {name!r}"))
+
+
+def _read_labels(table: FrameReader, name: str, cells: pd.Series, spelling: Spelling, are_needed: bool) -> Read:
+    place = f"{table.place}, column {name!r}"
     read = partial(spelling.read, cells, place, table.is_file, lambda own: table.notation.numbers(own, name))
     if are_needed:
         return read()

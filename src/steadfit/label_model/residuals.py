@@ -68,6 +68,7 @@ def fit_mixture(
     bent, centre = scale.bent(standard), torch.tensor(centres)
     stretch = scale.log_slope(standard) - scale.log_slope(standard[:, :1]) - factors.abs().log()
     stretch[values == 0, 1:] = -math.inf
+    stretch[torch.tensor(_too_coarse(values, counted, scale.unit))] = -math.inf
     residuals, signals = bent - centre[:, None], spread_signals(centre, torch.tensor(misses))
     signals[:, 1:] -= signals[counted, 1:].mean(0)
     # Whole numbers are no more exact than their steps.
@@ -115,6 +116,17 @@ def fit_mixture(
     error = wrong.mean() * (1 - wrong.mean()) / math.sqrt(np.square(wrong - wrong.mean()).sum() + 1)
     rates = torch.cat([torch.zeros(1), parameters[1 - KINDS :]]).softmax(0).numpy()
     return Mixture(chances, rates, centres, spreads.numpy(), error)
+
+
+def _too_coarse(values: np.ndarray, counted: np.ndarray, unit: float) -> np.ndarray:
+    """Returns, for each value and factor, whether the value has too few digits to show that slip.
+
+    On a scale of 1 to 10, a tenth of any usual value rounds to 1. That account would win merely by fitting a heap of ones.
+    """
+    gaps = np.diff(np.unique(values[counted]))
+    step = np.quantile(gaps, 0.5, method="lower") if len(gaps) else unit
+    is_on_a_step = np.abs(values / step - np.round(values / step)) < 1e-6
+    return is_on_a_step[:, None] & (np.abs(FACTORS) < 1) & (step > unit * np.abs(FACTORS))
 
 
 def _marginal(values: Tensor, counted: np.ndarray, least: float) -> Tensor:

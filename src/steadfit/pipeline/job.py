@@ -164,10 +164,10 @@ def prepare(examples: Examples, options: Options, runtime: Runtime, answers: pd.
         warn("The descriptions of the classes are not used, since they are compared with texts and no input is one.")
     keys, checks, labels = row_keys(examples), Checks(), annotations.given
     if answers is not None:
-        identities = Identities.of(examples, keys)
-        answers = located(spelling_of(examples.schema, classes).spelled(answers), identities)
-        answers = with_spent(answers, pd.Series(examples.labels, examples.rows))
-        classes = spelling_of(examples.schema, classes).with_added(answers[identities.positions(answers["row"]) >= 0])
+        identities, spelling = Identities.of(examples, keys), spelling_of(examples.schema, classes)
+        answers = located(spelling.spelled(answers), identities)
+        answers = with_spent(answers, pd.Series(examples.labels, examples.rows), spelling.answer)
+        classes = spelling.with_added(answers[identities.positions(answers["row"]) >= 0])
         checks = spelling_of(examples.schema, classes).checks(answers, identities, examples.labels)
         warn_of_open_conflicts(answers, classes)
     groups = linked_groups(keys, examples.groups)

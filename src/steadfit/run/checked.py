@@ -162,7 +162,8 @@ class Answers:
                 both = pd.concat([lines[is_replaced], merged]).groupby(LINE)
                 merged = both.last().assign(place=both["place"].min()).reset_index()
             ordered = pd.concat([lines[~is_replaced], merged]).sort_values("place", kind="stable")
-            self._keep(self._marked(with_spent(self._with_copies(ordered.drop(columns="place")), self.labels_now)))
+            lines = self._with_copies(ordered.drop(columns="place"))
+            self._keep(self._marked(with_spent(lines, self.labels_now, self.spelling.answer)))
             if source:
                 self._tell(new, before, source)
 
@@ -272,7 +273,7 @@ class Answers:
             lines = lines.assign(earlier_row=old.astype(str).where(is_lost & is_bare, lines.get("earlier_row")))
         self.is_renumbered, now = bool(earlier or (rows != old).any()), identities.references(rows)
         named = {name: now[name].where(now[name].notna(), lines[name]) for name in ("id", "key")}
-        placed = with_spent(lines.assign(row=rows, **named), self.labels_now)
+        placed = with_spent(lines.assign(row=rows, **named), self.labels_now, self.spelling.answer)
         self.is_renumbered |= not placed["before_mending"].equals(lines["before_mending"])
         return _tidy(placed)
 

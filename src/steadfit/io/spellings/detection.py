@@ -15,6 +15,7 @@ from steadfit.wording import listed
 
 _ANNOTATOR = re.compile(r"annot|rater|worker|vote|coder|judge|review|expert|labell?er|rule|\blf")
 LEAST_CORRELATION, MOST_SHARE_RATIO = 0.1, 3  # between two annotators of one question
+LEAST_JOINED = 0.05  # the share of the cells that join tags, for a column to be tags without a question
 
 
 def target_of(cells: pd.Series, place: str) -> str:
@@ -25,7 +26,7 @@ def target_of(cells: pd.Series, place: str) -> str:
     values, unread, _ = to_numbers(cells)
     numbers, sizes = np.unique(values[np.isfinite(values)], return_counts=True)
     is_numeric = len(numbers) > 2 and len(unread) <= 0.02 * sizes.sum() + 1
-    joining = _joining(texts, is_numeric)
+    joining, separator, are_also_alone = _joining(texts, is_numeric)
     if is_numeric and are_measurements(numbers, sizes):
         if joining:
             raise _ambiguous(place, f"cells such as {listed(joining[:1])}", "tags", "number")
@@ -33,9 +34,14 @@ def target_of(cells: pd.Series, place: str) -> str:
     if is_numeric and not joining and (look_measured(numbers, sizes) or are_mostly_unique(sizes)):
         found = f"{len(numbers):,} whole numbers from {cell_text(numbers[0])} to {cell_text(numbers[-1])}"
         raise _ambiguous(place, found, "number", "class")
-    if joining and not set(joining[0]) & set(SEPARATORS[:-1]):
+    if not joining:
+        return "class"
+    # 1,3 may be a grade, and a few cells such as "cat, dog" the doubts of someone who had to choose.
+    filled = [text for text in to_texts(cells) if text]
+    is_rare = sum(separator in text for text in filled) < LEAST_JOINED * len(filled)
+    if is_numeric or is_rare or separator == "#" or not are_also_alone:
         raise _ambiguous(place, f"cells such as {listed(joining[:1])}", "tags", "class")
-    return "tags" if joining else "class"
+    return "tags"
 
 
 def target_of_array(y: np.ndarray, place: str) -> str:
@@ -86,17 +92,22 @@ def _are_several(cell: object) -> bool:
     return not isinstance(cell, str) or any(isinstance(tag, str) for tag in tags) or len(tags) > 2
 
 
-def _joining(texts: set[str], is_numeric: bool) -> list[str]:
-    """Returns the cells that join tags. A separator alone proves nothing: "tench, Tinca tinca" is one class."""
+def _joining(texts: set[str], is_numeric: bool) -> tuple[list[str], str, bool]:
+    """Returns the cells that may join tags, their separator, and whether their parts also occur alone.
+
+    A separator alone proves nothing: "tench, Tinca tinca" is one class, and so is "Singapore, Singapore".
+    """
     keys = set(map(spelling_key, texts))
     for separator in SEPARATORS:
-        parts = {text: parted(text, separator) for text in sorted(texts) if separator in text}
-        joining = [text for text, own in parts.items() if len(own) > 1]
-        combined = [text for text in joining if set(map(spelling_key, parts[text])) <= keys]
+        parts = {text: [*map(spelling_key, parted(text, separator))] for text in sorted(texts) if separator in text}
+        joining = [text for text, own in parts.items() if len(set(own)) > 1]
+        combined = [text for text in joining if set(parts[text]) <= keys]
         if combined and not all(re.fullmatch(r"\d+,[05]0*", text) for text in combined):
-            return combined
-        # Where all cells have as many parts, those are a class's traits, such as its size and its colour.
+            return combined, separator, True
+        # Where all cells have as many parts, or each part has its place, those are a class's traits or its path.
         lengths = {len(own) for own in parts.values()} | ({1} if len(parts) < len(texts) else set())
-        if joining and not is_numeric and len(lengths) > 2 and are_fewer_parts(texts, separator):
-            return joining
-    return []
+        places = {each for text in joining for each in enumerate(parts[text])}
+        are_free = len(lengths) > 2 and len(places) > len({part for _, part in places})
+        if are_free and not is_numeric and are_fewer_parts(texts, separator):
+            return joining, separator, False
+    return [], "", False

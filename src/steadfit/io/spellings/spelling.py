@@ -83,6 +83,10 @@ class Spelling:
 
     # Answers
 
+    def answer(self, text: str) -> str:
+        """Returns the one spelling of an answer. Those of a class are matched later."""
+        return text
+
     def spelled(self, answers: pd.DataFrame) -> pd.DataFrame:
         """Returns them with labels that can be compared."""
         return answers
@@ -150,10 +154,6 @@ class Spelling:
 @dataclass(frozen=True)
 class ValueSpelling(Spelling):
     """Of labels that are too many to number. A row's given label has the number 0, and any other the number 1."""
-
-    def answer(self, text: str) -> str:
-        """Returns the one spelling of an answer."""
-        raise NotImplementedError
 
     def value(self, text: str) -> Any:
         """Returns the label that a spelled answer is."""
