@@ -82,13 +82,19 @@ def test_untidy_labels(pets):
         ({"label": "cat"}, "only one class"),
         ({"label": np.linspace(0, 1, 90)}, "measurements"),
         ({"label": [f"n{row}" for row in range(90)]}, "look like ids"),
-        ({"label": ["cat", "dog", "cat;dog"] * 30}, "several labels"),
     ],
 )
 def test_what_is_no_set_of_classes_gets_a_message(pets, change, message):
     pets.assign(**change).to_csv("pets.csv", index=False)
     said = refusal("fit", "pets.csv", *OPTIONS, "--target", "class")
     assert said.startswith("pets.csv, column 'label'") and message in said
+
+
+def test_a_combination_is_a_class_once_the_user_says_so(pets):
+    pets.assign(label=["cat", "dog"] * 44 + ["cat;dog"] * 2).to_csv("pets.csv", index=False)
+    assert "--target tags or --target class" in refusal("fit", "pets.csv", *OPTIONS)
+    assert "3 classes" in "".join(steadfit("fit", "pets.csv", *OPTIONS, "--target", "class"))
+    assert "3 classes" in "".join(steadfit("refit", OPTIONS[OPTIONS.index("--out") + 1]))
 
 
 def test_a_table_gives_the_same_results_however_it_was_saved(pets):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from steadfit.cli import flags
+from steadfit.data.examples import COMBINATIONS
 from steadfit.errors import InputError
 from steadfit.progress import duration, log
 from steadfit.settings import settings_for
@@ -86,6 +87,7 @@ def fit(
         weight=weight,
         source=source,
         target=target,
+        label_form=COMBINATIONS if target == "class" else "",
         empty=empty,
     )
     # A faulty file is refused before torch takes its seconds and its gigabytes.

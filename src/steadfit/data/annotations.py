@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from steadfit.data.examples import Examples
+from steadfit.data.examples import COMBINATIONS, Examples
 from steadfit.data.labels import encode_labels
 from steadfit.data.votes import Votes, winners
 
@@ -131,6 +131,7 @@ def annotations_of(examples: Examples, merge_spellings: bool = True) -> tuple[np
     """With the classes."""
     assert examples.labels is not None
     encode = partial(encode_labels, merge_spellings=merge_spellings, case_may_matter=examples.schema.strict)
+    encode = partial(encode, may_combine=examples.schema.label_form == COMBINATIONS)
     if not (votes := _votes_of(examples)):
         classes, labels = encode(examples.labels)
         return classes, Annotations.single(labels, len(classes))

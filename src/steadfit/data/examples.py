@@ -12,6 +12,7 @@ from steadfit.data.votes import Votes
 Kind = Literal["number", "category", "date", "text", "image", "vectors", "pixels", "tensor", "tokens"]
 PASSED_SOURCE = "label source"  # the name of sources that came as an array; many tables have an input "source"
 Levels = list[float]  # the values that stand for black and for white in images of more than 8 bits
+COMBINATIONS = "combinations"  # the form of classes of which the user has said that "a;b" is one, beside a and b
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Columns:
     strict: bool = True  # the rules for reading, as in Schema
     source: str | None = None  # who or what made each label
     target: str | None = "class"  # as in Schema; None works it out from the labels
+    label_form: str = ""  # as in Schema
     empty: str | None = None
 
 
@@ -89,7 +91,7 @@ class Schema:
     source: str | None = None
     target: str = "class"  # or "tags" or "number"
     empty: str | None = None  # what an empty cell of tags means: "no-tags" or "no-label"
-    label_form: str = ""  # how tags were joined or listed, or the decimal mark of numbers
+    label_form: str = ""  # how tags were joined or listed, the decimal mark of numbers, or COMBINATIONS
     tag_columns: list[str] = field(default_factory=list)  # if each tag had a column
 
     @property

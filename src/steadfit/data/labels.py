@@ -88,11 +88,12 @@ def without_labels(labels: np.ndarray, markers: Iterable[str]) -> np.ndarray:
 
 
 def encode_labels(
-    labels: np.ndarray, *, merge_spellings: bool = True, case_may_matter: bool = True
+    labels: np.ndarray, *, merge_spellings: bool = True, case_may_matter: bool = True, may_combine: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted classes, and each row's position among them, or -1 where it has no label.
 
     With `case_may_matter`, spellings such as CO and Co are not merged where they are about equally common.
+    With `may_combine`, a;b is a class beside a and b.
     """
     labels = label_array(labels)
     codes, spellings = _factorized(labels)
@@ -113,7 +114,7 @@ def encode_labels(
     values = np.array([numbers[ids[0]] for ids in members])
     if all_numbers:
         _refuse_measurements(values, names, sizes)
-    _refuse_non_classes(names, sizes)
+    _refuse_non_classes(names, sizes, may_combine)
 
     class_of = np.full(len(spellings) + 1, -1, dtype=np.int64)
     for position, ids in enumerate(members):
@@ -200,10 +201,10 @@ def _refuse_measurements(numbers: np.ndarray, names: list[Any], sizes: np.ndarra
         )
 
 
-def _refuse_non_classes(names: list[Any], sizes: np.ndarray) -> None:
+def _refuse_non_classes(names: list[Any], sizes: np.ndarray, may_combine: bool) -> None:
     if len(names) == 1:
         raise InputError(f"The labels hold only one class, {listed(names)}; a classifier needs at least two.")
-    if isinstance(names[0], str) and (combined := _combined_labels(names)):
+    if isinstance(names[0], str) and not may_combine and (combined := _combined_labels(names)):
         raise InputError(f"There are several labels in a cell, such as {listed(combined[:1])}; {ONE_LABEL_A_ROW}.")
     if are_mostly_unique(sizes):
         raise InputError(

@@ -79,9 +79,10 @@ def examples_from_frame(
             f"name one with --label. Its columns are {listed(frame.columns, 40)}."
         )
 
-    if odd is None:  # that a row has no tags makes it no example
-        is_tagless = spelling.target == "tags" and labels is not None and labels == joined([])
-        odd = find_odd_rows(frame, np.where(is_tagless, np.array(None), labels) if np.any(is_tagless) else labels)
+    if odd is None and labels is not None and spelling.target == "tags":  # a row of units has no tags either
+        odd = find_odd_rows(frame, np.where(labels == joined([]), np.array(None), labels))
+    elif odd is None:
+        odd = find_odd_rows(frame, labels)
     rows = np.delete(np.arange(len(frame)), list(odd))
     ids, groups, weights = row_names(len(frame))[rows], None, None
     if odd:

@@ -121,7 +121,7 @@ def fit_mixture(
 def _too_coarse(values: np.ndarray, counted: np.ndarray, unit: float) -> np.ndarray:
     """Returns, for each value and factor, whether the value has too few digits to show that slip.
 
-    On a scale of 1 to 10, a tenth of any usual value rounds to 1. That account would win merely by fitting a heap of ones.
+    On a scale of 1 to 10, a tenth of any usual value rounds to 1. That account would win on any heap of ones.
     """
     gaps = np.diff(np.unique(values[counted]))
     step = np.quantile(gaps, 0.5, method="lower") if len(gaps) else unit

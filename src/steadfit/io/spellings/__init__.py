@@ -31,4 +31,4 @@ def spelling_for(columns: Columns, trained: Schema | None, detect: Callable[[], 
         raise InputError(f"--target must be class, tags or number, not {columns.target!r}.")
     if trained:
         return replace(spelling_of(trained), empty=columns.empty or trained.empty)
-    return SPELLINGS[columns.target or detect()](columns.empty)
+    return SPELLINGS[columns.target or detect()](columns.empty, columns.label_form)
