@@ -24,6 +24,7 @@ def write_files():
     for name in ("data", "test", "new", "sets/pets/train", "sets/pets/test"):
         pets = pd.DataFrame(random.normal(3 * truth[:, None], size=(90, 2)).round(2), columns=["size", "weight"])
         pets.assign(label=np.array(["cat", "dog"])[truth]).to_csv(f"{name}.csv", index=False)
+    pd.read_csv("data.csv").assign(vendor=np.repeat(["north", "south", "west"], 30)).to_csv("batches.csv", index=False)
     votes = pd.DataFrame({"row": np.tile(np.arange(90), 3), "annotator": np.repeat(["ann", "bob", "cyd"], 90)})
     is_wrong = random.random(270) < 0.1
     votes.assign(label=np.array(["cat", "dog"])[np.tile(truth, 3) ^ is_wrong]).to_csv("votes.csv", index=False)
