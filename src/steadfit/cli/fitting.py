@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from steadfit.cli import flags
-from steadfit.data.examples import COMBINATIONS
 from steadfit.errors import InputError
 from steadfit.progress import duration, log
 from steadfit.settings import settings_for
@@ -71,6 +70,7 @@ def fit(
     as_json: Annotated[bool, Option("--json", help="Print the verdict and the figures as JSON, and no more.")] = False,
 ) -> None:
     """Train a model, and list the labels that are probably wrong."""
+    from steadfit.data.examples import COMBINATIONS
     from steadfit.io.read import read_data
     from steadfit.pipeline.general import General
 
