@@ -20,6 +20,7 @@ import torch
 from cleanlab.rank import get_label_quality_scores
 from common import Record, Trial, arguments, trial
 from peers import matrix, tuned
+from public_tables import OTHER_TABLES
 from scipy.stats import binomtest
 from sklearn.linear_model import RidgeClassifierCV
 from sklearn.model_selection import cross_val_predict
@@ -40,9 +41,8 @@ from steadfit.run.queue import mark_reached
 from steadfit.training.scoring import evaluating
 
 RULED = ("trec-rules", "semeval-llm", "hausa-news")
-TABLES = ("adult", "mammography", "phoneme", "spambase", "letters", "wine-quality", "doctor-visits")
 OTHERS = ("music-genre", "fashion-skewed", "sentiment", "ag-news", "cifar10n-aggregate-features")
-PANEL = [name + noise for name in TABLES for noise in ("", "-sym20", "-missed30")] + list(OTHERS)
+PANEL = [name + noise for name in OTHER_TABLES for noise in ("", "-sym20", "-missed30")] + list(OTHERS)
 QUICK = Options(effort="quick")
 LARGE = "cifar10n-worst-features"
 ROUND, GOAL, COUNTS, SLIPS = 10, 100, (0, 20, 50, 100, 200, 400), 0.1

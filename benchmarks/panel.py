@@ -1,8 +1,10 @@
-"""The defaults beside LightGBM and cleanlab, on every set of classes in a folder, with right and with wrong labels.
+"""The defaults beside LightGBM and cleanlab, on thirty tables with right and with wrong labels.
 
 LightGBM is the mean of five early-stopped folds on the features that steadfit made, and cleanlab is `find_label_issues`
 on their out-of-fold probabilities. Each then has 100 rows checked: our queue's, or cleanlab's most suspect. Times are
 processor seconds, so run it on one thread.
+
+The baselines have a record of their own, so deleting panel.jsonl measures only steadfit again.
 """
 
 import argparse
@@ -21,7 +23,7 @@ from checks import GOAL, Simulation
 from cleanlab.filter import find_label_issues
 from common import CLEAN, Record, Trial, trial
 from peers import matrix
-from public_tables import SET_ASIDE
+from public_tables import PANEL_TABLES, SET_ASIDE
 from sklearn.metrics import f1_score
 from sklearn.model_selection import StratifiedKFold
 from tags_and_numbers import SETS as OTHER_TARGETS
@@ -115,22 +117,18 @@ def found(this: Trial, flagged: np.ndarray, suspicion: np.ndarray) -> dict[str, 
     return this.detection(flagged, suspicion, among) | {
         "precision": this.is_wrong[flagged].mean() if flagged.any() else None,
         "true_rate": this.is_wrong[among].mean(),
-        "rows": np.flatnonzero(flagged).tolist(),
-        "size": len(flagged),
     }
 
 
-def print_table(record: Record, arm: str, names: list[str]) -> None:
-    lines = pd.DataFrame(record.lines()).query("data in @names").reindex(columns=COLUMNS)
-    theirs = lines.query("arm == 'peers'").set_index("data")
-    seeds = lines.query("arm == @arm").groupby("data", sort=False)
-    table = seeds[COLUMNS[4:]].mean()
+def print_table(record: Record, baselines: Record, arm: str, names: list[str]) -> None:
+    lines = pd.DataFrame(record.lines()).query("data in @names and arm == @arm").reindex(columns=["data", *FIGURES])
+    theirs = pd.DataFrame(baselines.lines()).reindex(columns=["data", *FIGURES]).set_index("data")
+    table = lines.groupby("data", sort=False).mean()
     for name in ("log_loss", "seconds", "predict_seconds"):
         table[name] /= theirs[name]
     table["lead"] = 100 * (table["accuracy"] - theirs["accuracy"])
     table["cleanlab_f1"], table["cleanlab_flagged"] = theirs["f1"], theirs["flagged"]
     table["cleanlab_checked"] = theirs["f1_checked"]
-    table["disagree"] = seeds["rows"].agg(lambda rows: len(set(rows.iloc[0]) ^ set(rows.iloc[-1]))) / table.pop("size")
     table["holds"] = (table["low"] <= table["true_rate"]) & (table["true_rate"] <= table["high"])
     print("Log loss and times are relative to LightGBM's, and the lead is over its accuracy, in points.")
     print(table.to_string(float_format="{:.3f}".format, na_rep=""))
@@ -141,16 +139,21 @@ def print_table(record: Record, arm: str, names: list[str]) -> None:
     print(table.groupby([parts, variants]).mean().to_string(float_format="{:.3f}".format, na_rep=""))
 
 
-COLUMNS = ["data", "arm", "rows", "model", "size", "accuracy", "log_loss", "flagged", "f1", "p_flagged", "precision"]
-COLUMNS += ["ap", "f1_checked", "true_rate", "low", "rate", "high", "seconds", "predict_seconds", "megabytes"]
+FIGURES = ["accuracy", "log_loss", "flagged", "f1", "p_flagged", "precision"]
+FIGURES += ["ap", "f1_checked", "true_rate", "low", "rate", "high", "seconds", "predict_seconds", "megabytes"]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder of prepared data sets")
-    parser.add_argument("--only", default="", metavar="PATTERN", help=f"of the names; NAME{CLEAN} has the true labels")
+    parser.add_argument(
+        "--only",
+        default=f"^({'|'.join(PANEL_TABLES)})(-sym20|-missed30)?$",
+        metavar="PATTERN",
+        help=f"of the names of any sets of classes in the folder; NAME{CLEAN} has the true labels",
+    )
     parser.add_argument("--effort", default="standard")
     parser.add_argument("--equal-classes", action="store_true", help="tell steadfit that they are")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--no-peers", action="store_true", help="on wide features, LightGBM takes hours")
     parser.add_argument("--out", type=Path, default=Path("results"), help="the folder for the record")
     parser.add_argument("--device", help="by default a GPU if there is one")
@@ -159,12 +162,13 @@ if __name__ == "__main__":
     sets = sorted(path.parent.name for path in flags.data.glob("*/truth.csv") if path.parent.name not in OTHER_TARGETS)
     # The tables come with their right labels under a name of their own.
     sets += [name + CLEAN for name in sets if not re.search("-(sym20|missed30)$", name) and f"{name}-sym20" not in sets]
-    names, record = [name for name in sets if re.search(flags.only, name)], Record(flags.out, "panel")
+    names = [name for name in sets if re.search(flags.only, name)]
+    record, baselines = Record(flags.out, "panel"), Record(flags.out, "panel-baselines")
     arm = flags.effort + ", equal classes" * flags.equal_classes
     for name, seed in itertools.product(names, flags.seeds):
         options = Options(effort=flags.effort, seed=seed, settings={"equal_classes": flags.equal_classes or None})
         this = trial(flags, name, options)
         if not flags.no_peers and this.job.plan.has_features:
-            record.measure(peers, this, data=name, arm="peers")
+            baselines.measure(peers, this, data=name, arm="peers")
         record.measure(ours, this, options, data=name, arm=arm, seed=seed)
-    print_table(record, arm, names)
+    print_table(record, baselines, arm, names)

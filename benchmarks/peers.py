@@ -55,7 +55,7 @@ def on_features(trial: Trial, family: str) -> dict[str, dict[str, Any]]:
     return {
         "plain": {"accuracy": model.fit(x, job.labels).score(x_test, y_test)},
         "cleanlab": {"accuracy": cleaned.score(x_test, y_test)}
-        | _found(trial, issues.is_label_issue, issues.label_quality),
+        | trial.detection(issues.is_label_issue, 1 - issues.label_quality),
     }
 
 
@@ -73,12 +73,8 @@ def cleanlab_network(trial: Trial) -> dict[str, Any]:
         probabilities[folds == fold] = _trained(trial, folds != fold).probabilities(held, job.runtime.ranks)
     is_issue = find_label_issues(job.labels, probabilities, n_jobs=1)
     quality = probabilities[np.arange(len(folds)), job.labels]
-    return {"accuracy": trial.accuracy(_trained(trial, ~is_issue))} | _found(trial, is_issue, quality)
+    return {"accuracy": trial.accuracy(_trained(trial, ~is_issue))} | trial.detection(is_issue, 1 - quality)
 
 
 def _trained(trial: Trial, is_used: np.ndarray) -> Predictor:
     return fit_plainly(trial.relabelled(np.where(is_used, trial.job.labels, -1)))[0]
-
-
-def _found(trial: Trial, is_issue: Any, quality: Any) -> dict[str, Any]:
-    return trial.detection(is_issue, 1 - quality) | {"rows": np.flatnonzero(is_issue).tolist()}

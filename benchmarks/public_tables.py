@@ -17,6 +17,9 @@ KEEL += ["pima", "ring", "satimage", "segment", "splice", "vehicle"]
 # R's modeldata, with each table's column of labels.
 MODELDATA = {"attrition": "Attrition", "cells": "class", "credit_data": "Status", "hpc_data": "class"}
 MODELDATA |= {"lending_club": "Class", "mlc_churn": "churn", "stackoverflow": "Remote", "wa_churn": "churn"}
+# The panel's other seven tables are not written here; benchmarks/README.md describes them.
+OTHER_TABLES = ["adult", "mammography", "phoneme", "spambase", "letters", "wine-quality", "doctor-visits"]
+PANEL_TABLES = [*OTHER_TABLES, *KEEL, *MODELDATA]
 # Every second table, up to a third of the panel's thirty. Defaults are never developed on these.
 SET_ASIDE = sorted([*KEEL, *MODELDATA])[1::2][:10]
 

@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from checks import QUICK, ROUND, TABLES, Simulation
+from checks import QUICK, ROUND, Simulation
 from common import CLEAN, Record, Trial, arguments, trial
 from panel import f1_after_checks, peers
-from public_tables import KEEL, MODELDATA
+from public_tables import OTHER_TABLES, PANEL_TABLES
 
 from steadfit.data.examples import Column, Examples
 from steadfit.errors import DataWarning
@@ -92,7 +92,7 @@ def sites(flags: argparse.Namespace, record: Record) -> None:
             figures["search_adds"] = search / (seconds - search)
         return figures
 
-    for seed, case, name in itertools.product(flags.seeds, BAD, TABLES):
+    for seed, case, name in itertools.product(flags.seeds, BAD, OTHER_TABLES):
         record.measure(arms, name, case, seed, part="sites", case=case, data=name, seed=seed)
     figures = ["named", "reported", "f1", "cleanlab_f1", "f1_checked", "holds", "lead", "search_adds"]
     record.print_means(["case", "data"], figures)
@@ -107,7 +107,7 @@ def right(flags: argparse.Namespace, record: Record) -> None:
         figures = {status: statuses.count(status) for status in ("noisy", "question")}
         return figures | {"contradicted": verdict_of(fitted.audit, fitted.facts.test).name == "contradicted"}
 
-    for seed, name in itertools.product(flags.seeds, [*TABLES, *KEEL, *MODELDATA]):
+    for seed, name in itertools.product(flags.seeds, PANEL_TABLES):
         record.measure(arms, name, seed, part="right", data=name, seed=seed)
     record.print_means(["part"], ["noisy", "question", "contradicted"])
 

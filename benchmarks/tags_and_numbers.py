@@ -3,7 +3,7 @@
 tags      Micro F1 on the test set, and the ranking of single wrong tags. The usual model is a one-vs-rest logistic
           regression with a tuned penalty, at a threshold of 0.5 and at thresholds that are tuned out of fold.
 numbers   RMSE on the test set, the flags, their ranking, and how often the 90% intervals hold. The usual model is the
-          mean of five early-stopped LightGBM folds, on the given values and on the true ones.
+          mean of five early-stopped LightGBM folds.
 scale     The time and the memory of 100,000 made-up rows with 250 and with 1,000 tags.
 """
 
@@ -175,13 +175,12 @@ def at_scale(tags: int, rows: int = 100_000, width: int = 128) -> dict[str, Any]
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    flags = arguments(__doc__, ["tags", "numbers", "scale"], data=True)
+    flags = arguments(__doc__, ["scale", *SETS], data=True)
     record = Record(flags.out, "tags-and-numbers")
-    panels = {"tags": (TAGS, our_tags, usual_tags), "numbers": (NUMBERS + BY_PEOPLE, our_numbers, usual_numbers)}
     for count in (250, 1000) * ("scale" in flags.only):  # first, since the peak of the memory is the whole process's
-        record.measure(at_scale, count, set=f"{count} tags", model="steadfit")
-    for names, ours, usual in (panels[part] for part in flags.only if part in panels):
-        for name in (name for name in names if (flags.data / name).is_dir()):
-            record.measure(ours, flags.data / name, set=name, model="steadfit")
-            record.measure(usual, flags.data / name, set=name, model="usual, with cleanlab")
+        record.measure(at_scale, count, data=f"{count} tags", arm="steadfit")
+    for name in (name for name in flags.only if name in SETS):
+        ours, usual = (our_tags, usual_tags) if name in TAGS else (our_numbers, usual_numbers)
+        record.measure(ours, flags.data / name, data=name, arm="steadfit")
+        record.measure(usual, flags.data / name, data=name, arm="usual")
     print(pd.DataFrame(record.lines()).to_string(index=False, float_format="{:.4g}".format, na_rep=""))

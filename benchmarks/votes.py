@@ -45,8 +45,8 @@ def voted(flags: argparse.Namespace, name: str, seed: int) -> Trial:
     return Trial(job, match_labels(data.truth, job.classes)[0], data.tests["test"])
 
 
-def ours(this: Trial, job: Job) -> dict[str, Any]:
-    fitted = fit(job)
+def ours(this: Trial) -> dict[str, Any]:
+    job, fitted = this.job, fit(this.job)
     audit, annotations = fitted.audit, job.annotations
     consensus = match_labels(audit.table["suggested"].to_numpy(object), job.classes)[0]
     figures = this.scores(fitted, job.labels >= 0) | {"consensus": np.mean(consensus == this.truth)}
@@ -147,7 +147,5 @@ if __name__ == "__main__":
         this = voted(flags, name, seed)
         for arm in PEERS:
             record.measure(peer, this, arm, data=name, arm=arm, seed=seed)
-        majority = this.job.variant(annotations=this.relabelled(this.job.labels).annotations)
-        record.measure(ours, this, majority, data=name, arm="steadfit, majority", seed=seed)
-        record.measure(ours, this, this.job, data=name, arm="steadfit, votes", seed=seed)
+        record.measure(ours, this, data=name, arm="steadfit", seed=seed)
     record.print_means(["data", "arm"], ["consensus", "accuracy", "rank_correlation"])
