@@ -7,10 +7,16 @@ LOWEST ?= .venv-lowest
 GPU_PYTHON ?= $(if $(wildcard .venv/.installed),$(BIN)/python,$(PYTHON))
 GPU_RESULTS ?= results/gpu
 
-.PHONY: demo gpu test test-lowest lint
+.PHONY: demo docs gpu test test-lowest lint
 
 demo: .venv/.installed
 	$(BIN)/steadfit demo
+
+# The manual as a site. To read and search it: python3 -m http.server --bind 127.0.0.1 --directory build/site
+docs: .venv/.installed
+	rm -rf build/pages && mkdir -p build/pages
+	tar -cf - README.md CHANGELOG.md LICENSE benchmarks/README.md docs examples | tar -xf - -C build/pages
+	$(BIN)/zensical build --clean --strict
 
 # The recipe comes first, since it refuses a machine without a GPU, where the tests would merely be skipped.
 gpu:
