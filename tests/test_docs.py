@@ -1,61 +1,62 @@
-"""Runs each page's python blocks, and the steadfit commands in its sh blocks, on made-up files."""
+"""Runs the manual's examples, and holds its links and its reference to the product.
+
+Each page runs from top to bottom in a folder of its own, on the files of manual_files.py:
+
+    python     is executed; a page's blocks share their names
+    sh         each line that starts with `steadfit` is run
+    console    each line that starts with `$ steadfit` is run
+    toml       is saved as recipe.toml
+
+Blocks in other languages are only shown. So is a block that directly follows the line `<!-- not run: REASON -->`.
+"""
 
 import re
 import shlex
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
 import pytest
 from commands import steadfit
-from PIL import Image
+from manual_files import BEFORE_COMMAND, NEED_THE_HUB, PREPARE, SESSIONS_NOT_RUN, write_files
 
 from steadfit.methods.registry import METHODS
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "benchmarks" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCK = re.compile(r"^```(sh|python|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-WITH_EXAMPLES = [page for page in PAGES if re.search(r"^(steadfit |```python)", page.read_text(), re.MULTILINE)]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "benchmarks" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^(<!-- not run: [^\n]+ -->\n)?```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+COMMAND = {"sh": r"^steadfit (.*)", "console": r"^\$ steadfit (.*)"}
 
 
-def write_files():
-    random, truth = np.random.default_rng(0), np.arange(90) % 2
-    Path("sets/pets").mkdir(parents=True)
-    for name in ("data", "test", "new", "sets/pets/train", "sets/pets/test"):
-        pets = pd.DataFrame(random.normal(3 * truth[:, None], size=(90, 2)).round(2), columns=["size", "weight"])
-        pets.assign(label=np.array(["cat", "dog"])[truth]).to_csv(f"{name}.csv", index=False)
-    pd.read_csv("data.csv").assign(vendor=np.repeat(["north", "south", "west"], 30)).to_csv("batches.csv", index=False)
-    votes = pd.DataFrame({"row": np.tile(np.arange(90), 3), "annotator": np.repeat(["ann", "bob", "cyd"], 90)})
-    is_wrong = random.random(270) < 0.1
-    votes.assign(label=np.array(["cat", "dog"])[np.tile(truth, 3) ^ is_wrong]).to_csv("votes.csv", index=False)
-    rows = pd.DataFrame(random.normal(size=(90, 2)).round(2), columns=["a", "b"])
-    tags = ["; ".join(np.array(["billing", "refund"])[row > 0]) for row in rows.to_numpy()]
-    rows.assign(label=tags).to_csv("tickets.csv", index=False)
-    rows.assign(label=(20 + 3 * rows["a"] + random.normal(size=90)).round(2)).to_csv("prices.csv", index=False)
-    reviews = [f"It {('broke', 'still works well')[row % 2]} after {row} days" for row in range(20)]
-    pd.DataFrame({"review": reviews, "verdict": ["bad", "good"] * 10}).to_csv("reviews.csv", index=False)
-    for folder, count in (("photos/cat", 4), ("photos/dog", 4), ("new-photos", 1)):
-        Path(folder).mkdir(parents=True)
-        for number in range(count):
-            Image.fromarray(random.integers(0, 255, (24, 24, 3), np.uint8)).save(f"{folder}/{number}.jpg")
+def steps_of(page):
+    """Yields ("python" or "toml", its text) and ("command", its arguments), in the page's order."""
+    for is_skipped, language, code in BLOCK.findall(page.read_text()):
+        if is_skipped or (language == "console" and page.stem in SESSIONS_NOT_RUN):
+            continue
+        if language in ("python", "toml"):
+            yield language, code
+        elif language in COMMAND:
+            for line in re.findall(COMMAND[language], code.replace("\\\n", ""), re.MULTILINE):
+                yield "command", shlex.split(line, comments=True)
 
 
-@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if any(steps_of(page))], ids=lambda page: page.name)
 def test_examples_run(page, request, tmp_path, monkeypatch):
-    if page.stem in ("images", "pytorch", "text"):
+    if page.stem in NEED_THE_HUB:
         request.getfixturevalue("text_encoder")  # stands for the hub's being within reach
     monkeypatch.chdir(tmp_path)
     write_files()
+    if page.stem in PREPARE:
+        PREPARE[page.stem]()
     names, registered = {}, dict(METHODS)
     request.addfinalizer(lambda: [METHODS.pop(name) for name in METHODS.keys() - registered])
-    for language, code in BLOCK.findall(page.read_text()):
-        if language == "python":
-            exec(code, names)
-        elif language == "toml":
-            Path("recipe.toml").write_text(code)
+    for kind, step in steps_of(page):
+        if kind == "python":
+            exec(step, names)
+        elif kind == "toml":
+            Path("recipe.toml").write_text(step)
         else:
-            for line in re.findall(r"^steadfit (.*)", code, re.MULTILINE):
-                assert steadfit(*shlex.split(line, comments=True)).out
+            if page.stem in BEFORE_COMMAND:
+                BEFORE_COMMAND[page.stem](step)
+            assert steadfit(*step).out
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
