@@ -16,10 +16,15 @@ from steadfit.pipeline.verdict import verdict_of
 
 
 def audit_labels(y: Any, probabilities: Any) -> pd.DataFrame:
-    """Which of the labels `y` are probably wrong, judged by a model that was not trained on them.
+    """Finds the labels that are probably wrong, from any model's predictions. Returns a table like `Classifier.audit`.
 
-    `probabilities` has a line for each label, in order. It is an array with a column for each class, sorted, or a
-    DataFrame whose columns name the classes. The result is like `Classifier.audit`'s.
+    Parameters
+    ----------
+    y
+        The given labels.
+    probabilities
+        A line for each label, in the same order, from a model that was not trained on that label. Pass an array with a
+        column for each class in sorted order, or a DataFrame whose columns name the classes.
     """
     y, probabilities = to_pandas(y), to_pandas(probabilities)
     written = label_array(y if isinstance(y, pd.Series) else np.asarray(y, object if isinstance(y, list) else None))

@@ -21,38 +21,64 @@ from steadfit.ranks import Ranks
 
 
 class Classifier(ClassifierMixin, Estimator):
-    """A classifier that does not learn wrong labels, and says which they are.
+    """A scikit-learn classifier that resists wrong labels, and says which labels those are.
 
     Parameters
     ----------
-    method : "auto", or a name that `steadfit methods` lists.
-    model : "auto", a model's name, "timm:NAME", "hf:NAME", a torch module or a scikit-learn classifier.
-        A copy of your own model is trained.
-    optimizer : "sgd", "adamw" or "cdr"; by default, the model's usual one.
-    effort : "quick", "standard" or "best".
-    pretrained : whether a pretrained encoder may be downloaded for texts and images.
-    noise_rate : the share of wrong labels, if it is known.
-    epochs : by default, the model's usual number.
-    class_weight : "balanced", or a dict from class to weight. It weighs the true classes, not the given labels.
-    settings : a dict of any other settings, as `--set` takes them.
-    device : by default, a GPU if there is one.
-    random_state : the seed. None is 0, so that a fit repeats unless you ask otherwise.
-    verbose : print the plan and the progress.
+    method
+        `"auto"`, or a training method that `steadfit methods` lists.
+    model
+        `"auto"`, a model's name, `"timm:NAME"`, `"hf:NAME"`, a PyTorch module or a scikit-learn classifier. Your own
+        model is copied, and the copy is trained.
+    optimizer
+        `"sgd"`, `"adamw"` or `"cdr"`, for networks. The default is the model's usual one.
+    effort
+        How much time to spend: `"quick"`, `"standard"` or `"best"`.
+    pretrained
+        Whether a pretrained encoder may be downloaded for texts and images.
+    noise_rate
+        The share of wrong labels, if you know it.
+    epochs
+        The passes over the data when a network is trained. The default is the model's usual number.
+    class_weight
+        `"balanced"`, or a dict from class to weight. It weights the true classes, not the given labels.
+    settings
+        Any other settings, by the names that `--set` takes.
+    device
+        A PyTorch device, such as `"cpu"`. The default is a GPU if there is one.
+    random_state
+        The seed. None means 0, so a fit is repeatable by default.
+    verbose
+        Whether to print the plan and the progress.
 
     Attributes
     ----------
-    classes_ : the classes, in the order of `predict_proba`'s columns.
-    audit_ : a DataFrame of row, id, given, suggested, p_suggested, p_wrong, flagged and reason, under X's index.
-    verdict_ : "unverified", "contradicted", or "verified" once 30 random rows are checked.
-    noise_rate_ : given or estimated; NaN if the inputs say nothing about the labels.
-    noise_range_ : (low, high), which holds it. Mistakes that were made consistently may lie above.
-    slices_ : a DataFrame of the sites, periods and categories whose labels are odd, and of all sources; worst first.
-    transition_ : entry [i, j] is the probability that a row of class i was labelled j.
-    annotators_ : after a fit on votes, a DataFrame of each annotator's votes, accuracy and commonest confusion.
-    checked_ : the answers so far, as checked.csv holds them.
-    history_ : a DataFrame with a line for each epoch.
-    module_ : the trained copy of your own module.
-    estimator_ : a copy of your own scikit-learn classifier, fitted to the corrected labels. It makes the predictions.
+    classes_ : ndarray
+        The classes, in the order of `predict_proba`'s columns.
+    audit_ : DataFrame
+        A line for each training row, in order and under the index of `X`. It has the columns of labels.csv, such as
+        `given`, `suggested`, `p_wrong`, `flagged` and `reason`.
+    verdict_ : str
+        `"unverified"`, `"contradicted"`, or `"verified"` once 30 random rows are checked.
+    noise_rate_ : float
+        The share of wrong labels, as given or estimated. It is NaN if the inputs say nothing about the labels.
+    noise_range_ : tuple
+        The lowest and highest plausible noise rate. Until random rows are checked, it misses consistent mistakes.
+    slices_ : DataFrame
+        All sources, and the categories and periods whose labels are odd, with the worst first.
+    transition_ : ndarray
+        Entry `[i, j]` is the probability that a row of true class i was labelled j.
+    annotators_ : DataFrame
+        After a fit on votes, each annotator's number of votes, accuracy and commonest confusion.
+    checked_ : DataFrame
+        The reviewers' answers so far, as in checked.csv.
+    history_ : DataFrame
+        A line for each epoch of training.
+    module_ : Module
+        If you passed a PyTorch module, its trained copy.
+    estimator_ : estimator
+        If you passed a scikit-learn classifier, a copy that is fitted to the corrected labels. It makes the
+        predictions.
     """
 
     _target = "class"
@@ -87,6 +113,7 @@ class Classifier(ClassifierMixin, Estimator):
         self.verbose = verbose
 
     def predict(self, X: Any) -> np.ndarray:
+        """Returns the predicted class of each row."""
         check_is_fitted(self)
         return self.classes_[self._predicted(X)]
 
@@ -100,6 +127,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     @available_if(lambda self: hasattr(self.model, "predict_proba") or not hasattr(self.model, "get_params"))
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Returns each row's probability of each true class, in the order of `classes_`."""
         if hasattr(self, "estimator_"):
             probabilities = self.estimator_.predict_proba(inputs_alone(X, self._fitted.predictor.schema))
             return in_class_order(self.estimator_, probabilities, self.classes_, 0)
@@ -108,7 +136,7 @@ class Classifier(ClassifierMixin, Estimator):
             return self._fitted.predictor.probabilities(examples, Ranks.alone(self.device))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The accuracy on the rows that have a label. Labels match their class however they are typed: 1 is "1"."""
+        """Returns the accuracy on the rows that have a label. Types need not match: the label 1 is the class "1"."""
         examples = self._examples(X, y)
         if examples.labels is None:
             raise InputError("score needs labels; pass y.")

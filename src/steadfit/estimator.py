@@ -88,17 +88,31 @@ class Estimator(BaseEstimator):
         checked: Any = None,
         keep: Iterable[str] = (),
     ) -> Self:
-        """Train, and audit the labels.
+        """Trains the model, audits the labels, and returns the estimator.
 
-        `X` is an array, a sparse matrix, a DataFrame of any library, texts, image paths, or a Dataset of torch or
-        Hugging Face. Rows of one of `groups` stay in one fold.
-        `sources` say who or what made each label, such as a site or a date: a column's name, or a value for each row.
-        `descriptions` is a dict from a class of texts to what it means, and may name classes that no row has yet.
-        `y` may hold each row's class probabilities. `votes` take its place: a DataFrame or file with the columns row
-        (or id), annotator and label, or with a column for each annotator.
-        `checked` holds labels that a person has checked: a dict from row number to label, a Series under X's index, or
-        a DataFrame or file with the columns row (or id) and label. `keep` names columns that are features even though
-        they look like ids or copies of the label. A row of `sample_weight` 0 is audited, but teaches nothing.
+        Parameters
+        ----------
+        X
+            An array, a sparse matrix, a pandas, polars or Arrow table, texts, images or their paths, or a `Dataset` of
+            PyTorch or Hugging Face.
+        y
+            The labels, with None for a row that has none. It may also be the name of a column of `X`, or hold each
+            row's class probabilities.
+        votes
+            Several annotators' labels, in place of `y`. Pass a DataFrame or a file, either with the columns `row` (or
+            `id`), `annotator` and `label`, or with a column for each annotator.
+        sample_weight
+            How much each row counts. A row of weight 0 is audited, but not learned from.
+        groups
+            A value for each row. Rows with the same value stay in one cross-validation fold.
+        sources
+            Who or what made each label, such as a site or a date: the name of a column, or a value for each row.
+        descriptions
+            For texts, a dict from each class to what it means. It may name classes that no row has yet.
+        checked
+            Labels that a person has checked, in any form that `learn` takes.
+        keep
+            The names of columns to use as inputs although they look like ids or copies of the label.
         """
         options = replace(self._options(), descriptions=None if descriptions is None else as_descriptions(descriptions))
         with narrated(self.verbose):
@@ -159,17 +173,25 @@ class Estimator(BaseEstimator):
         return self
 
     def suspects(self) -> pd.DataFrame:
-        """The flagged lines of `audit_`, the most suspect first, under X's index and with a `reason` for each."""
+        """Returns the flagged lines of `audit_`, with the most suspect first and a `reason` for each."""
         check_is_fitted(self)
         table = self._fitted.audit.table
         positions = suspects_of(table)[: table["flagged"].sum()]
         return self._shown(table.iloc[positions[~np.isin(positions, self._session.checks().positions)]])
 
     def queue(self, count: int | None = None, *, random: int = 0, reviewer: str | None = None) -> pd.DataFrame:
-        """The next rows to check, under X's index; `row` is their position. Those marked `sampled` are random.
+        """Returns the next rows to check, under the index of `X`.
 
-        The first `random` rows are all random. There are that many by default, or else 10. Each `reviewer` gets
-        rows of their own, but for one in ten.
+        The column `row` is their position in `X`, and `sampled` marks those that were drawn at random.
+
+        Parameters
+        ----------
+        count
+            The number of rows. The default is `random` if you give that, and otherwise 10.
+        random
+            How many rows at the start of the queue are drawn at random. Thirty make the verdict `"verified"`.
+        reviewer
+            Who will answer. Each reviewer gets different rows, except for one in ten that measures their agreement.
         """
         check_is_fitted(self)
         random = _row_count("random", random)
@@ -177,11 +199,19 @@ class Estimator(BaseEstimator):
         return self._shown(self._session.queue(count, random, reviewer))
 
     def learn(self, answers: Any, *, reviewer: str | None = None, new_classes: Iterable[Any] = ()) -> Self:
-        """Add checked labels. The attributes, the queue and the predictions follow at once, without a new fit.
+        """Takes in checked labels, and returns the estimator.
 
-        `answers` is a dict from `row` to the true label, a Series under X's index, or a DataFrame or file with the
-        columns row (or id) and label. "(drop)" drops a row, and None is no answer. A label that is no class must be
-        among `new_classes`. A later answer replaces the same `reviewer`'s earlier one, but never another's.
+        The attributes, the queue and the predictions follow the answers at once, without a new fit.
+
+        Parameters
+        ----------
+        answers
+            A dict from a row's position to its true label, a Series under the index of `X`, or a DataFrame or file with
+            the columns `row` (or `id`) and `label`. The answer `"(drop)"` drops a row, and None is no answer.
+        reviewer
+            Who answered. An answer replaces the same reviewer's earlier one, but never another reviewer's.
+        new_classes
+            The classes that the answers may add. Any other unknown label is refused.
         """
         check_is_fitted(self)
         with narrated(self.verbose):
@@ -189,22 +219,35 @@ class Estimator(BaseEstimator):
         return self
 
     def conflicts(self) -> pd.DataFrame:
-        """The rows on which reviewers disagree. To settle them, add a column `label` and pass that to `learn`."""
+        """Returns the rows on which reviewers disagree, with their `answers`.
+
+        To settle them, add a column `label` and pass the table to `learn`.
+        """
         check_is_fitted(self)
         return indexed(self._session.answers.conflicts(), self._session.index)
 
     def progress(self) -> Progress:
-        """What the checks have shown and gained, and whether to go on. Print it, or read its fields."""
+        """Returns what the checks have shown so far, and whether to go on. Print it, or read its fields."""
         check_is_fitted(self)
         return progress_of(self._session.loop, self._session.state()).of_team(self._session.answers)
 
     def review(
         self, *, port: int | None = None, wait: bool | None = None, random: int = 0, reviewer: str | None = None
     ) -> "Page":
-        """Serve the review page, whose answers this model learns as they come. It starts with `random` random rows.
+        """Serves the review page, and returns it. The estimator learns from each answer as it comes.
 
-        With `wait`, as in a script, it returns after Ctrl-C. Without, as in a notebook or at a prompt, it returns at
-        once, and the page has a `url` and is served until its `close()`.
+        Parameters
+        ----------
+        port
+            The port to listen on, at 127.0.0.1. 0 takes any free one.
+        wait
+            If true, the call returns only after Ctrl-C. If false, it returns at once, and the page is served at its
+            `url` until you call its `close()`. The default is to wait in a script, but not in a notebook or at a
+            prompt.
+        random
+            How many rows at the start are drawn at random.
+        reviewer
+            Who answers.
         """
         check_is_fitted(self)
         page = self._session.page(port, _row_count("random", random), reviewer, self._adopt)
@@ -216,9 +259,9 @@ class Estimator(BaseEstimator):
         return page
 
     def corrected(self, accept: float | None = None) -> pd.Series:
-        """The labels under X's index, with the answers in place, and suggestions at least as probable as `accept`.
+        """Returns the labels with the reviewers' answers in place, under the index of `X`. A dropped row has None.
 
-        A dropped row has None.
+        With `accept`, it also applies each suggestion whose probability is at least that high.
         """
         check_is_fitted(self)
         if accept is not None and not (isinstance(accept, numbers.Real) and 0 <= accept <= 1):
@@ -234,10 +277,11 @@ class Estimator(BaseEstimator):
         )["label"]
 
     def audit(self, X: Any, y: Any = None) -> pd.DataFrame:
-        """Like `audit_`, for rows that the model was not trained on. Its `attrs` hold verdict, noise_rate, noise_range.
+        """Returns a table like `audit_` for rows that the model was not trained on, such as a test set.
 
-        While the training data is at hand, `leak_of` names the training row that a row repeats.
-        The training data itself gets `audit_`, since the model would favour the labels that it has seen.
+        The table's `attrs` hold `verdict`, `noise_rate` and `noise_range`. If the training data is still available, the
+        column `leak_of` names the training row that a row repeats. For the training data itself it returns `audit_`,
+        because the model would favour the labels that it has seen.
         """
         examples, predictor, ranks = self._examples(X, y), self._fitted.predictor, Ranks.alone(self.device)
         if examples.labels is None:
@@ -284,7 +328,7 @@ class Estimator(BaseEstimator):
         return labels, weights * pd.notna(labels)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write a RUN folder. One that holds results is replaced only with `overwrite`, and keeps its checked.csv."""
+        """Writes a run folder. Existing results are replaced only with `overwrite`, and checked.csv is always kept."""
         check_is_fitted(self)
         run = Path(path)
         storage.protect_others_files(run)

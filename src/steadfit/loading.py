@@ -19,9 +19,15 @@ ESTIMATORS: dict[str, type[Estimator]] = {"class": Classifier, "tags": MultiLabe
 
 
 def load(path: str | os.PathLike[str], model: Any = None) -> Any:
-    """Open a RUN folder, as the estimator for its labels. It holds no code, so a model of your own must be passed.
+    """Opens a run folder as a fitted `Classifier`, `MultiLabelClassifier` or `Regressor`, whichever suits its labels.
 
-    That is a module built like the original, or the fitted `estimator_` that you kept.
+    Parameters
+    ----------
+    path
+        A folder that `steadfit fit` or `save` wrote.
+    model
+        Needed only if the run was trained with a model of your own, because a run folder holds no code. Pass a PyTorch
+        module that is built like the original, or the fitted `estimator_` that you kept.
     """
     run = Path(path)
     fitted, report = load_run(run, model), storage.stored(run, "report.html")

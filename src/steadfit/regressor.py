@@ -19,20 +19,26 @@ from steadfit.ranks import Ranks
 
 
 class Regressor(RegressorMixin, Estimator):
-    """A regression that does not learn wrong values, and says which they are.
+    """A regressor that resists wrong target values, and says which values those are.
 
-    `y` has a number for each row, or None or NaN where that is unknown.
+    `y` holds a number for each row, or None or NaN where the number is unknown.
+
+    It has the methods, parameters and attributes of `Classifier`, except for `optimizer`, `epochs`, `class_weight`,
+    `descriptions`, `classes_` and `predict_proba`. Only what differs is listed here.
 
     Parameters
     ----------
-    model : "auto", an encoder ("hf:NAME" or "timm:NAME"), or a scikit-learn regressor, of which a copy is trained.
-    method, effort, pretrained, noise_rate, settings, device, random_state, verbose : as in Classifier. The method must
-        be "auto".
+    method
+        It must be `"auto"`.
+    model
+        `"auto"`, an encoder (`"hf:NAME"` or `"timm:NAME"`), or a scikit-learn regressor, of which a copy is trained.
 
     Attributes
     ----------
-    audit_ : as in Classifier. `suggested` is the expected value, and `low` and `high` are its 90% interval.
-    verdict_, noise_rate_, noise_range_, slices_, annotators_, checked_, estimator_ : as in Classifier.
+    audit_ : DataFrame
+        Its column `suggested` is the expected value, and `low` and `high` are the ends of its 90% interval.
+    transition_ : ndarray
+        The share of the values that are right, followed by that of each kind of mistake.
     """
 
     _target = "number"
@@ -61,14 +67,14 @@ class Regressor(RegressorMixin, Estimator):
         self.verbose = verbose
 
     def predict(self, X: Any) -> np.ndarray:
-        """The expected value of each row."""
+        """Returns the expected true value of each row."""
         check_is_fitted(self)
         if hasattr(self, "estimator_"):
             return np.ravel(self.estimator_.predict(inputs_alone(X, self._fitted.predictor.schema)))
         return self._outputs(X)[:, 0]
 
     def predict_interval(self, X: Any, level: float = LEVEL) -> np.ndarray:
-        """N×2: the ends of an interval that holds a row's true value with the probability `level`."""
+        """Returns N×2: the ends of an interval that holds each row's true value with the probability `level`."""
         if not (isinstance(level, numbers.Real) and 0 < level < 1):
             raise InputError(f"level is {level!r}; pass a probability between 0 and 1, such as 0.9.")
         return self._outputs(X, float(level))[:, 1:]
@@ -84,6 +90,6 @@ class Regressor(RegressorMixin, Estimator):
         return link.values(outputs.double(), level).numpy()
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """R² on the rows that have a value."""
+        """Returns R² on the rows that have a value."""
         labels, weights = self._scored(X, y, sample_weight)
         return float(r2_score(np.nan_to_num(labels.astype(np.float64)), self.predict(X), sample_weight=weights))

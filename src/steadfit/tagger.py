@@ -23,26 +23,34 @@ from steadfit.ranks import Ranks
 
 
 class MultiLabelClassifier(ClassifierMixin, Estimator):
-    """A model of any number of tags for each row, which does not learn missed or spare tags, and says which they are.
+    """A classifier for any number of tags on each row. It resists missed and wrongly added tags, and lists them.
 
-    `y` has a list of tags for each row, or a text that joins them, or it is a 0/1 matrix or DataFrame. `[]` is a row
-    without tags, and None one without a label. `predict` answers in the same form.
+    `y` holds a list of tags for each row, or a text that joins them, or it is a 0/1 matrix or DataFrame. `[]` is a row
+    without tags, and None is a row without a label. `predict` answers in the same form as `y`.
+
+    It has the methods, parameters and attributes of `Classifier`, except for `optimizer`, `epochs`, `class_weight` and
+    `descriptions`. Only what differs is listed here.
 
     Parameters
     ----------
-    model : "auto", an encoder ("hf:NAME" or "timm:NAME"), or a scikit-learn classifier, of which a copy is trained.
-    empty : what an empty text or NaN among joined tags means: "no-tags" or "no-label".
-    method, effort, pretrained, noise_rate, settings, device, random_state, verbose : as in Classifier. The method must
-        be "auto", and the noise rate is the share of the rows with a wrong tag.
+    method
+        It must be `"auto"`.
+    model
+        `"auto"`, an encoder (`"hf:NAME"` or `"timm:NAME"`), or a scikit-learn classifier, of which a copy is trained.
+    noise_rate
+        The share of the rows that have a wrong or a missing tag, if you know it.
+    empty
+        What an empty text or NaN means among joined tags: `"no-tags"` or `"no-label"`.
 
     Attributes
     ----------
-    classes_ : the tags, in the order of `predict_proba`'s columns.
-    threshold_ : the probability from which a tag is predicted, chosen for the best micro F1 on true tags.
-    audit_ : as in Classifier. `suggested` is the given list with the flagged tags added or removed.
-    p_wrong_by_tag_ : a DataFrame of the chance that each tag of each row is wrong, whether it was given or left out.
-    transition_ : entry [k, i, j] is the chance that tag k is given (j = 1) or not, where it is true (i = 1) or not.
-    verdict_, noise_rate_, noise_range_, slices_, annotators_, checked_, estimator_ : as in Classifier.
+    classes_ : ndarray
+        The tags, in the order of `predict_proba`'s columns.
+    audit_ : DataFrame
+        Its column `suggested` is the given list of tags, with the flagged ones added or removed.
+    transition_ : ndarray
+        A 2×2 table for each tag. Entry `[k, i, j]` is the probability that tag k is given (j = 1) or left out (j = 0),
+        on a row where it truly applies (i = 1) or does not (i = 0).
     """
 
     _target = "tags"
@@ -73,6 +81,7 @@ class MultiLabelClassifier(ClassifierMixin, Estimator):
         self.verbose = verbose
 
     def predict(self, X: Any) -> Any:
+        """Returns the predicted tags of each row, in the form that `y` had."""
         marks, spelling = self._marks(X), self._spelling
         if spelling.form == SINGLE:
             return self.classes_[marks.indices]
@@ -102,7 +111,7 @@ class MultiLabelClassifier(ClassifierMixin, Estimator):
 
     @available_if(lambda self: hasattr(self.model, "predict_proba") or not hasattr(self.model, "get_params"))
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The probability of each tag. They add up to 1 only if `y` was a single tag for each row."""
+        """Returns the probability of each tag. They add up to 1 only if `y` was a single tag for each row."""
         check_is_fitted(self)
         chances = self._outputs(X)
         return chances / chances.sum(1, keepdims=True).clip(1e-300) if self._spelling.form == SINGLE else chances
@@ -117,7 +126,7 @@ class MultiLabelClassifier(ClassifierMixin, Estimator):
         return np.asarray(chances, np.float64)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The micro F1 on the rows that have a label."""
+        """Returns the micro-averaged F1 score on the rows that have a label."""
         labels, weights = self._scored(X, y, sample_weight)
         marks, given = self._marks(X), [len(split(text)) if isinstance(text, str) else 0 for text in labels]
         hits, predicted = (np.ravel(each.sum(1)) for each in (marks.multiply(matrix_of(labels, self.classes_)), marks))
@@ -125,11 +134,15 @@ class MultiLabelClassifier(ClassifierMixin, Estimator):
 
     @property
     def threshold_(self) -> float:
+        """The probability from which a tag is predicted. It is chosen for the best micro F1 on the true tags."""
         return threshold_of(self._fitted.predictor)
 
     @property
     def p_wrong_by_tag_(self) -> pd.DataFrame:
-        """It is made when asked for, since it may be large."""
+        """For each training row and tag, the probability that giving the tag, or leaving it out, was wrong.
+
+        The table is computed on each access, because it may be large.
+        """
         beliefs, session = self._fitted.beliefs, self._session
         assert beliefs
         if len(session.checks()) and session.has_training_rows:

@@ -23,16 +23,25 @@ NO_LABEL = -100  # as in transformers
 
 
 class RobustTrainer(Trainer):
-    """A `transformers.Trainer` for classification with one label a row, some of which are wrong.
+    """A `transformers.Trainer` for classification with one label for each row, of which some are wrong.
 
-    It takes all of Trainer's arguments, and three more:
+    It takes all of `Trainer`'s arguments, and three more.
 
-    method: the training loss: "gss-sb", "elr", "sop", "gce", "sl", "apl" or "ce". Evaluation uses the model's own.
-    cdr_noise_rate: the share of wrong labels, if CDR is to select the weights that follow the gradient. It works with
-        any method and optimizer; the method "cdr" is "ce" with it.
-    settings: keyword arguments of the method's loss in `steadfit.nn`.
+    Parameters
+    ----------
+    method
+        The training loss: `"gss-sb"`, `"elr"`, `"sop"`, `"gce"`, `"sl"`, `"apl"` or `"ce"`. Evaluation uses the model's
+        own loss.
+    cdr_noise_rate
+        The share of wrong labels. If you give it, CDR selects the weights that are updated, under any method and
+        optimizer. The method `"cdr"` means `"ce"` with this selection.
+    settings
+        Keyword arguments for the method's loss in `steadfit.nn`.
 
-    Once training has begun, `criterion` is that loss. Checkpoints hold its state, and all processes share it.
+    Attributes
+    ----------
+    criterion
+        The loss, once training has begun. Checkpoints hold its state, and all processes share it.
     """
 
     def __init__(
@@ -63,7 +72,7 @@ class RobustTrainer(Trainer):
         return super().train(resume_from_checkpoint, *args, **kwargs)
 
     def audit(self) -> pd.DataFrame:
-        """Returns a line for each row of `train_dataset`, in its order: see `steadfit.nn.GradientSwitching.audit`.
+        """Returns a line for each row of `train_dataset`, in order, with the columns of `GradientSwitching.audit`.
 
         A row that has no label, or that training never reached, has empty cells.
         """

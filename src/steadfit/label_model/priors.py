@@ -1,4 +1,4 @@
-"""Everything that the label model assumes before it sees the data. docs/architecture.md has the model."""
+"""Everything that the label model assumes before it sees the data. docs/formulas.md has the model."""
 
 import numpy as np
 

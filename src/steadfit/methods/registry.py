@@ -12,7 +12,7 @@ METHODS: dict[str, type[Method]] = {}
 
 
 def register(name: str) -> Callable[[M], M]:
-    """Class decorator that makes a Method available as `method=name`."""
+    """Returns a class decorator that makes a `Method` available as `Classifier(method=name)`."""
 
     def add(method: M) -> M:
         taken = METHODS.get(name)

@@ -23,11 +23,22 @@ def early_learning_term(logits: Tensor, targets: Tensor) -> Tensor:
 
 
 class ELR(StatefulLoss):
-    """The mean of -log p_y + λ·log(1 - ⟨t, p⟩), where t is a moving average of the row's predictions.
+    """Early-learning regularisation (Liu et al., 2020), which keeps each prediction close to the row's earlier ones.
 
-    Call it as `criterion(logits, index)`. `labels` holds the given class of every training row, and `index` says which
-    rows the logits belong to. λ is `regulariser_weight`; negative losses are normal. The targets are in `state_dict()`.
-    In eval mode it is cross-entropy on the given labels and no state changes.
+    A row's loss is -log p_y + λ·log(1 - ⟨t, p⟩). Here p holds the predicted probabilities, y is the given label, and t
+    is a moving average of the row's predictions, which is in `state_dict()`. Negative losses are normal. In eval mode
+    the loss is cross-entropy on the given labels, and no state changes.
+
+    Parameters
+    ----------
+    labels
+        The given class of every training row, as numbers from 0.
+    num_classes
+        The number of classes.
+    target_momentum
+        The share of t that is kept at each visit.
+    regulariser_weight
+        The weight λ of the second term.
     """
 
     targets: Tensor
@@ -45,6 +56,7 @@ class ELR(StatefulLoss):
         return super().fresh_state(labels) | {"targets": targets}
 
     def forward(self, logits: Tensor, index: Tensor) -> Tensor:
+        """Returns the batch's mean loss. `index` has the rows' positions in `labels`."""
         logits, index, labels = self.visit(logits, index)
         loss = F.cross_entropy(logits, labels)
         if not self.training:

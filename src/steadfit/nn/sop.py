@@ -34,12 +34,25 @@ def sop_terms(logits: Tensor, labels: Tensor, u: Tensor, v: Tensor) -> tuple[Ten
 
 
 class SOP(StatefulLoss):
-    """The mean of -log s_y + ‖onehot(argmax p) + U - V - q‖², where s ∝ p + U - V, U = u²·q and V = v²·(1 - q).
+    """Sparse over-parameterisation (Liu et al., 2022), in which each row's own parameters absorb a wrong label.
 
-    Call it as `criterion(logits, index)`. `labels` holds the given class of every training row (q is its one-hot form),
-    and `index` says which rows the logits belong to. Each call takes a gradient step on those rows' u and v, so your
-    optimizer needs no change; `u_lr` and `v_lr` apply to a row's own loss, whatever the batch size. Both are in
-    `state_dict()`. In eval mode it is cross-entropy on the given labels and no state changes.
+    A row's loss is -log s_y + ‖onehot(argmax p) + U - V - q‖², where s ∝ p + U - V, U = u²·q and V = v²·(1 - q). Here p
+    holds the predicted probabilities, y is the given label, q is its one-hot form, and u and v are the row's
+    parameters, which are in `state_dict()`. Each call takes a gradient step on u and v, so your optimizer needs no
+    change. In eval mode the loss is cross-entropy on the given labels, and no state changes.
+
+    Parameters
+    ----------
+    labels
+        The given class of every training row, as numbers from 0.
+    num_classes
+        The number of classes.
+    epochs
+        The number of epochs that you will train for. In a short training, u and v start larger.
+    u_lr
+        The learning rate of u. It applies to a row's own loss, whatever the batch size.
+    v_lr
+        The same for v.
     """
 
     u: Tensor
@@ -58,6 +71,7 @@ class SOP(StatefulLoss):
         return super().fresh_state(labels) | {"u": v[:, 0].clone(), "v": v}
 
     def forward(self, logits: Tensor, index: Tensor) -> Tensor:
+        """Returns the batch's mean loss. `index` has the rows' positions in `labels`."""
         logits, index, labels = self.visit(logits, index)
         if not self.training:
             return F.cross_entropy(logits, labels)

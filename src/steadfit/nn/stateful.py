@@ -61,7 +61,7 @@ class StatefulLoss(nn.Module):
         return logits, index, labels
 
     def relabel(self, index: Tensor, labels: Tensor) -> None:
-        """Gives these rows these labels. A row whose label changes starts afresh."""
+        """Gives the rows at `index` new labels, and resets the state of each row whose label changes."""
         index, labels = (torch.as_tensor(each, device=self.labels.device).long() for each in (index, labels))
         changes = self.labels[index] != labels
         if changes.any():

@@ -61,11 +61,30 @@ def updated_pool(
 
 
 class GradientSwitching(StatefulLoss):
-    """The GSS-SB loss. Call it as `criterion(logits, index, epoch)`, with `epoch` counted from 0.
+    """The loss of gradient switching with one network, GSS-SB (Yu et al., 2023).
 
-    `labels` holds the given class of every training row, and `index` says which rows the logits belong to. During the
-    first `warmup` share of the epochs, and in eval mode, it is cross-entropy on the given labels and no state changes.
-    The pools are in `state_dict()`; draws come from torch's global generator, as dropout's do.
+    Each training row has a pool of class weights, and is trained with cross-entropy towards a class drawn from it. The
+    pools are in `state_dict()`. Draws come from PyTorch's global generator, as dropout's do. During the warm-up and in
+    eval mode, the loss is cross-entropy on the given labels and the pools do not change.
+
+    Parameters
+    ----------
+    labels
+        The given class of every training row, as numbers from 0.
+    num_classes
+        The number of classes.
+    epochs
+        The number of epochs that you will train for. The switching grows over them.
+    predicted_weight
+        How much the predicted class adds to the pool at each visit (λ1).
+    random_weight
+        How much a random class adds (λ2).
+    warmup
+        The share of the epochs before the switching starts.
+    confidence
+        Which probability scales `predicted_weight`: that of the `"predicted"` class, or of the `"given"` label.
+    renormalise
+        Whether to rescale each pool after an update, so that old weights fade.
     """
 
     pool: Tensor
@@ -100,6 +119,7 @@ class GradientSwitching(StatefulLoss):
         return super().fresh_state(labels) | {"pool": F.one_hot(labels, self.num_classes).float()}
 
     def forward(self, logits: Tensor, index: Tensor, epoch: int) -> Tensor:
+        """Returns the batch's mean loss. `index` has the rows' positions in `labels`, and `epoch` counts from 0."""
         logits, index, labels = self.visit(logits, index)
         if not self.training or epoch < self.warmup_epochs:
             return F.cross_entropy(logits, labels)

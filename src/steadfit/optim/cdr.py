@@ -14,15 +14,30 @@ from steadfit.optim.portable import PortableStep, Slot, critical_gradients
 
 
 class CDR(Optimizer):
-    """SGD in which only the critical weights follow the gradient, while the rest merely decay.
+    """SGD in which only the critical weights follow the gradient, while the rest merely decay (Xia et al., 2021).
 
-    Each step scores every weight by |w·g|. The top share 1-τ, ties included, is critical (m = 1):
+    Each step scores every weight w by |w·g|, where g is its gradient. With the noise rate τ, the top share 1-τ of the
+    weights, ties included, is critical. Those have m = 1, and the others m = 0:
 
         rule="code":   w ← w - lr·((1-τ)·m·g + weight_decay·w)         biases and norm layers take plain SGD steps
         rule="paper":  w ← w - lr·((1-τ)·m·g + weight_decay·sign(w))   every parameter is ranked
 
-    With momentum, the whole bracket enters the buffer, as in `torch.optim.SGD`. Parameter groups with the same
-    `noise_rate` (τ) share one ranking. Parameters without a gradient are neither ranked nor changed.
+    Parameters without a gradient are neither ranked nor changed.
+
+    Parameters
+    ----------
+    params
+        The parameters, or parameter groups. Groups with the same `noise_rate` share one ranking.
+    lr
+        The learning rate.
+    noise_rate
+        The share τ of wrong labels, from 0 to below 1.
+    momentum
+        As in `torch.optim.SGD`. The whole bracket above enters the momentum buffer.
+    weight_decay
+        The strength of the decay.
+    rule
+        `"code"` follows the authors' released code, and `"paper"` their paper.
     """
 
     def __init__(

@@ -11,11 +11,14 @@ from steadfit.optim.portable import Slot, scores_of
 
 @torch.no_grad()
 def select_critical(parameters: Iterable[Tensor], noise_rate: float) -> None:
-    """Keeps (1-τ)·g for the share 1-τ of the weights with the highest |w·g|, and zeroes the others' gradients.
+    """Applies CDR's selection to the gradients, for use with any optimizer. Call it between `backward()` and `step()`.
 
-    Call it between `backward()` and your optimizer's `step()`. Biases, norm layers and sparse gradients stay as they
-    are. Unlike in `CDR`, a weight with a score of zero is neither ranked nor masked. Otherwise the embeddings of the
-    words that a batch lacks would fill the share τ, and an adapter that starts at zero would never move.
+    With the `noise_rate` τ, it keeps the share 1-τ of the weights that have the highest |weight × gradient|. Their
+    gradients are multiplied by 1-τ, and the others' are zeroed. Biases, norm layers and sparse gradients stay as they
+    are.
+
+    Unlike in `CDR`, a weight with a score of zero is neither ranked nor masked. Otherwise the embeddings of the words
+    that a batch lacks would fill the share τ, and an adapter that starts at zero would never move.
     """
     if not 0 <= noise_rate < 1:
         raise ValueError(f"noise_rate must be at least 0 and below 1, not {noise_rate}.")

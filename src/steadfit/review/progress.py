@@ -20,20 +20,56 @@ Estimate = tuple[float, float, float]  # a share, and its 95% interval
 
 @dataclass(frozen=True)
 class Progress:
+    """What the checks have shown so far. Printing it gives a summary in sentences.
+
+    An `Estimate` is a share with the two ends of its 95% interval. It is None until there are enough answers.
+
+    Attributes
+    ----------
+    checked
+        The number of checked rows.
+    changed
+        How many of those got an answer other than their given label.
+    sampled
+        How many of the checked rows were drawn at random.
+    revised
+        The number of unchecked rows whose likeliest class the answers have changed.
+    noise_rate
+        The share of wrong labels.
+    accuracy
+        The model's accuracy on true labels.
+    accuracy_without_checks
+        The same, for the model as it was before any answer.
+    goal
+        The number of checks to aim for. It is time to stop when `checked` reaches it.
+    advice
+        Whether to go on, as a sentence.
+    verdict
+        The verdict, with its `name` and its `headline`.
+    dropped
+        The number of rows that reviewers have dropped.
+    conflicts
+        The number of rows on which reviewers disagree, and which nobody has settled.
+    overlap
+        The number of rows that several reviewers have answered.
+    agreement
+        How often the reviewers agree on those rows.
+    """
+
     checked: int
-    changed: int  # of those, the ones whose answer is not their given label
+    changed: int
     sampled: int
-    revised: int  # unchecked rows whose likeliest class the answers have changed
+    revised: int
     noise_rate: Estimate | None
-    accuracy: Estimate | None  # of the model on true labels
+    accuracy: Estimate | None
     accuracy_without_checks: float | None
-    goal: int  # checks; no more than `checked` when it is time to stop
+    goal: int
     advice: str
     verdict: Verdict
     dropped: int
-    conflicts: int = 0  # rows on which reviewers disagree, and which nobody has settled
-    overlap: int = 0  # rows that several reviewers have answered
-    agreement: Estimate | None = None  # on those
+    conflicts: int = 0
+    overlap: int = 0
+    agreement: Estimate | None = None
 
     def of_team(self, answers: Answers) -> Self:
         agrees = agreement(answers.table(), answers.classes)

@@ -41,7 +41,10 @@ class Stage:
 
 @dataclass_transform(kw_only_default=True)
 class Method:
-    """Plain training. Subclass it and override `loss`; annotated attributes with a default become its settings."""
+    """The base class of training methods. By itself it is plain training with cross-entropy.
+
+    Subclass it and override `loss`. Each annotated attribute with a default becomes a setting of your method.
+    """
 
     name: ClassVar[str]
     networks: ClassVar[int] = 1  # the model is the mean of their logits
@@ -68,17 +71,26 @@ class Method:
     # For anyone's method
 
     def setup(self) -> None:
-        """Declare state. Called once, before training."""
+        """Called once before training. Declare the method's state here, with `row_state`."""
 
     def loss(self, logits: Tensor, batch: "Batch") -> Loss:
+        """Returns a scalar, one value for each row, or a dict of such terms, which are added up and logged separately.
+
+        `batch.labels` holds the given classes, `batch.index` the rows' positions in the training set, and
+        `batch.progress` the share of the training that is done.
+        """
         return F.cross_entropy(logits, batch.labels)
 
     @property
     def num_classes(self) -> int:
+        """The number of classes."""
         return self.run.num_classes
 
     def row_state(self, name: str, width: int | None = None) -> RowState:
-        """Zeros for each training row: one number, or `width` numbers. Read and write it by `batch.index`."""
+        """Returns storage for each training row, filled with zeros: one number, or `width` numbers.
+
+        Read and write it by `batch.index`. The training loop shares it between processes and saves it in checkpoints.
+        """
         return self.run.rows(name, *(() if width is None else (width,)))
 
     # For the methods that ship with steadfit

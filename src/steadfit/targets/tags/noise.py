@@ -1,4 +1,4 @@
-"""From out-of-fold scores and the given tags to the chance of each true tag. docs/architecture.md has the model."""
+"""From out-of-fold scores and the given tags to the chance of each true tag. docs/formulas.md has the model."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
