@@ -11,7 +11,6 @@ theme:
   features: [content.code.copy, navigation.footer, navigation.sections, search.highlight]
 
 markdown_extensions:
-  - admonition
   - tables
   - pymdownx.highlight
   - pymdownx.superfences
@@ -25,6 +24,7 @@ plugins:
           paths: [src]
           options:
             allow_inspection: false  # read the source, and import nothing
+            docstring_section_style: list
             docstring_style: numpy
             filters: ["!^_"]
             heading_level: 2
@@ -38,6 +38,8 @@ plugins:
 
 nav:
   - Home: README.md
+  - Contents and glossary: docs/index.md
+  - Tutorial: docs/tutorial.md
   - Guides:
       - Tables: docs/tables.md
       - Images: docs/images.md
@@ -56,6 +58,8 @@ nav:
       - Your own PyTorch code: docs/pytorch.md
       - Running experiments: docs/research.md
   - Explanation:
+      - How it works: docs/how-it-works.md
+      - The formulas: docs/formulas.md
       - Training methods: docs/methods.md
       - Results: docs/results.md
       - Architecture: docs/architecture.md

@@ -41,4 +41,4 @@ BEFORE_COMMAND: dict[str, Callable[[list[str]], None]] = {}
 NEED_THE_HUB = {"images", "pytorch", "text"}
 
 # These pages' console blocks are sessions on data that the tests lack.
-SESSIONS_NOT_RUN = {"findings", "research", "review", "scale", "tools", "weekly"}
+SESSIONS_NOT_RUN = {"findings", "review", "scale", "tools", "weekly"}

@@ -12,13 +12,19 @@ Blocks in other languages are only shown. So is a block that directly follows th
 
 import re
 import shlex
+from dataclasses import fields
+from importlib import import_module
 from pathlib import Path
 
 import pytest
+import typer
 from commands import steadfit
 from manual_files import BEFORE_COMMAND, NEED_THE_HUB, PREPARE, SESSIONS_NOT_RUN, write_files
 
+from steadfit.cli.app import app
 from steadfit.methods.registry import METHODS
+from steadfit.pipeline.general import General
+from steadfit.training.recipe import Recipe
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "benchmarks" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -38,6 +44,15 @@ def steps_of(page):
                 yield "command", shlex.split(line, comments=True)
 
 
+def output_shown_in(page):
+    sessions = [code for _, language, code in BLOCK.findall(page.read_text()) if language == "console"]
+    return [line for code in sessions for line in code.splitlines() if not line.startswith(("$ ", "…"))]
+
+
+def without_numbers(lines):
+    return {re.sub(r"\d[\d.]*", "0", line) for line in lines}
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if any(steps_of(page))], ids=lambda page: page.name)
 def test_examples_run(page, request, tmp_path, monkeypatch):
     if page.stem in NEED_THE_HUB:
@@ -46,7 +61,7 @@ def test_examples_run(page, request, tmp_path, monkeypatch):
     write_files()
     if page.stem in PREPARE:
         PREPARE[page.stem]()
-    names, registered = {}, dict(METHODS)
+    names, printed, registered = {}, [], dict(METHODS)
     request.addfinalizer(lambda: [METHODS.pop(name) for name in METHODS.keys() - registered])
     for kind, step in steps_of(page):
         if kind == "python":
@@ -56,7 +71,11 @@ def test_examples_run(page, request, tmp_path, monkeypatch):
         else:
             if page.stem in BEFORE_COMMAND:
                 BEFORE_COMMAND[page.stem](step)
-            assert steadfit(*step).out
+            out, err = steadfit(*step)
+            assert out
+            printed += (out + err).splitlines()
+    if page.stem == "tutorial":  # its reader compares the output word for word
+        assert without_numbers(output_shown_in(page)) - without_numbers(printed) == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
@@ -67,3 +86,31 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], anchor
+
+
+def test_the_reference_has_exactly_the_commands_and_their_flags():
+    text = (ROOT / "docs/reference.md").read_text().partition("\n## Commands\n")[2].partition("\n## ")[0]
+    sections = dict(section.split("\n", 1) for section in text.split("\n### ")[1:])
+    documented = {name: set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", section)) for name, section in sections.items()}
+    assert documented == {
+        name: {flag for each in command.params for flag in each.opts if flag.startswith("--")}
+        for name, command in typer.main.get_command(app).commands.items()
+    }
+
+
+def test_the_manual_names_every_setting_and_method():
+    settings = (ROOT / "docs/reference.md").read_text().partition("\n## Settings\n")[2].partition("\n## ")[0]
+    assert not [each.name for each in fields(General) + fields(Recipe) if f"`{each.name}`" not in settings]
+    assert set(re.findall(r"^### `(.*)`", (ROOT / "docs/methods.md").read_text(), re.MULTILINE)) == set(METHODS)
+
+
+@pytest.mark.parametrize("module", ["", ".nn", ".optim", ".noise", ".methods"])
+def test_the_api_reference_has_every_public_name(module):
+    listed = re.findall(r"^::: (.*)", "".join(page.read_text() for page in ROOT.glob("docs/api*.md")), re.MULTILINE)
+    assert {f"steadfit{module}.{name}" for name in import_module(f"steadfit{module}").__all__} <= set(listed)
+
+
+def test_the_site_and_the_contents_list_every_page():
+    navigation, contents = (ROOT / "mkdocs.yml").read_text(), (ROOT / "docs/index.md").read_text()
+    names = [page.name for page in ROOT.glob("docs/*.md") if page.stem != "index"]
+    assert not [name for name in names if f"docs/{name}" not in navigation or f"]({name})" not in contents]
