@@ -66,16 +66,18 @@ def test_the_target_is_found_and_the_model_is_measured(fits, target, run):
 
 def test_predict_and_the_onnx_file_give_what_python_does(world, target, run, tmp_path):
     steadfit("predict", run, run.parent / "test.csv", "--out", tmp_path / "out.csv", "--probabilities")
-    steadfit("export", run, "--onnx", tmp_path / "model.onnx")
+    printed = steadfit("export", run, "--onnx", tmp_path / "model.onnx").out
     table, model, session = read(tmp_path / "out.csv"), load(run), onnxruntime.InferenceSession(tmp_path / "model.onnx")
-    [found] = session.run(None, {name: world.test[[name]].to_numpy(np.float32) for name in "abcd"})
+    output = "probabilities" if target == "tags" else "values"
+    [found] = session.run([output], {name: world.test[[name]].to_numpy(np.float32) for name in "abcd"})
+    assert f"returns {output!r}" in printed
     if target == "tags":
         expected, written = model.predict_proba(world.test), table[TAGS]
         threshold = json.loads(session.get_modelmeta().custom_metadata_map["threshold"])
         assert table["predicted"].tolist() == ["|".join(each) or "[]" for each in world.lists(expected >= threshold)]
     else:
         expected = np.column_stack([model.predict(world.test), model.predict_interval(world.test)])
-        written = table[["predicted", "low", "high"]]
+        written = table[json.loads(session.get_modelmeta().custom_metadata_map["values"])]
     assert written.to_numpy() == pytest.approx(expected, abs=1e-3) and found == pytest.approx(
         expected, rel=1e-3, abs=1e-3
     )

@@ -141,7 +141,8 @@ def export(
             raise InputError("--accept, --data and --encoding are about the data; leave them out with --onnx.")
         from steadfit.onnx_export.file import export_onnx
 
-        print(f"Wrote {onnx}, which takes {listed(export_onnx(run, onnx))} and returns 'probabilities'.")
+        inputs, output = export_onnx(run, onnx)
+        print(f"Wrote {onnx}, which takes {listed(inputs)} and returns {output!r}.")
         return
     if label_studio:
         if accept is not None:

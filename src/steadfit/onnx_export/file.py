@@ -25,8 +25,8 @@ _NOT_HELD = {
 }
 
 
-def export_onnx(run: Path, out: Path) -> list[str]:
-    """Returns the names of the file's inputs."""
+def export_onnx(run: Path, out: Path) -> tuple[list[str], str]:
+    """Returns the names of the file's inputs, and that of its output."""
     _check_members(run)
     protect(out, run)
     if out.is_dir() or (out.exists() and out.suffix.lower() != ".onnx"):
@@ -44,7 +44,7 @@ def export_onnx(run: Path, out: Path) -> list[str]:
     refuse_if_different(model, predictor, training)
     with replacing(out) as draft:
         draft.write_bytes(model.SerializeToString())
-    return [each.name for each in model.graph.input]
+    return [each.name for each in model.graph.input], model.graph.output[0].name
 
 
 def _check_members(run: Path) -> None:

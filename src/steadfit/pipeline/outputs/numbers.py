@@ -32,7 +32,7 @@ class NumberOutputs(Outputs):
         return partial(link_of(predictor).between, deviations=link_of(predictor).deviations(LEVEL))
 
     def notes(self, predictor: Predictor) -> dict[str, Any]:
-        return {"columns": COLUMNS, "level": LEVEL}
+        return {"values": COLUMNS, "level": LEVEL}
 
     def unit(self, predictor: Predictor, expected: np.ndarray) -> np.ndarray:
         scale = link_of(predictor).scale
