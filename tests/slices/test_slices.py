@@ -102,7 +102,7 @@ def test_a_real_effect_is_only_a_question_and_checks_settle_it(sources):
     frame, truth, _ = table(effect=-3.5)
     model = fitted(frame, truth, sources=sources)
     assert model.verdict_ == "unverified" and with_status(model, "question") == ["west"]
-    assert "of its labels are 'no', where like rows elsewhere have" in model.slices_["odd"][0]
+    assert "of its labels are 'no', where similar rows elsewhere have" in model.slices_["odd"][0]
     assert with_status(answer(model, truth, 25), "answered") == ["west"] and model.audit_["flagged"].sum() < 30
 
 

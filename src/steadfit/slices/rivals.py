@@ -41,7 +41,7 @@ def rivals_of(
 def what_is_odd(odd: Odd, classes: np.ndarray) -> str:
     rows, count = odd.expected, len(classes)
     if odd.mistakes.kind == "even":
-        return "Its labels often differ from those of like rows elsewhere, even where the class is easy to tell."
+        return "Its labels often differ from those of similar rows elsewhere, even where the class is easy to tell."
     if odd.mistakes.kind == "pairs":
         cells = rows.classes * count + rows.labels[:, None]
         mistaken = odd.posterior * ~rows.is_label
@@ -51,4 +51,4 @@ def what_is_odd(odd: Odd, classes: np.ndarray) -> str:
         return f"Rows that would be labelled {true} elsewhere are often labelled {given} here."
     at, total = np.abs(rows.excess).argmax() if count > 2 else rows.excess.argmax(), rows.weights.sum()
     seen, expected = (rows.counted(each)[at] / total for each in (rows.is_label, rows.chances))
-    return f"{seen:.0%} of its labels are {listed([classes[at]])}, where like rows elsewhere have {expected:.0%}."
+    return f"{seen:.0%} of its labels are {listed([classes[at]])}, where similar rows elsewhere have {expected:.0%}."

@@ -34,7 +34,7 @@ export function numberEditor(_, answer) {
       $("suggested").textContent = item?.suggested ?? "none";
       $("given-chance").textContent = item?.given && item.suggested ? percent(1 - item.p_wrong) : "";
       $("suggested-chance").textContent = item?.suggested ? "an estimate" : "";
-      range.textContent = item?.suggested ? `Nine in ten like rows lie from ${item.interval.join(" to ")}.` : "";
+      range.textContent = item?.suggested ? `Nine in ten similar rows lie from ${item.interval.join(" to ")}.` : "";
       for (const each of $("editor").querySelectorAll("button, input")) each.disabled = !item || item.is_missing;
       $("keep").disabled ||= !item.given;
       $("take").disabled ||= !item.suggested;

@@ -48,7 +48,7 @@ def reasons(table: pd.DataFrame, evidence: Evidence) -> np.ndarray:
 
 
 def _reason(kind: int, given: float, expected: float, low: float, high: float) -> str:
-    span = f"Like rows lie between {amount(low)} and {amount(high)}."
+    span = f"Similar rows lie between {amount(low)} and {amount(high)}."
     if given == 0:
         return f"It is zero, where {amount(expected)} is expected. {span}"
     if kind < ZERO and low - (high - low) <= given / FACTORS[kind] <= high + (high - low):

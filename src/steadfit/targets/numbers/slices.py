@@ -48,5 +48,5 @@ def oddness(
         odd = f"{1 - rates[0]:.0%} of its values look wrong; most often they are {KIND_NAMES[rates[1:].argmax() + 1]}."
         return Oddness(float(mistakes), float(difference), wrong, odd)
     gap = np.median(plain(bent[own]) - plain(mixture.centres[own]))
-    odd = f"Its values are typically {abs(gap):,.3g} {'above' if gap > 0 else 'below'} those expected of like rows."
+    odd = f"Its values are typically {abs(gap):,.3g} {'above' if gap > 0 else 'below'} those expected of similar rows."
     return Oddness(float(mistakes), float(difference), wrong + 0.9, odd)

@@ -114,7 +114,7 @@ def oddness(scored: Scored, expected: np.ndarray, names: np.ndarray, rows: np.nd
     excess = np.bincount(scored.tags[rows].ravel(), (said - chances).ravel(), scored.count)
     most = listed([names[excess.argmin() if is_missing else excess.argmax()]])
     odd = (
-        f"Its rows have {said.sum(1).mean():.2f} tags on average, where like rows have {chances.sum(1).mean():.2f}; "
+        f"Its rows have {said.sum(1).mean():.2f} tags on average, where similar rows have {chances.sum(1).mean():.2f}; "
         f"{most} is {'missing' if is_missing else 'added'} most often."
     )
     mistakes, difference = (float(logsumexp(each) - np.log(len(each))) for each in (gains, shifted))
