@@ -19,7 +19,8 @@ from pathlib import Path
 import pytest
 import typer
 from commands import steadfit
-from manual_files import BEFORE_COMMAND, NEED_THE_HUB, PREPARE, SESSIONS_NOT_RUN, write_files
+from guide_files import GUIDES
+from manual_files import BEFORE_COMMAND, NEED_THE_HUB, PREPARE, write_files
 
 from steadfit.cli.app import app
 from steadfit.methods.registry import METHODS
@@ -35,7 +36,7 @@ COMMAND = {"sh": r"^steadfit (.*)", "console": r"^\$ steadfit (.*)"}
 def steps_of(page):
     """Yields ("python" or "toml", its text) and ("command", its arguments), in the page's order."""
     for is_skipped, language, code in BLOCK.findall(page.read_text()):
-        if is_skipped or (language == "console" and page.stem in SESSIONS_NOT_RUN):
+        if is_skipped:
             continue
         if language in ("python", "toml"):
             yield language, code
@@ -45,8 +46,14 @@ def steps_of(page):
 
 
 def output_shown_in(page):
-    sessions = [code for _, language, code in BLOCK.findall(page.read_text()) if language == "console"]
+    blocks = BLOCK.findall(page.read_text())
+    sessions = [code for is_skipped, language, code in blocks if language == "console" and not is_skipped]
     return [line for code in sessions for line in code.splitlines() if not line.startswith(("$ ", "…"))]
+
+
+def shortened(line):
+    """Returns the line, and each way in which a page may cut it short."""
+    return [line, *(line[: space.end()] + "…" for space in re.finditer(" ", line))]
 
 
 def without_numbers(lines):
@@ -74,8 +81,9 @@ def test_examples_run(page, request, tmp_path, monkeypatch):
             out, err = steadfit(*step)
             assert out
             printed += (out + err).splitlines()
-    if page.stem == "tutorial":  # its reader compares the output word for word
-        assert without_numbers(output_shown_in(page)) - without_numbers(printed) == set()
+    if page.stem in ("tutorial", *GUIDES):  # their readers compare the output word for word
+        starts = {start for line in without_numbers(printed) for start in shortened(line)}
+        assert without_numbers(output_shown_in(page)) - starts == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

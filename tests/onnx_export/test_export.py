@@ -15,7 +15,6 @@ import torch
 from commands import refusal, steadfit
 from PIL import Image
 from tiny_models import save_image_model, save_text_model
-from tokenizers import Tokenizer
 from torch import nn
 
 from steadfit import Classifier, load
@@ -54,12 +53,12 @@ def columns(session, table):
     }
 
 
-def tokenised(metadata, texts, start=""):
-    encoded = Tokenizer.from_str(metadata[start + "tokenizer.json"]).encode_batch(list(texts))
-    return {
-        start + "input_ids": np.array([each.ids for each in encoded]),
-        start + "attention_mask": np.array([each.attention_mask for each in encoded]),
-    }
+def from_the_manual(name):
+    """Returns a function of the serving guide. Its first example needs the model.onnx of a table."""
+    first, *others = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+    names = {"json": json, "np": np}
+    exec(first.partition("\nprint")[0] if name == "classify" else "\n".join(others), names)
+    return names[name]
 
 
 def assert_agrees(session, feed, expected):
@@ -104,12 +103,16 @@ def test_the_manuals_example_takes_the_rows_as_they_were_written():
     table.assign(label=TRUTH).to_csv("data.csv", index=False)
     steadfit("fit", "data.csv", "--out", "run", "--effort", "quick")
     exported()
-    names = {}
-    exec(re.search(r"```python\n(.*?)\nprint", MANUAL.read_text(), re.DOTALL)[1], names)
-    expected = load("run").predict_proba(table)
+    classify, expected = from_the_manual("classify"), load("run").predict_proba(table)
     for rows in (pd.read_csv("data.csv"), pd.read_csv("data.csv", dtype=str, keep_default_na=False)):
-        found = [list(names["classify"](row).values()) for row in rows.to_dict("records")]
+        found = [list(classify(row).values()) for row in rows.to_dict("records")]
         np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_the_manuals_example_scales_deep_pictures():
+    Image.fromarray(np.array([[50, 100, 355, 1120, 4000]], np.uint16)).save("scan.png")
+    scaled = from_the_manual("deep_image_input")("scan.png", {"image.levels": "[100, 1120]"})
+    assert scaled.dtype == np.float32 and scaled.tolist() == [[[[0], [0], [64], [255], [255]]]]
 
 
 def test_runs_of_the_first_release():
@@ -148,7 +151,8 @@ def test_a_table_with_encoded_text_and_pictures():
         steadfit("fit", "data.csv", "--out", "run", *flags.split())
         expected = load("run").predict_proba(table)
     session, metadata = exported()
-    feed = columns(session, table[["size"]]) | tokenised(metadata, TEXTS) | {"photo": images.astype(np.float32)}
+    photos = np.concatenate(list(map(from_the_manual("image_input"), table["photo"])))
+    feed = columns(session, table[["size"]]) | from_the_manual("text_inputs")(TEXTS, metadata) | {"photo": photos}
     assert_agrees(session, feed, expected)
 
 
@@ -158,7 +162,7 @@ def test_a_fine_tuned_text_encoder():
     model.fit(TEXTS, TRUTH).save("run")
     session, metadata = exported()
     assert metadata["tokenizer"] == "encoder"
-    assert_agrees(session, tokenised(metadata, TEXTS), model.predict_proba(TEXTS))
+    assert_agrees(session, from_the_manual("text_inputs")(TEXTS, metadata), model.predict_proba(TEXTS))
 
 
 def test_what_cannot_be_exported_says_why(monkeypatch):
