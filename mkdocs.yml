@@ -10,6 +10,8 @@ theme:
   font: false  # nothing comes from another host
   features: [content.code.copy, navigation.footer, navigation.sections, search.highlight]
 
+extra_css: [docs/site.css]
+
 markdown_extensions:
   - tables
   - pymdownx.highlight

@@ -19,9 +19,10 @@ class CDR(Optimizer):
     Each step scores every weight w by |w·g|, where g is its gradient. With the noise rate τ, the top share 1-τ of the
     weights, ties included, is critical. Those have m = 1, and the others m = 0:
 
-        rule="code":   w ← w - lr·((1-τ)·m·g + weight_decay·w)         biases and norm layers take plain SGD steps
-        rule="paper":  w ← w - lr·((1-τ)·m·g + weight_decay·sign(w))   every parameter is ranked
+        rule="code":   w ← w - lr·((1-τ)·m·g + weight_decay·w)
+        rule="paper":  w ← w - lr·((1-τ)·m·g + weight_decay·sign(w))
 
+    The second rule ranks every parameter, while under the first, biases and norm layers take plain SGD steps.
     Parameters without a gradient are neither ranked nor changed.
 
     Parameters
