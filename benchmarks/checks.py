@@ -1,6 +1,6 @@
 """Learning from checked rows. The queue is answered from the true labels, in rounds of ten.
 
-Fits have `effort="quick"`, and each seed has its own random draws. `curves` also draws checks.png, beside the record.
+Fits have `effort="quick"`, and each seed has its own random draws.
 """
 
 import argparse
@@ -10,7 +10,6 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from pathlib import Path
 from shutil import which
 from typing import Any
 
@@ -131,7 +130,6 @@ def curves(flags: argparse.Namespace, record: Record) -> None:
     print(f"Test accuracy after {COUNTS} checks, or after {GOAL}:")
     for name, arm in itertools.product(RULED, table.columns[1:]):
         print(f"{name:12} {arm:26}", means[name][arm].round(1))
-    _plot(means, flags.out / "checks.png")
 
 
 def _top_rows_fixed(this: Simulation) -> list[float]:
@@ -151,21 +149,6 @@ def _trained_alone(this: Simulation, checks: Checks) -> float:
         return np.nan
     x, (test, truths) = matrix(this.trial.job.inputs)[checks.positions], this.test
     return RidgeClassifierCV(np.logspace(-1, 4, 11)).fit(x, checks.labels).score(matrix(test), truths)
-
-
-def _plot(means: dict[str, dict[str, np.ndarray]], path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure((10, 3.5), layout="constrained")
-    for axes, (name, arms) in zip(figure.subplots(1, len(means), sharey=True), means.items(), strict=True):
-        lines = {arm: accuracies for arm, accuracies in arms.items() if accuracies.ndim}
-        for (arm, accuracies), style in zip(lines.items(), ("o-", "s--", "^-.", "d:"), strict=True):
-            axes.plot(COUNTS, accuracies, style, label=arm, markersize=4)
-        axes.set(title=name, xlabel="Checked rows", ylabel="Test accuracy, %")
-        axes.grid(alpha=0.3)
-        axes.label_outer()
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=len(lines), frameon=False)
-    figure.savefig(path, dpi=110)
 
 
 def harm(flags: argparse.Namespace, record: Record) -> None:

@@ -12,6 +12,7 @@ WITH_DATA = (
     "accuracy",
     "checks",
     "systematic",
+    "reviewing",
     "batches",
     "votes",
     "tags_and_numbers",
@@ -24,7 +25,7 @@ WITH_DATA = (
     "ranks",
 )
 WITHOUT_DATA = ("scale", "kills", "miniatures")
-RECIPES = ("all-methods", "cdr-mnist-short", "fashion-small", "cifar10-rates", "cifar10-small")
+RECIPES = ("all-methods", "cdr-mnist-short", "cdr-wide", "cifar10-small")
 
 
 def command(name: str, data: Path, out: Path) -> list[str | Path]:

@@ -19,3 +19,15 @@ def page(script):
 
 def test_the_tables_are_written_from_the_records(script, page):
     assert script.filled(page) == page, "Run python benchmarks/results_page.py"
+
+
+def test_every_table_is_on_the_page_once(script, page):
+    assert sorted(name for _, name in script.MARKED_TABLE.findall(page)) == sorted(script.TABLES)
+
+
+def test_no_table_is_typed_by_hand(script, page):
+    assert "\n|" not in script.MARKED_TABLE.sub("", page)
+
+
+def test_the_page_is_short(page):
+    assert len(page.splitlines()) < 250

@@ -59,7 +59,10 @@ class ImageRecipe:
         return visits >= LONG_RUN
 
     def auto_settings(self, recipe: Recipe) -> dict[str, float]:
-        """In a long run, a wide network would memorise few rows during the usual warm-up, so doubt comes sooner."""
+        """In a long run, a wide network would memorise few rows during the usual warm-up, so doubt comes sooner.
+
+        The narrowest network loses accuracy by that, so it keeps the usual warm-up.
+        """
         risk = _position(recipe.epochs, LONG_RUN, LONGEST_RUN) * _position(self.rows, MANY_ROWS, FEW_ROWS)
         settings = _doubt(self.capacity * risk)
         least = min(self.least_warmup, recipe.epochs // 2)
