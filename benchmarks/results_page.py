@@ -42,8 +42,8 @@ def percent(share: float, digits: int = 1) -> str:
 
 
 def side_by_side(form: Callable[[float], str], figure: str, *arms: pd.DataFrame) -> str:
-    """Returns each arm's mean of the figure, as in "0.75 / 0.78"."""
-    return " / ".join(filter(None, (form(arm[figure].mean()) for arm in arms)))
+    """Returns each arm's mean of the figure, as in "0.75/0.78"."""
+    return "/".join(filter(None, (form(arm[figure].mean()) for arm in arms)))
 
 
 def count(is_true: pd.Series) -> str:
@@ -117,7 +117,7 @@ def bad_sites() -> Rows:
         yield {
             "Wrong labels": words,
             "Named as noisy": count(fits["named"]),
-            "F1": f"{number(means['cleanlab_f1'])} / {number(means['f1'])}",
+            "F1": f"{number(means['cleanlab_f1'])}/{number(means['f1'])}",
             "Our F1 after 40 checks": number(means["f1_checked"]),
             "Range holds": count(fits["holds"]),
             "Our lead in accuracy: mean": f"{100 * means['lead']:+.1f}",
@@ -146,7 +146,7 @@ def class_names() -> Rows:
     record = read("systematic-names.jsonl").set_index("data")
     for data, line in record.loc[["banking-rules", "trec-rules"]].iterrows():
         yield {"Data": named(data), "No checks": percent(line["without 0"])} | {
-            f"{checked} checks": f"{percent(line[f'without {checked}'])} / {percent(line[f'names {checked}'])}"
+            f"{checked} checks": f"{percent(line[f'without {checked}'])}/{percent(line[f'names {checked}'])}"
             for checked in (10, 20, 100)
         }
 
