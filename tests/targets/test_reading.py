@@ -73,9 +73,16 @@ def test_a_column_for_each_tag(read, yes, no):
     assert list(examples.schema.inputs) == ["x"]
 
 
-def test_annotators_who_agree_on_yes_or_no_stay_votes(read):
-    columns = {name: (np.arange(40) % 2) ^ (np.arange(40) % 7 == turn) for turn, name in enumerate("pqr")}
-    assert len(read(columns, voters=tuple(columns)).votes) == 120
+def test_columns_that_go_together_are_votes_only_if_their_names_or_their_gaps_say_so(read):
+    marks = [(np.arange(40) % 2) ^ (np.arange(40) % 7 == turn) for turn in range(3)]
+    names = "rude", "insult", "needs_review"
+    with pytest.raises(InputError, match="could each mark a tag, or hold an annotator's votes"):
+        read(dict(zip(names, marks, strict=True)), voters=names)
+    assert len(read(dict(zip(names, marks, strict=True)), voters=names, target="class").votes) == 120
+    gaps = [np.where(np.arange(40) % 3 == turn, np.nan, each) for turn, each in enumerate(marks)]
+    assert len(read(dict(zip(names, gaps, strict=True)), voters=names).votes) == 80
+    names = "rater_a", "ann2", "expert"
+    assert len(read(dict(zip(names, marks, strict=True)), voters=names).votes) == 120
 
 
 def test_label_studios_choices(tmp_path):

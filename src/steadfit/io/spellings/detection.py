@@ -13,8 +13,7 @@ from steadfit.io.soft_labels import probability_columns
 from steadfit.io.spellings.tags import SEPARATORS, are_fewer_parts, listed_in, marks_in, parted
 from steadfit.wording import listed
 
-_ANNOTATOR = re.compile(r"annot|rater|worker|vote|coder|judge|review|expert|labell?er|rule|\blf")
-LEAST_CORRELATION, MOST_SHARE_RATIO = 0.1, 3  # between two annotators of one question
+_ANNOTATOR = re.compile(r"annot|\bann ?\d|rater|worker|vote|coder|judge|review|expert|labell?er|rule|\blf")
 LEAST_JOINED = 0.05  # the share of the cells that join tags, for a column to be tags without a question
 
 
@@ -60,16 +59,15 @@ def target_of_votes(frame: pd.DataFrame, place: str) -> str:
 
 
 def target_of_columns(frame: pd.DataFrame, place: str) -> str:
-    """Of several columns of labels. Columns of 0 and 1 are annotators if they behave as those of one question do."""
+    """Of several columns of labels. Tags that go together look like annotators who agree, so the values cannot tell.
+
+    Columns of 0 and 1 are votes only if all their names say so, or if half the rows lack some vote.
+    """
     marks = marks_in(frame)
     if marks is None or (marks := np.nan_to_num(marks, nan=np.nan if (marks == 0).any() else 0)).sum(1).var() == 0:
         return target_of_votes(frame, place)
-    complete = marks[~np.isnan(marks).any(1)]
-    if any(_ANNOTATOR.search(name_key(name)) for name in frame.columns) or len(complete) < max(20, len(marks) / 2):
-        return "class"
-    shares = complete.mean(0)
-    are_alike = complete.std(0).all() and shares.max() <= MOST_SHARE_RATIO * shares.min()
-    if are_alike and np.corrcoef(complete.T).min() >= LEAST_CORRELATION:
+    has_gaps = 2 * np.isnan(marks).any(1).sum() >= len(marks)
+    if has_gaps or all(_ANNOTATOR.search(name_key(name)) for name in frame.columns):
         return "class"
     raise InputError(
         f"The columns {listed(frame.columns)} of {place} could each mark a tag, or hold an annotator's votes; "
