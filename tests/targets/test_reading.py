@@ -8,10 +8,12 @@ import pytest
 
 from steadfit.data.examples import Columns
 from steadfit.data.identity import NO_ROW
+from steadfit.data.labels import encode_labels
 from steadfit.data.mended import with_spent
 from steadfit.errors import DataWarning, InputError
 from steadfit.io.read import read_data
 from steadfit.io.spellings import SPELLINGS
+from steadfit.io.spellings.detection import target_of
 
 SETS = [["a"], ["a", "b"], [], ["b", "c"], ["c"], ["b"], ["a", "b", "c"], ["a", "c"]] * 5
 SPELLED = ["|".join(tags) or "[]" for tags in SETS]
@@ -140,6 +142,21 @@ def test_whole_amounts_need_the_target(read):
     with pytest.raises(InputError, match=r"40 whole numbers from 90000 to 138750.*--target number or --target class"):
         read(amounts)
     assert read(amounts, target="number").labels.tolist() == amounts.tolist()
+
+
+@pytest.mark.parametrize("count", [60, 300])
+def test_decimal_codes_need_the_target_and_rounded_amounts_do_not(count):
+    random = np.random.default_rng(0)
+    shares = 1 / np.arange(1, count + 1)
+    for known in (random.choice(99_999, count, replace=False) / 100, random.permutation(count) / 10 + 400):
+        codes = pd.Series(np.r_[known, random.choice(known, 10 * count, p=shares / shares.sum())])
+        with pytest.raises(InputError, match=f"{count} recurring values such as .*--target number or --target class"):
+            target_of(codes, "data")
+        with pytest.warns(DataWarning, match="Only one or two rows"):
+            assert encode_labels(codes.to_numpy())[0].tolist() == sorted(known)
+    amounts = random.normal(count, count / 50, 10 * count).round(1)
+    for each in (amounts, np.r_[amounts, np.zeros(5 * count)], np.log1p(amounts)):
+        assert target_of(pd.Series(each), "data") == "number"
 
 
 def test_what_is_no_number_is_no_label(read):

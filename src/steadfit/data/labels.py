@@ -186,6 +186,15 @@ def are_measurements(numbers: np.ndarray, sizes: np.ndarray) -> bool:
     return bool(too_varied and np.any(numbers != np.round(numbers)))
 
 
+def may_be_codes(numbers: np.ndarray, sizes: np.ndarray) -> bool:
+    """Codes such as 401.9 are short and recur. Amounts recur if rounded, but then fill a scale and thin out evenly."""
+    is_short = np.allclose(numbers, np.round(numbers, 3), rtol=1e-7, atol=0)
+    if not is_short or sizes.sum() - sizes.max() < 5 * len(numbers):
+        return False
+    steps, heights = np.diff(numbers), np.log(sizes) - np.log(sizes).mean()
+    return not (np.median(steps) < 1.5 * steps.min() and heights[1:] @ heights[:-1] > 0.5 * heights @ heights)
+
+
 def are_mostly_unique(sizes: np.ndarray) -> bool:
     rows, alone = sizes.sum(), (sizes == 1).sum()
     return bool((alone == rows and rows >= 10) or (alone >= 20 and 2 * alone > rows))
@@ -194,7 +203,7 @@ def are_mostly_unique(sizes: np.ndarray) -> bool:
 def _refuse_measurements(numbers: np.ndarray, names: list[Any], sizes: np.ndarray) -> None:
     if not isinstance(names[0], str) and np.isinf(numbers).any():
         raise InputError("The labels contain infinity; use NaN or None for a missing label.")
-    if are_measurements(numbers, sizes):
+    if are_measurements(numbers, sizes) and not may_be_codes(numbers, sizes):
         raise InputError(
             f"Unknown label type: the labels are continuous measurements ({listed(names, 3)}), not classes; "
             "predict them with --target number or a Regressor, or choose another column with --label."

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from steadfit.data.cells import cell_text, is_missing, name_key, to_texts
-from steadfit.data.labels import are_measurements, are_mostly_unique, look_measured, spelling_key
+from steadfit.data.labels import are_measurements, are_mostly_unique, look_measured, may_be_codes, spelling_key
 from steadfit.errors import InputError
 from steadfit.io.parsing import to_numbers
 from steadfit.io.soft_labels import probability_columns
@@ -29,6 +29,9 @@ def target_of(cells: pd.Series, place: str) -> str:
     if is_numeric and are_measurements(numbers, sizes):
         if joining:
             raise _ambiguous(place, f"cells such as {listed(joining[:1])}", "tags", "number")
+        if may_be_codes(numbers, sizes):
+            found = f"{len(numbers):,} recurring values such as {listed([cell_text(numbers[sizes.argmax()])])}"
+            raise _ambiguous(place, found, "number", "class")
         return "number"
     if is_numeric and not joining and (look_measured(numbers, sizes) or are_mostly_unique(sizes)):
         found = f"{len(numbers):,} whole numbers from {cell_text(numbers[0])} to {cell_text(numbers[-1])}"
