@@ -6,7 +6,7 @@ import pytest
 from steadfit.data import limits
 from steadfit.data.cells import object_array
 from steadfit.data.examples import Columns
-from steadfit.data.labels import encode_labels, match_labels
+from steadfit.data.labels import encode_labels, match_labels, with_described_classes
 from steadfit.errors import DataWarning, InputError
 from steadfit.io.objects import as_examples
 from steadfit.io.read import read_data
@@ -181,3 +181,11 @@ def test_the_number_of_classes_is_limited(monkeypatch):
 def test_later_labels_find_their_class(labels, classes, index, new):
     found, unseen = match_labels(object_array(labels), np.array(classes))
     assert (found.tolist(), unseen) == (index, new)
+
+
+def test_described_classes_never_change_the_type_of_the_others():
+    with pytest.warns(DataWarning, match="The descriptions add 1 class"):
+        assert with_described_classes(np.array([0, 1]), ["0", "2"]).tolist() == [0, 1, 2]
+    for classes in ([0, 1], [False, True]):
+        with pytest.raises(InputError, match="add 'other', but the labels are not text"):
+            with_described_classes(np.array(classes), [str(classes[0]), "other"])

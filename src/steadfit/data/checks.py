@@ -144,5 +144,7 @@ def with_checked_classes(classes: np.ndarray, answers: pd.DataFrame) -> np.ndarr
     """The classes, followed by any that only the standing answers name."""
     if not (new := added_classes(classes, standing(answers, classes))):
         return classes
-    warn(f"The checks add {counted(len(new), 'class', 'classes')} that the labels do not have: {listed(new)}.")
-    return label_array(np.array([*classes.tolist(), *new], dtype=object))
+    extended = label_array(np.array([*classes.tolist(), *new], dtype=object))
+    retyped = " All classes are therefore text now." * (extended[: len(classes)].tolist() != classes.tolist())
+    warn(f"The checks add {counted(len(new), 'class', 'classes')} that the labels do not have: {listed(new)}.{retyped}")
+    return extended

@@ -274,8 +274,14 @@ def with_described_classes(classes: np.ndarray, described: Collection[str]) -> n
             f"The descriptions are of {listed(new)}, but the classes are {listed(classes.tolist(), 20)}; "
             "name each class as the labels do."
         )
+    extended = label_array(np.array([*classes.tolist(), *new], dtype=object))
+    if extended[: len(classes)].tolist() != classes.tolist():
+        raise InputError(
+            f"The descriptions add {listed(new)}, but the labels are not text ({listed(classes.tolist())}), and a "
+            "model's classes have one type; give each new class a number, or write the labels as words."
+        )
     warn(f"The descriptions add {counted(len(new), 'class', 'classes')} that no row has yet: {listed(new)}.")
-    return label_array(np.array([*classes.tolist(), *new], dtype=object))
+    return extended
 
 
 def _bare(name: Any) -> Any:
