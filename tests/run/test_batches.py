@@ -149,6 +149,16 @@ def test_a_faulty_batch_or_a_killed_refit_leaves_the_run_as_it_was(monkeypatch):
     assert corrected()[["label", "site"]][30:].values.tolist() == later[["label", "site"]].values.tolist()
 
 
+def test_a_source_of_dates_may_be_empty_in_any_batch():
+    fit(pets(0, 20).assign(day=None), "--source", "day")
+    add(pets(20, 40).assign(day="1970-01-25"))
+    add(pets(40, 60).assign(day=["", "NA"] * 10), "third.csv")
+    days = source_of(load_findings(Path("run")), None)[0].sources["day"]
+    np.testing.assert_array_equal(days, np.repeat([np.nan, 24, np.nan], 20))
+    pets(60, 70).assign(day="north").to_csv("fourth.csv", index=False)
+    assert "fourth.csv, as it does in the rest" in refusal("refit", "run", "--add", "fourth.csv")
+
+
 def test_each_file_keeps_its_own_format_notation_and_spelling():
     first, second, third = (pets(start, start + 20).assign(day="2024-03-25") for start in (0, 20, 40))
     fit(first)

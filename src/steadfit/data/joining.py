@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from steadfit.data.cells import cell_text, object_array
+from steadfit.data.cells import PLACEHOLDERS, cell_text, object_array
 from steadfit.data.examples import Column, DataFile, Examples, Part, Skipped
 from steadfit.data.identity import Identities
 from steadfit.data.keys import row_keys
@@ -115,8 +115,22 @@ def _with_values(examples: Examples, files: Sequence[FileRead], positions: list[
         groups = latest([_groups(each, examples.rows[at]) for each, at in zip(every, positions, strict=True)])
     if examples.weights is not None:
         weights = latest([each.weights for each in every])
-    sources = {name: latest([each.sources[name] for each in every]) for name in examples.sources}
+    sources = {name: latest(_sources(every, name)) for name in examples.sources}
     return replace(examples, inputs=inputs, groups=groups, weights=weights, sources=sources)
+
+
+def _sources(every: Sequence[Examples], name: str) -> list[np.ndarray]:
+    """Returns each file's. Beside dates, a column with nothing in it is one of missing dates."""
+    columns = [each.sources[name] for each in every]
+    if not any(values.dtype.kind == "f" for values in columns):
+        return columns
+    for examples, values in zip(every, columns, strict=True):
+        if values.dtype.kind != "f" and not {text.lower() for text in values} <= PLACEHOLDERS:
+            raise InputError(
+                f"Column {name!r} holds no dates in {examples.source}, as it does in the rest of the run's data; "
+                "give it dates in all files or in none."
+            )
+    return [values if values.dtype.kind == "f" else np.full(len(values), np.nan) for values in columns]
 
 
 def _groups(examples: Examples, rows: np.ndarray) -> np.ndarray:
@@ -205,11 +219,6 @@ def _spelled_alike(labels: Sequence[np.ndarray], merge_spellings: bool) -> list[
 def conformed(later: Examples, first: Examples) -> Examples:
     """Returns it with arrays like the first file's, whose rows must keep their keys."""
     pairs = zip(later.inputs, first.inputs, strict=True)
-    for name, values in first.sources.items():
-        if later.sources[name].dtype != values.dtype:
-            raise InputError(
-                f"Column {name!r} must hold dates in both {later.source} and the run's data, or in neither."
-            )
     return replace(later, inputs=tuple(_like(column, model, str(later.source)) for column, model in pairs))
 
 

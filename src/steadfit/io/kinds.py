@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steadfit.data.cells import is_missing, name_key, object_array, to_texts
+from steadfit.data.cells import PLACEHOLDERS, is_missing, name_key, object_array, to_texts
 from steadfit.data.examples import Column, Kind
 from steadfit.data.folds import NEARLY_ALL, linked_groups, share_labels
 from steadfit.data.images import has_image_suffix, is_image
 from steadfit.data.labels import spelling_key
-from steadfit.io.parsing import PLACEHOLDERS, is_number, looks_like_date, without_bound
+from steadfit.io.parsing import is_number, looks_like_date, without_bound
 from steadfit.wording import listed
 
 FEWEST_SUBJECTS = 24

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from steadfit.data.cells import to_texts
+from steadfit.data.cells import PLACEHOLDERS, to_texts
 from steadfit.data.examples import Kind, Schema
 from steadfit.errors import InputError, warn
 from steadfit.io import parsing
@@ -99,7 +99,7 @@ class Notation:
             is_short = ~np.isnan(days) & [not re.search(r"\d{4}", text.partition(":")[0]) for text in texts]
             self.last_years[name] = self.trained.last_years.get(name) or parsing.likely_last_year(days[is_short])
             days[is_short] = parsing.in_century_up_to(self.last_years[name], days[is_short])
-        is_unread = np.isnan(days) & [text.lower() not in parsing.PLACEHOLDERS for text in texts]
+        is_unread = np.isnan(days) & [text.lower() not in PLACEHOLDERS for text in texts]
         return Parsed(days[codes], list(texts[codes[is_unread[codes]]]))
 
     def _date_order(self, dates: list[re.Match[str]], column: object, stored: str | None) -> str | None:

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from steadfit.data.cells import cell_text, to_texts
+from steadfit.data.cells import PLACEHOLDERS, cell_text, to_texts
 from steadfit.io.notation import table_decimal_mark
-from steadfit.io.parsing import PLACEHOLDERS, is_number, to_numbers, without_bound
+from steadfit.io.parsing import is_number, to_numbers, without_bound
 
 _SUMMARY = re.compile(
     r"(\S+ )?((grand|sub)[ -]?)?totals?\b.{0,20}"

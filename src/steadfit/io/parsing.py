@@ -14,11 +14,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from steadfit.data.cells import to_texts
+from steadfit.data.cells import PLACEHOLDERS, to_texts
 
 # These stand for "no value" among numbers and dates only. Among labels and categories they are words like any other.
-PLACEHOLDERS = {"", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "nil", "missing", "?", ".", "-", "--", "–", "—"}
-PLACEHOLDERS |= {"\\n", "<na>", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
 _PLACEHOLDER_ARRAY = pa.array(PLACEHOLDERS)
 
 _NAMED_NUMBERS = {"true": 1.0, "false": 0.0, "inf": np.inf, "infinity": np.inf, "∞": np.inf}
