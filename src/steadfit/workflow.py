@@ -111,22 +111,27 @@ class FitRun:
 
     def identity(self) -> dict[str, Any]:
         checks, options = self.job.annotations.checks, self.job.options.as_json()
-        weights = np.asarray(1.0 if self.job.examples.weights is None else self.job.examples.weights)
         answered = checks.positions.tobytes() + checks.labels.tobytes() + checks.dropped.tobytes()
         votes = {"votes": self.job.votes_digest} if self.job.examples.votes else {}
-        sources = {"sources": list(self.job.examples.sources)} if self.job.examples.sources else {}
         return (
             options
             | votes
-            | sources
+            | self.role_digests()
             | {
-                "weights": hashlib.sha256(weights.tobytes()).hexdigest()[:16],
                 "data": self.job.fingerprint,
                 "strict": self.job.examples.schema.strict,
-                "groups": hashlib.sha256(self.job.groups.tobytes()).hexdigest()[:16],
-                "checks": hashlib.sha256(answered + checks.said.tobytes()).hexdigest()[:16],
+                "checks": _digest(answered + checks.said.tobytes()),
             }
         )
+
+    def role_digests(self) -> dict[str, str]:
+        """Returns hashes of the columns that steer a fit, but are no part of the data's fingerprint."""
+        examples = self.job.examples
+        return {
+            "weights": _digest(np.asarray(1.0 if examples.weights is None else examples.weights).tobytes()),
+            "groups": _digest(self.job.groups.tobytes()),
+            "source": _digest(json.dumps({name: each.tolist() for name, each in examples.sources.items()}).encode()),
+        }
 
     def claim(self, held: ExitStack, checkpoints: Checkpoints, resume: bool, overwrite: bool) -> bool:
         """Whether there is work to do."""
@@ -162,10 +167,11 @@ class FitRun:
 
     def is_stored(self) -> bool:
         facts, options = Manifest.read(self.run).facts, json.loads(json.dumps(self.job.options.as_json()))
-        return (facts.data.fingerprint, facts.data.votes, facts.options) == (
-            self.job.fingerprint,
-            self.job.votes_digest,
-            options,
+        stored, answers = (facts.data.fingerprint, facts.data.votes, facts.options), self.job.answers
+        return (
+            stored == (self.job.fingerprint, self.job.votes_digest, options)
+            and facts.data.roles.items() <= self.role_digests().items()
+            and (answers is None or self.stored_answers().holds(answers))
         )
 
     def train(self, job: Job) -> Fitted:
@@ -183,7 +189,7 @@ class FitRun:
             own = outputs.on_test(job, fitted, self.test, repeated, baseline)
             test = replace(own, plain_model=name, path=source, encoding=self.test_encoding)
         added = [vars(part.file) for part in job.examples.parts[1:]]
-        data = replace(fitted.facts.data, encoding=self.encoding, added=added)
+        data = replace(fitted.facts.data, encoding=self.encoding, added=added, roles=self.role_digests())
         if self.refitted and old:
             changes = old.data.changes if data.fingerprint == old.data.fingerprint else []
             changes = self.addition.changes(self.refitted, findings_of(fitted)) if self.addition else changes
@@ -202,3 +208,7 @@ class FitRun:
             if not self.refitted or answers.checks(self.job.classes).is_same(self.job.annotations.checks):
                 (self.run / storage.UNLEARNED).unlink(missing_ok=True)
         storage.clear_checkpoints(self.run)
+
+
+def _digest(contents: bytes) -> str:
+    return hashlib.sha256(contents).hexdigest()[:16]

@@ -268,3 +268,23 @@ def test_the_queue_turns_to_a_new_batch_until_it_has_its_share_of_the_answers():
     assert queue["row"][~queue["sampled"]].min() >= 120 and 170 in set(queue["row"])
     model.learn(whole["label"][120:136].to_dict())
     assert {1, 8} <= set(model.queue(12)["row"])
+
+
+def test_resuming_compares_the_values_of_the_source_and_the_weights_and_the_answers(monkeypatch):
+    table, flags = pets(0, 30).assign(site=["north", "south", "west"] * 10), ("--source", "site", "--resume")
+    command = "fit", "data.csv", "--out", "run", *FAST, *flags
+    moved = table.assign(site=np.roll(table["site"], 1))
+    table.to_csv("data.csv", index=False)
+    with monkeypatch.context() as patch:
+        patch.setattr(folder, "write_report", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
+        steadfit(*command, status=130)
+    moved.to_csv("data.csv", index=False)
+    assert "was made with source = " in refusal(*command)
+    fit(table, *flags)
+    assert "already complete" in steadfit(*command).out
+    Path("answers.csv").write_text("row,label\n0,dog\n")
+    assert "already holds results" in refusal(*command, "--checked", "answers.csv")
+    table.assign(count=np.arange(30) % 2 + 1).to_csv("data.csv", index=False)
+    assert "already holds results" in refusal(*command, "--weight", "count")
+    moved.to_csv("data.csv", index=False)
+    assert "already holds results" in refusal(*command)

@@ -48,6 +48,7 @@ class DataFacts:
     skipped: list[dict[str, Any]] = field(default_factory=list)
     encoding: str | None = None
     votes: str = ""  # a hash; the fingerprint knows only their majority
+    roles: dict[str, str] = field(default_factory=dict)  # hashes of the weights, groups and sources, for --resume
     columns: list[str] | None = None  # of the DataFrame that was passed as X
     added: list[dict[str, Any]] = field(default_factory=list)  # each DataFile that refit --add joined to the first
     changes: list[str] = field(default_factory=list)  # what the latest of those brought
