@@ -89,3 +89,17 @@ def test_a_batch_that_uses_the_ids_again_stays_when_the_first_file_moves():
     steadfit("refit", "run", "--add", "later.csv")
     steadfit("refit", "run", "--data", Path("data.csv").rename("moved.csv"))
     assert len(load_findings(Path("run")).audit.table) == 70
+
+
+def test_a_sheet_of_numbers_that_a_spreadsheet_has_rounded_corrects_nothing():
+    DATA.assign(label=DATA["size"] / 3 + np.cos(ROWS) + 9)[:60].to_csv("data.csv", index=False)
+    command = "fit", "data.csv", "--effort", "quick", "--json", "--out"
+    steadfit(*command, "run")
+    steadfit("review", "run", "--random", 30, "--out", "sheet.csv")
+    sheet = pd.read_csv("sheet.csv", dtype={"key": str})
+    sheet.assign(label=sheet["given"].mask(sheet.index == 0, 99)).to_csv("sheet.csv", index=False, float_format="%.9g")
+    steadfit("review", "run", "--checked", "sheet.csv", "--queue", 5, "--out", "sheet.csv")
+    pd.read_csv("run/checked.csv", dtype={"key": str}).to_csv("run/checked.csv", index=False, float_format="%.2f")
+    assert "with 1 label changed" in steadfit("export", "run", "--corrected", "copy.csv").out
+    found = json.loads(steadfit(*command, "again", "--checked", "run/checked.csv").out)
+    assert (found["sampled"], found["confirmed_wrong"]) == (30, 1)

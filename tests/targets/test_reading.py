@@ -209,3 +209,24 @@ def test_a_mended_or_removed_row_is_noticed_however_its_answer_is_written(target
     line = {"row": NO_ROW if now is None else 0, "given": then, "label": answer}
     lines = pd.DataFrame([line]).assign(sampled=True, before_mending=False)
     assert with_spent(lines, pd.Series([now]), SPELLINGS[target]().answer)["before_mending"].item() == is_spent
+
+
+@pytest.mark.parametrize(
+    ("label", "shown", "answer", "confirms"),
+    [
+        (1 / 3, None, "0.333333333333333", True),
+        (1 / 3, None, "0,333333", True),
+        (float(np.float32(0.1)), None, "0.1", True),
+        (1 / 3, "0.33", "0.33", True),
+        (2.675, "2.68", "2.68", True),
+        (1 / 3, None, "0.33", False),
+        (1011.25, "1011.25", "1011", False),
+        (1 / 3, "0.5", "0.5", False),
+        (1_000_004.0, None, "1000000", False),
+        (1 / 3, "0.33", "(drop)", False),
+    ],
+)
+def test_a_number_that_was_only_rounded_confirms_its_label(label, shown, answer, confirms):
+    lines = pd.DataFrame({"row": [7], "label": [answer], "given": [shown]})
+    said = SPELLINGS["number"]().unrounded(lines, pd.Series({7: label}))["label"].item()
+    assert said == (repr(label) if confirms else answer)

@@ -165,8 +165,9 @@ def prepare(examples: Examples, options: Options, runtime: Runtime, answers: pd.
     keys, checks, labels = row_keys(examples), Checks(), annotations.given
     if answers is not None:
         identities, spelling = Identities.of(examples, keys), spelling_of(examples.schema, classes)
-        answers = located(spelling.spelled(answers), identities)
-        answers = with_spent(answers, pd.Series(examples.labels, examples.rows), spelling.answer)
+        by_row = pd.Series(examples.labels, examples.rows)
+        answers = spelling.unrounded(located(spelling.spelled(answers), identities), by_row)
+        answers = with_spent(answers, by_row, spelling.answer)
         classes = spelling.with_added(answers[identities.positions(answers["row"]) >= 0])
         checks = spelling_of(examples.schema, classes).checks(answers, identities, examples.labels)
         warn_of_open_conflicts(answers, classes)

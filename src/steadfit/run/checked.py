@@ -138,7 +138,7 @@ class Answers:
 
     def holds(self, lines: pd.DataFrame) -> bool:
         """Whether it has these located answers. One without a reviewer may have been given a name since."""
-        table, lines = self.table(), self.spelling.spelled(lines)
+        table, lines = self.table(), self._spelled(lines)
         numbers = match_labels(np.concatenate([table["label"], lines["label"]], dtype=object), self.classes)[0]
         said = list(zip(table["row"], table["reviewer"], numbers[: len(table)], strict=True))
         wanted = zip(lines["row"], lines["reviewer"], numbers[len(table) :], strict=True)
@@ -146,7 +146,7 @@ class Answers:
 
     def add(self, new: pd.DataFrame, source: object = None) -> None:
         """Located answers replace their own reviewers' earlier ones. Of a `source`, the user is told what differs."""
-        if not len(new := self.spelling.spelled(completed(new))):
+        if not len(new := self._spelled(new)):
             return
         with self.locked():
             before, lines = self.said() if source else {}, self._lines()
@@ -166,6 +166,9 @@ class Answers:
             self._keep(self._marked(with_spent(lines, self.labels_now, self.spelling.answer)))
             if source:
                 self._tell(new, before, source)
+
+    def _spelled(self, lines: pd.DataFrame) -> pd.DataFrame:
+        return self.spelling.unrounded(self.spelling.spelled(completed(lines)), self.labels_now)
 
     def withdraw(self, *withdrawn: Line) -> None:
         with self.locked():
@@ -273,7 +276,8 @@ class Answers:
             lines = lines.assign(earlier_row=old.astype(str).where(is_lost & is_bare, lines.get("earlier_row")))
         self.is_renumbered, now = bool(earlier or (rows != old).any()), identities.references(rows)
         named = {name: now[name].where(now[name].notna(), lines[name]) for name in ("id", "key")}
-        placed = with_spent(lines.assign(row=rows, **named), self.labels_now, self.spelling.answer)
+        placed = self.spelling.unrounded(lines.assign(row=rows, **named), self.labels_now)
+        placed = with_spent(placed, self.labels_now, self.spelling.answer)
         self.is_renumbered |= not placed["before_mending"].equals(lines["before_mending"])
         return _tidy(placed)
 

@@ -111,9 +111,12 @@ def _loss(out: Path, run: Path, encoding: str | None) -> str | None:
         cells = pd.Series([unescape(text) or None for text in to_texts(frame[found[name]])], dtype=object)
         is_typed = bool(spelling.added(spelling.spelled(cells.to_frame("label"))))
         if asked is not None:
-            then = zip(asked["key"], spelling.keys(asked[name].map(lambda text: unescape(text) or None)), strict=True)
-            now, known = zip(lines["key"], spelling.keys(cells), strict=True), set(asked["key"])
-            is_typed |= not {pair for pair in now if pair[0] in known} <= set(then)
+            then = pd.Series(spelling.keys(asked[name].map(lambda text: unescape(text) or None)), dtype=object)
+            written = then.groupby(asked["key"]).agg(list)
+            is_typed |= any(
+                key in written and not any(spelling.stands_for(now, each) for each in written[key])
+                for key, now in zip(lines["key"], spelling.keys(cells), strict=True)
+            )
         if is_typed:
             return f"has been edited in its column {name!r}, and answers only count under 'label'"
     answers, lines = stored_answers(run, findings), lines.dropna(subset="label")

@@ -1,5 +1,6 @@
 """A number for each row."""
 
+import math
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -18,6 +19,7 @@ from steadfit.io.spellings.spelling import NumberReader, Read, ValueSpelling
 from steadfit.wording import counted, listed
 
 LARGEST = 1e100  # so that squares can be summed
+NEGLIGIBLE = 1e-5  # of a number, for a rounding of it to be no correction: about six digits are left
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,29 @@ class NumberSpelling(ValueSpelling):
             raise InputError(f"The answer {listed([text])} is no number; give the right value, or answer (drop).")
         return cell_text(number)
 
+    def unrounded(self, answers: pd.DataFrame, labels: pd.Series) -> pd.DataFrame:
+        """An answer that repeats the `given` on its line confirms the label, however few digits were shown."""
+        said, given = (answers[name].to_numpy(object, copy=True) for name in ("label", "given"))
+        for at, label in enumerate(labels.reindex(answers["row"]).tolist()):
+            answer, shown, exact = map(self._number, (said[at], given[at], label))
+            tolerance = math.inf if answer == shown else NEGLIGIBLE
+            for texts, number in ((said, answer), (given, shown)):
+                if number != exact and _is_rounded(number, exact, tolerance):
+                    texts[at] = cell_text(label)
+        return answers.assign(
+            label=pd.Series(said, answers.index, object), given=pd.Series(given, answers.index, object)
+        )
+
+    def stands_for(self, shown: Any, exact: Any) -> bool:
+        return shown == exact or _is_rounded(self._number(shown), self._number(exact), NEGLIGIBLE)
+
+    def _number(self, cell: Any) -> float:
+        """Returns NaN for an empty cell, or one such as (drop)."""
+        try:
+            return float(self.answer(cell_text(cell)))
+        except InputError:
+            return math.nan
+
     def value(self, text: str) -> float:
         return float(text)
 
@@ -104,3 +129,10 @@ class NumberSpelling(ValueSpelling):
 
     def for_python(self, labels: pd.Series) -> pd.Series:
         return labels.astype(np.float64)
+
+
+def _is_rounded(shown: float, exact: float, tolerance: float) -> bool:
+    """Whether it is the exact number to fewer decimals, with a half rounded either way. Whole numbers lose no digit."""
+    decimals = len(np.format_float_positional(shown).partition(".")[2])
+    half = 0.5 * 10.0**-decimals + 2 * math.ulp(exact)
+    return abs(shown - exact) <= half and math.isclose(shown, exact, rel_tol=tolerance)

@@ -91,6 +91,14 @@ class Spelling:
         """Returns them with labels that can be compared."""
         return answers
 
+    def unrounded(self, answers: pd.DataFrame, labels: pd.Series) -> pd.DataFrame:
+        """Returns located answers, with their row's entry in `labels` wherever a spreadsheet has rounded that."""
+        return answers
+
+    def stands_for(self, shown: Any, exact: Any) -> bool:
+        """Whether one of the `keys` is another, as a spreadsheet may save it."""
+        return bool(shown == exact)
+
     def as_known(self, answers: pd.DataFrame) -> pd.DataFrame:
         """Returns spelled answers that add nothing, each under the very name of its class."""
         known = object_array(dict.fromkeys([*self.classes.tolist(), DROP]))
