@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from steadfit.data.checks import located
 from steadfit.data.examples import Columns, Examples
 from steadfit.errors import InputError, warn
 from steadfit.io.description import describe
@@ -82,7 +81,7 @@ class FitRun:
     job: Job
     run: Path
     encoding: str | None
-    new_answers: pd.DataFrame | None = None
+    new_answers: pd.DataFrame | None = None  # located
     test: Examples | None = None
     test_encoding: str | None = None
     refitted: Findings | None = None  # of the RUN that a refit replaces
@@ -202,7 +201,7 @@ class FitRun:
         with stored.locked():  # the review page may have gone on meanwhile
             answers = stored.kept_in(None)
             if self.new_answers is not None:
-                answers.add(located(self.new_answers, self.job.identities), self.checked)
+                answers.add(self.new_answers, self.checked)
             is_changed = self.new_answers is not None or stored.is_renumbered
             save_run(self.run, fitted, report, answers if is_changed else None)
             if not self.refitted or answers.checks(self.job.classes).is_same(self.job.annotations.checks):

@@ -51,6 +51,23 @@ def test_a_sample_whose_wrong_labels_were_mended_verifies_nothing_and_a_new_one_
     assert found["noise_range"][0] < np.mean(pd.read_csv("corrected.csv")["label"] != TRUTH) < found["noise_range"][1]
 
 
+def test_a_file_that_does_not_say_what_was_given_verifies_no_data_that_it_has_mended():
+    DATA.to_csv("data.csv", index=False)
+    pd.DataFrame({"id": DATA["id"], "label": TRUTH, "sampled": True})[:40].to_csv("own.csv", index=False)
+    assert fit("data.csv", "--checked", "own.csv")["verdict"] == "verified"
+    steadfit("export", "run", "--corrected", "corrected.csv")
+    pd.read_csv("corrected.csv")[DATA.columns][::-1].to_csv("by-hand.csv", index=False)
+    Path("run/checked.csv").unlink()
+    assert steadfit("refit", "run", "--data", "by-hand.csv", "--checked", "own.csv").out.startswith("Unverified")
+    assert load_findings(Path("run")).audit.sampled == 0
+
+    shutil.rmtree("run")
+    assert fit("corrected.csv", "--checked", "own.csv")["sampled"] == 0
+    assert pd.read_csv("run/checked.csv")["before_mending"].all()
+    told = steadfit("fit", "by-hand.csv", "--out", "other", "--checked", "own.csv", "--dry-run").err
+    assert "If they were used to correct the data" in told
+
+
 @pytest.mark.parametrize("is_removed", [False, True])
 def test_a_run_tells_what_was_mended_or_removed_though_its_answers_do_not_say_what_was_given(is_removed):
     DATA.to_csv("data.csv", index=False)

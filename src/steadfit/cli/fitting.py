@@ -127,7 +127,7 @@ def fit(
                 print(f"Time: about {duration(estimated_seconds(job))} on {ranks.device}.")
             return
         restarted = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") != "0"
-        work = FitRun(job, out, encoding, answers, tested, test_encoding, checked=checked)
+        work = FitRun(job, out, encoding, job.answers, tested, test_encoding, checked=checked)
         complete(work, resume=resume or restarted, overwrite=overwrite, as_json=as_json)
 
 

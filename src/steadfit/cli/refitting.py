@@ -38,13 +38,14 @@ def refit(
     batch = _batch(add or [], label or [], votes, encoding)
 
     from steadfit.data.checks import located
+    from steadfit.data.mended import with_given
     from steadfit.io.answers import as_answers
     from steadfit.pipeline.job import prepare
     from steadfit.pipeline.options import Options
     from steadfit.ranks import joined
     from steadfit.review.class_answers import class_choices, refuse_slips
     from steadfit.run.checked import without_keys
-    from steadfit.run.earlier_rows import keeps_rows
+    from steadfit.run.earlier_rows import earlier_labels, keeps_rows
     from steadfit.run.folder import load_findings
     from steadfit.run.source import answers_of, current_source, extended_source
     from steadfit.training.engine import Runtime
@@ -74,7 +75,10 @@ def refit(
             raise without_keys(checked)
         remedy = "add the class with steadfit review --checked FILE --new-class {}"
         refuse_slips(new_answers, findings.spelling, class_choices(findings.spelling, answers.table()), remedy)
-        answers.add(located(new_answers, identities), checked)
+        new_answers = with_given(
+            located(new_answers, identities), earlier_labels(findings, identities, examples.labels)
+        )
+        answers.add(new_answers, checked)
     elif not len(answers.table()) and not batch:
         log.info(f"{run} has no checked.csv, so there are no checks to learn from; steadfit review makes one.")
     with joined(device) as ranks:

@@ -16,11 +16,12 @@ from steadfit.data.folds import assign_folds, copies_of, linked_groups, share_la
 from steadfit.data.identity import Identities
 from steadfit.data.keys import fingerprint, row_keys
 from steadfit.data.labels import with_described_classes
-from steadfit.data.mended import with_spent
+from steadfit.data.mended import with_doubtful_sample, with_spent
 from steadfit.data.scores import Targets
 from steadfit.data.weights import class_weights
 from steadfit.errors import InputError, warn
 from steadfit.features.blocks import Features
+from steadfit.io.kinds import is_exported_weight
 from steadfit.io.spellings import Spelling, spelling_of
 from steadfit.label_model.rivals import Rival
 from steadfit.pipeline.network_plan import NetworkPlan
@@ -167,6 +168,8 @@ def prepare(examples: Examples, options: Options, runtime: Runtime, answers: pd.
         identities, spelling = Identities.of(examples, keys), spelling_of(examples.schema, classes)
         by_row = pd.Series(examples.labels, examples.rows)
         answers = spelling.unrounded(located(spelling.spelled(answers), identities), by_row)
+        is_copy = any(map(is_exported_weight, [*examples.schema.left_out, examples.schema.weight or ""]))
+        answers = with_doubtful_sample(answers, by_row, spelling.answer, is_copy)
         answers = with_spent(answers, by_row, spelling.answer)
         classes = spelling.with_added(answers[identities.positions(answers["row"]) >= 0])
         checks = spelling_of(examples.schema, classes).checks(answers, identities, examples.labels)

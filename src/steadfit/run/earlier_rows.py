@@ -35,6 +35,13 @@ def earlier_positions(findings: Findings, identities: Identities, labels: np.nda
     return identities.positions(identities.find(named))
 
 
+def earlier_labels(findings: Findings, identities: Identities, labels: np.ndarray | None) -> pd.Series:
+    """Returns the RUN's labels, by the numbers that their rows have now."""
+    at = earlier_positions(findings, identities, labels)
+    earlier = findings.audit.table["given"][at >= 0].set_axis(identities.readable[at[at >= 0]])
+    return earlier[~earlier.index.duplicated(keep=False)]
+
+
 def holds_rows(findings: Findings, at: np.ndarray, keys: np.ndarray, labels: np.ndarray | None) -> bool:
     """Whether the rows at these positions have the inputs of the RUN's."""
     if (at < 0).any():
