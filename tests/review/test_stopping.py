@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from steadfit.data.annotations import Checks
+from steadfit.review import stopping
 from steadfit.review.stopping import advice_on, milestones
 
 
@@ -53,3 +54,9 @@ def test_a_pattern_that_comes_to_light_later_is_followed(loop, ruled):
     labels = np.r_[ruled[1][:100], ruled[2][100:].map({"ant": "fly", "bee": "bee", "fly": "fly"})]
     assert "showed no pattern" in advice(loop, labels, 100)[1]
     assert "the answers show a pattern" in advice(loop, labels, 150)[1]
+
+
+@pytest.mark.parametrize(("moved", "share"), [(0, "none"), (0.004, "under 1%"), (0.02, "only 2%")])
+def test_a_small_change_is_not_rounded_to_nothing(loop, ruled, monkeypatch, moved, share):
+    monkeypatch.setattr(stopping, "_milestone", lambda *_: stopping.Milestone(True, True, moved))
+    assert f"76 to 100 changed {share} of the suggestions" in advice(loop, ruled[1].to_numpy(), 100)[1]

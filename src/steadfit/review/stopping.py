@@ -71,7 +71,8 @@ def _reason_to_stop(loop: Loop, checks: Checks) -> str | None:
         found = _milestone(loop, checks[:count])
         has_pattern |= found.has_pattern
         if has_pattern and found.is_thorough and found.moved <= SETTLED:
-            return f"answers {count - RECENT + 1} to {count} changed only {found.moved:.0%} of the suggestions"
+            share = f"only {found.moved:.0%}" if found.moved >= 0.01 else "under 1%" if found.moved else "none"
+            return f"answers {count - RECENT + 1} to {count} changed {share} of the suggestions"
         if has_pattern:
             reason = None
         elif found.is_thorough:
