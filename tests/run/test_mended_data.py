@@ -120,3 +120,11 @@ def test_a_sheet_of_numbers_that_a_spreadsheet_has_rounded_corrects_nothing():
     assert "with 1 label changed" in steadfit("export", "run", "--corrected", "copy.csv").out
     found = json.loads(steadfit(*command, "again", "--checked", "run/checked.csv").out)
     assert (found["sampled"], found["confirmed_wrong"]) == (30, 1)
+
+
+def test_a_change_that_two_reviewers_made_is_the_firsts():
+    DATA[:40].to_csv("data.csv", index=False)
+    Path("both.csv").write_text("row,label,reviewer\n0,cat,second\n0,cat,first\n1,dog,first\n")
+    fit("data.csv", "--checked", "both.csv")
+    assert "  first changed 1.\n  second changed 1.\n" in steadfit("export", "run", "--corrected", "copy.csv").out
+    assert pd.read_csv("copy.csv")["changed_by"].dropna().tolist() == ["second", "first"]

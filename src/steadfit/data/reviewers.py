@@ -4,31 +4,21 @@ A row has a line for each reviewer, and no line replaces another's. An answer th
 `settles` it, and has the number of that round. Only the latest round counts, and only if it is unanimous.
 """
 
-from collections import defaultdict
-
 import numpy as np
 import pandas as pd
 
-from steadfit.data.cells import object_array
 from steadfit.data.labels import match_labels
 
 UNNAMED = "unnamed"  # how a reviewer without a name is shown
 
 
 def standing(answers: pd.DataFrame, classes: np.ndarray) -> pd.DataFrame:
-    """Returns one line for each row that is not in conflict. Its `reviewer` names all who gave that answer."""
+    """Returns one line for each row that is not in conflict. Of those who agree, it is the first reviewer's."""
     if answers["row"].is_unique:
         return answers
     answers = answers.assign(sampled=answers.groupby("row")["sampled"].transform("any"))
     latest = answers[answers["settles"] == answers.groupby("row")["settles"].transform("max")]
-    agreed = latest[~differ(latest, classes)]
-    shared = agreed[agreed["row"].duplicated(keep=False)]
-    names = defaultdict(list)
-    for row, name in zip(shared["row"].tolist(), shared["reviewer"].tolist(), strict=True):
-        names[row].append(name or UNNAMED)
-    lines = agreed.drop_duplicates("row")
-    signed = [", ".join(names[row]) or name for row, name in zip(lines["row"], lines["reviewer"], strict=True)]
-    lines = lines.assign(reviewer=object_array(signed))
+    lines = latest[~differ(latest, classes)].drop_duplicates("row")
     return lines.iloc[np.argsort(pd.Index(answers["row"].unique()).get_indexer(lines["row"]))]
 
 
