@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from steadfit.data import limits
@@ -189,3 +190,10 @@ def test_described_classes_never_change_the_type_of_the_others():
     for classes in ([0, 1], [False, True]):
         with pytest.raises(InputError, match="add 'other', but the labels are not text"):
             with_described_classes(np.array(classes), [str(classes[0]), "other"])
+
+
+def test_a_warning_in_python_names_the_argument_and_not_the_flag():
+    frame = pd.DataFrame({"user_id": [f"u{row}" for row in range(40)], "size": np.sin(np.arange(40))})
+    with pytest.warns(DataWarning, match=r"To use it, pass keep=\['user_id'\]"):
+        as_examples(frame, np.arange(40) % 2)
+    assert "user_id" in as_examples(frame, np.arange(40) % 2, keep=["user_id"]).schema.inputs

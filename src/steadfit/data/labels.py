@@ -123,7 +123,7 @@ def encode_labels(
         shown = "; ".join(f"{listed(spellings[i] for i in ids[1:])} as {spellings[ids[0]]!r}" for ids in merged[:5])
         warn(
             f"Spellings were merged in {counted(len(merged), 'class', 'classes')}: read {shown}. "
-            "To keep them apart, use --set merge_spellings=false."
+            "To keep them apart, use --set merge_spellings=false, or that setting in Python."
         )
     if missing := int((codes < 0).sum()):
         warn(f"No label in {counted(missing, 'row')}: such rows get a suggestion and are never flagged.")

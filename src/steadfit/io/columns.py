@@ -109,7 +109,7 @@ def examples_from_frame(
             raise InputError(
                 f"{table.place} has no column to learn from; add numbers, categories, text or image paths."
             )
-        warn_of_left_out(roles, columns)
+        warn_of_left_out(table, roles, columns)
     kinds = {column.name: column.kind for column in inputs}
     is_to_predict = schema is not None and labels is None and not is_training_data
     sources = {} if is_to_predict else _sources(table, roles)

@@ -75,8 +75,8 @@ def new_inputs(
         # Beside features that were taken from files elsewhere, the files' names are mere ids.
         if has_nothing_else or any(_exists(str(table.folder / name)) for name in column.values[:20]):
             raise InputError(
-                f"{table.place}, column {column.name!r}, {kinds.unread_files_fault(column)}, leave it out with "
-                f"--ignore or, to learn from the names, pass --keep {shlex.quote(column.name)}."
+                f"{table.place}, column {column.name!r}, {kinds.unread_files_fault(column)}, leave it out"
+                f"{' with --ignore' * table.is_file} or, to learn from the names, pass {_keeping(column.name, table)}."
             )
     if has_nothing_else:  # so a column that only looks like an id or a copy must be the input
         suspects = {name: why for name, why in suspects.items() if name_key(name) == "id" or why == _WEIGHTS}
@@ -131,10 +131,15 @@ def _exists(image: str | bytes) -> bool:
     return isinstance(image, bytes) or os.path.isfile(image)  # noqa: PTH113 (Path raises on a very long name)
 
 
-def warn_of_left_out(roles: Schema, columns: Columns) -> None:
+def _keeping(name: str, table: FrameReader) -> str:
+    """Returns the option that keeps a column, for the command line or for Python."""
+    return f"--keep {shlex.quote(name)}" if table.is_file else f"keep={[name]}"
+
+
+def warn_of_left_out(table: FrameReader, roles: Schema, columns: Columns) -> None:
     guessed_id = {roles.id: _AN_ID} if roles.id and not columns.id else {}
     for name, reason in (guessed_id | roles.left_out).items():
-        remedy = f" To use it, pass --keep {shlex.quote(name)}." if reason in _DOUBTS else ""
+        remedy = f" To use it, pass {_keeping(name, table)}." if reason in _DOUBTS else ""
         if reason != _IGNORED and name not in columns.aside:
             warn(f"Column {name!r} was left out of the features: {reason}.{remedy}")
 

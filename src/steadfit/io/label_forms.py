@@ -65,7 +65,7 @@ def _customary_markers(said: set[str]) -> list[str]:
     if all(any(map(str.isalnum, name)) for name in classes):  # among other punctuation, ? is a class
         markers.append("?")
     numbers = sorted(int(name) for name in said if _WHOLE_NUMBER.fullmatch(name))
-    escape = "rename it, or pass --unlabelled=''"
+    escape = "rename it or, on the command line, pass --unlabelled=''"
     if not numbers or numbers == [-1]:
         markers.append("-1")
     elif numbers[0] < 0 and _count_up(numbers[1:]) and numbers != [-1, 0, 1]:

@@ -348,7 +348,10 @@ def _merged(counts: Counter[str], merge_spellings: bool) -> list[str]:
         kept.setdefault(spelling_key(name) if merge_spellings else name, name)
     if others := [name for name in counts if name not in set(kept.values())] if len(kept) < len(counts) else []:
         shown = "; ".join(f"{name!r} as {kept[spelling_key(name)]!r}" for name in others[:5])
-        warn(f"Spellings of tags were merged: read {shown}. To keep them apart, use --set merge_spellings=false.")
+        warn(
+            f"Spellings of tags were merged: read {shown}. To keep them apart, use --set "
+            "merge_spellings=false, or that setting in Python."
+        )
     return list(kept.values())
 
 
