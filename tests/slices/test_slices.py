@@ -133,6 +133,14 @@ def test_a_class_that_only_one_source_has_keeps_its_labels():
     assert model.score(frame[is_new], truth[is_new]) > 0.9
 
 
+def test_two_misses_of_a_model_that_was_calibrated_on_few_rows_contradict_nothing():
+    random, classes, sites = np.random.default_rng(3), np.arange(100) % 2, np.arange(100) // 2 % 3
+    classes[86:], sites[86:] = 2, np.arange(14) % 2  # a class with seven rows in each of two sites
+    x = np.c_[classes * 5 + random.uniform(-1, 1, 100), random.normal(size=100)].round(4)
+    model = fitted(pd.DataFrame(x).add_prefix("f"), classes, sources=np.array(list("nse"))[sites])
+    assert model.verdict_ == "unverified" and not with_status(model, "question")
+
+
 def test_sources_may_be_an_array_beside_an_array(bad_site):
     frame, labels, _, _ = bad_site
     model = fitted(frame[["a", "b"]].to_numpy(), labels, sources=frame.site.map(SITES.index).to_numpy())

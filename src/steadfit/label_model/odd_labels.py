@@ -86,19 +86,24 @@ class Mistakes(NamedTuple):
 
 
 def calibration_of(rows: Expected) -> Shift:
-    """Returns what turns scores of any scale into logits."""
-    return shift_of(rows, power_spread=100.0)
+    """Returns what turns scores of any scale into logits.
+
+    As in Platt's scaling, one label's worth is spread over all classes. A few rows without a miss would otherwise make
+    the model so sure that two later misses outweigh any hurdle.
+    """
+    return shift_of(rows, power_spread=100.0, smoothing=1 / (rows.weights.sum() + 1))
 
 
-def shift_of(rows: Expected, power_spread: float = priors.POWER_SPREAD) -> Shift:
+def shift_of(rows: Expected, power_spread: float = priors.POWER_SPREAD, smoothing: float = 0.0) -> Shift:
     """The evidence is by Laplace's method, one class at a time."""
     weights, count = rows.weights[:, None], rows.num_classes
     precisions = np.r_[power_spread, np.full(count, priors.SHIFT_SPREAD)] ** -2
+    targets = (1 - smoothing) * rows.is_label + smoothing / rows.classes.shape[1]
 
     def objective(offsets: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         log_chances = log_softmax(Shift(0, 1 + offsets[0], offsets[1:]).applied(rows), 1)
-        residuals = rows.is_label - (chances := np.exp(log_chances))
-        loss = offsets**2 @ precisions / 2 - (weights * log_chances)[rows.is_label].sum()
+        residuals = targets - (chances := np.exp(log_chances))
+        loss = offsets**2 @ precisions / 2 - (weights * targets * log_chances).sum()
         gradient = np.r_[(weights * residuals * rows.logits).sum(), rows.counted(residuals)]
         return loss, offsets * precisions - gradient, chances
 
