@@ -60,6 +60,11 @@ def test_the_range_is_narrow_where_classes_separate_and_wide_where_they_do_not()
     assert low == 0 and high > 0.25
 
 
+def test_a_few_rows_without_a_mistake_leave_room_for_one():
+    rows, _ = scored(np.eye(3), separation=8.0, rows=16)
+    assert inferred(rows).noise_range[1] > 1 / 16
+
+
 def test_a_later_round_cannot_talk_itself_into_noise():
     first = inferred(two_gaussians(3.0, rate=0))
     assert p_wrong_of(two_gaussians(4.0, rate=0.2), first=first).mean() < 0.01

@@ -44,7 +44,7 @@ class Noise:
 
 def _range(hypotheses: list[Hypothesis], shares: np.ndarray, rows: float) -> tuple[float, float]:
     rates, tail = np.array([each.rate for each in hypotheses]), (1 - priors.CREDIBLE) / 2
-    errors = np.sqrt(rates * (1 - rates) / rows) + priors.MARGIN
+    errors = np.sqrt(rows * rates * (1 - rates) + 1) / rows + priors.MARGIN  # at least one row's worth
     low = np.quantile(rates - errors, tail, weights=shares, method="inverted_cdf")
     # However unlikely noise is, the range says how much of it the labels leave room for.
     noisy = shares * [each.kind not in CLEAN for each in hypotheses] + 1e-300
