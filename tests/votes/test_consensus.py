@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import softmax
 from scipy.stats import spearmanr
 
 from steadfit import Classifier
@@ -56,6 +57,16 @@ def test_an_annotator_who_swaps_two_classes_is_understood():
     swapped = np.array([1, 0, 2])[truth]
     votes = annotations([swapped, *(voter(random, truth, 0.75) for _ in range(3))])
     assert np.mean(from_votes_alone(votes) == truth) > 0.97 > 0.8 > np.mean(votes.given == truth)
+
+
+def test_one_vote_a_row_is_weighed_by_bayes_rule():
+    random, x, truth = world(gap=3.0)
+    given, who = voter(random, truth, 0.7), random.integers(2, size=ROWS)
+    prior, classes = softmax(3 * x, 1).astype(np.float32), np.tile(np.arange(3), (ROWS, 1))
+    exact = prior * np.where(classes == given[:, None], 0.7, 0.15)
+    exact /= exact.sum(1, keepdims=True)
+    votes = annotations([np.where(who == each, given, -1) for each in range(2)])
+    assert np.abs(consensus(Beliefs(classes, prior, exact, prior, 3), votes) - exact).mean() < 0.005
 
 
 def test_copies_count_as_one_vote():

@@ -65,8 +65,9 @@ def consensus(majority: Beliefs, annotations: Annotations) -> np.ndarray:
     """Returns the N×k posterior from the inputs and every vote. The candidates must be in the order of the classes."""
     candidates, checks = majority.classes, annotations.checks
     votes = _Votes(annotations, candidates)
-    # The model of the inputs learned from the majority, and is trusted as far as that is right.
-    log_prior = np.float32(1 - majority.share_wrong(annotations.given)) * np.log(majority.prior.clip(1e-8))
+    # The model of the inputs learned from the majority. Beside other votes, it is trusted as far as that is right.
+    trust = 1 - majority.share_wrong(annotations.given) if overlap(annotations) else 1
+    log_prior = np.float32(trust) * np.log(majority.prior.clip(1e-8))
 
     def evidence_under(posterior: np.ndarray, votes: _Votes) -> np.ndarray:
         posterior[checks.positions] = candidates[checks.positions] == checks.labels[:, None]
