@@ -61,7 +61,7 @@ def test_a_wide_range_is_put_in_words_and_accepting_changes_nothing(tmp_path, mo
     low, high = json.loads((tmp_path / "run/run.json").read_text())["noise_range"]
     assert load("run").noise_range_ == (low, high) and high - low > 0.12 and f"{low:.1%} to {high:.1%}" in out
     for text in (out, (tmp_path / "run/report.html").read_text(encoding="utf-8")):
-        assert "cannot tell mistakes from classes that overlap" in text and "comes on top" in text
+        assert "cannot tell mistakes from classes that overlap" in text and "may be higher" in text
     steadfit("export", "run", "--corrected", "a.csv", "--accept", 0.9)
     assert pd.read_csv("a.csv")["label"].tolist() == y.tolist()
 

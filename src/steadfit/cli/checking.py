@@ -72,6 +72,8 @@ def review(
         if len(opened.answers.disputed()):
             print(f"Wrote {counted(len(write_conflicts(opened, out, checked_encoding)), 'row')} to {out}.")
             print(f"Write each row's {asked_for} under label, and then: {again}{_options({'--checked': out})}")
+        else:
+            print(f"There is nothing to settle, so {out} was not written.")
     elif out:
         sheet = write_queue(opened, queue or random, random, out, checked_encoding)
         rest = {

@@ -76,7 +76,9 @@ def _read(
     key = column("key") if row is not None else None
     if annotator is not None and (label is None or (id_ is None and row is None)):
         lacking = "label" if label is None else "row or id"
-        raise InputError(f"{place} names annotators, but has no column {lacking}; it has {listed(votes.columns, 20)}.")
+        raise InputError(
+            f"{place} names annotators, but has no column {lacking}; rename one of {listed(votes.columns, 20)}."
+        )
     if id_ is None and row is None:
         rows, name_examples = _rows_in_order(votes, examples, place, index if has_index else None), False
     else:

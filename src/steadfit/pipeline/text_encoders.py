@@ -52,7 +52,7 @@ def choose_by_vocabulary(texts: np.ndarray) -> TextChoice:
         pieces = np.concatenate(tokenizer(words, add_special_tokens=False)["input_ids"])
         unknown = np.mean(pieces == tokenizer.unk_token_id)
         if len(pieces) <= MOST_PIECES_PER_WORD * len(words) and unknown <= MOST_UNKNOWN_PIECES:
-            return TextChoice((backbone,), f"frozen features of the pretrained {backbone}, which knows its words")
+            return TextChoice((backbone,), f"frozen features of the pretrained {backbone}, whose vocabulary fits")
     return TextChoice((None,), f"character n-grams, since {backbone} does not know most of its words")
 
 

@@ -49,10 +49,10 @@ def verdict_of(audit: Audit, test: TestFacts | None = None) -> Verdict:
             * bool(test.far_worse_classes)
         )
     if evidence:
-        details = *first, f"{suspects}. {unknown}", *spent, *_revealed(audit), *_sources(audit)
+        details = *first, f"{suspects}. {unknown}", *spent, *_estimated(audit), *_sources(audit)
         return Verdict("contradicted", f"Contradicted: {'; and '.join(evidence)}.", details)
     headline = f"Unverified: {suspects[0].lower()}{suspects[1:]}. {unknown}"
-    return Verdict("unverified", headline, (*spent, *_revealed(audit), *_sources(audit)))
+    return Verdict("unverified", headline, (*spent, *_estimated(audit), *_sources(audit)))
 
 
 def is_contradicted_by(test: TestFacts) -> bool:
@@ -111,7 +111,7 @@ def _rows_to_go(audit: Audit) -> str:
     return counted(max(FEWEST_TO_VERIFY - audit.sampled, 1), "more random row" if audit.sampled else "random row")
 
 
-def _revealed(audit: Audit) -> tuple[str, ...]:
+def _estimated(audit: Audit) -> tuple[str, ...]:
     """Returns what can be said of the noise rate before it is verified."""
     if audit.noise_rate is None:
         return ()
@@ -124,10 +124,10 @@ def _revealed(audit: Audit) -> tuple[str, ...]:
         return (f"The labels and the checks suggest a noise rate of {audit.noise_rate:.1%}, which is not measured.",)
     low, high = audit.noise_range
     alike = "classes that overlap" if audit.has_classes else "rows that are hard to predict"
-    overlap = f" They cannot tell mistakes from {alike}." * audit.is_ambiguous
+    overlap = f" The labels cannot tell mistakes from {alike}." * audit.is_ambiguous
     return (
-        f"The labels themselves reveal a noise rate of {audit.noise_rate:.1%} (range {low:.1%} to {high:.1%}).{overlap}"
-        " A mistake that was made consistently looks right, and comes on top.",
+        f"The model estimates a noise rate of {audit.noise_rate:.1%} (range {low:.1%} to {high:.1%}).{overlap}"
+        " Consistent mistakes look right, so the true rate may be higher.",
     )
 
 

@@ -82,11 +82,11 @@ class Progress:
         if (rate := self.noise_rate) and rate[1] == rate[2]:
             lines.append(f"Wrong labels: exactly {rate[0]:.1%}.")
         elif rate:
-            lines.append(f"Wrong labels: {_estimate(rate)}, from {self.sampled:,} rows drawn at random.")
+            lines.append(f"Wrong labels: {_estimate(rate)}, from {self.sampled:,} random rows and the model.")
         else:
             lines.append(f"The share of wrong labels follows once {FEWEST_DRAWN} rows drawn at random are checked.")
         if self.accuracy:
-            before = f"{self.accuracy_without_checks:.1%} without the checks"
+            before = f"{self.accuracy_without_checks:.1%} before the model learned from any answer"
             lines.append(f"Accuracy on true labels: {_estimate(self.accuracy)}; {before}.")
         if self.revised:
             lines.append(f"The answers have changed the likeliest label of {counted(self.revised, 'other row')}.")

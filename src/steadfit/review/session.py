@@ -246,7 +246,7 @@ def by_row(given: Any, index: pd.Index | None, asked: Collection[int] = ()) -> A
     taken, other = (names, rows) if is_by_row else (rows, names)
     if len(names) >= FEWEST_TO_DOUBT and set(other) <= set(asked) and not set(taken) <= set(asked):
         raise InputError(
-            f"The answers fit the queue only if they are read by {'index' if is_by_row else 'row number'}; "
+            f"The answers' keys look like {'labels of the index' if is_by_row else 'row numbers'}; "
             "pass a dict from the queue's `row` to the label, or a Series with X's index."
         )
     if not is_by_row and (rows < 0).any():

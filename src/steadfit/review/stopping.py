@@ -38,7 +38,7 @@ def advice_on(loop: Loop, state: ReviewState) -> tuple[int, str]:
         return done, "Every row is checked."
     goal = min(next(count for count in milestones() if count > done), done + left)
     if done < FIRST_GOAL:
-        return goal, f"Go on to {goal}: that many show whether the mistakes follow a pattern."
+        return goal, f"Check {goal} rows in all, to see whether the mistakes follow a pattern."
     if (lacking := min(FEWEST_TO_VERIFY, len(loop.queue.draws)) - sampled) > 0:
         return goal, f"Go on with {counted(lacking, 'more random row')}: only those show mistakes that nothing flags."
     if len(state.checked.questions):

@@ -48,9 +48,8 @@ class Addition:
         is_new, flagged = np.asarray(table.get("batch") == self.name), table["flagged"].to_numpy()
         if self.new:
             lines.append(
-                f"Flagged when it was added: {(flagged & is_new).sum():,} of its new rows, and "
-                f"{(flagged & ~is_new).sum():,} of the earlier ones, against {before.audit.table['flagged'].sum():,} "
-                "until then."
+                f"Flagged when it was added: {(flagged & is_new).sum():,} of the new rows, and "
+                f"{(flagged & ~is_new).sum():,} of the earlier ones (previously {before.audit.table['flagged'].sum():,})."
             )
         if kept := after.audit.checked:
             lines.append(f"Answers kept: {kept:,}.")

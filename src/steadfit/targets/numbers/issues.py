@@ -52,7 +52,7 @@ def _reason(kind: int, given: float, expected: float, low: float, high: float) -
     if given == 0:
         return f"It is zero, where {amount(expected)} is expected. {span}"
     if kind < ZERO and low - (high - low) <= given / FACTORS[kind] <= high + (high - low):
-        return f"It is about {KIND_NAMES[kind]}, and may be a slip for {amount(given / FACTORS[kind])}. {span}"
+        return f"It is about {KIND_NAMES[kind]}, and should perhaps be {amount(given / FACTORS[kind])}. {span}"
     if low <= given <= high:
         return f"Rows like it often have wrong values. {span}"
     return f"It is far {'above' if given > expected else 'below'} the expected value of {amount(expected)}. {span}"
