@@ -21,8 +21,8 @@ from sklearn.linear_model import LogisticRegression
 from steadfit import Classifier
 from steadfit.data.examples import Column
 from steadfit.data.pixels import PixelFormat
-from steadfit.features.encoding import Encoding
-from steadfit.hardware import choose_device, is_fast_at_bfloat16
+from steadfit.features.encoding import Encoding, Precision, fastest_precision
+from steadfit.hardware import choose_device
 from steadfit.models.catalogue import build, design
 from steadfit.models.pretrained import Backbone
 from steadfit.optim import CDR
@@ -34,14 +34,15 @@ RATE = 0.4
 
 
 def median_seconds(works: dict[str, Callable[[], Any]], repeats: int, device: torch.device) -> dict[str, float]:
-    """They take turns, so that a slow spell of the machine hits all alike."""
+    """They take turns, so that a slow spell of the machine hits all alike. One thread is timed by its CPU time."""
+    clock = time.process_time if device.type == "cpu" and torch.get_num_threads() == 1 else time.perf_counter
     times: dict[str, list[float]] = {name: [] for name in works}
     for _ in range(repeats):
         for name, work in works.items():
-            started = time.perf_counter()
+            started = clock()
             work()
             torch.zeros(1, device=device).item()  # waits for a GPU
-            times[name].append(time.perf_counter() - started)
+            times[name].append(clock() - started)
     return {name: statistics.median(each) for name, each in times.items()}
 
 
@@ -113,21 +114,34 @@ def encoding(flags: argparse.Namespace, takes_images: bool) -> dict[str, Any]:
     device, backbone = choose_device(flags.device), Backbone.resolve(IMAGE_ENCODER if takes_images else TEXT_ENCODER)
     with tempfile.TemporaryDirectory() as folder:
         if takes_images:
-            inputs = [f"{folder}/{row}.jpg" for row in range(64)]
+            inputs = [f"{folder}/{row}.jpg" for row in range(24)]
             for path, pixels in zip(inputs, np.load(flags.data / "cifar10" / "test.npz")["x"], strict=False):
                 Image.fromarray(pixels).resize((500, 375)).save(path)
             column = Column("x", "image", np.array(inputs, object))
             pixel_format = PixelFormat(backbone.size, backbone.size, 3, list(backbone.mean), list(backbone.std))
         else:
-            texts = pd.read_csv(flags.data / "ag-news" / "test.csv")["text"].to_numpy(object)[:512]
+            texts = pd.read_csv(flags.data / "ag-news" / "test.csv")["text"].to_numpy(object)[:256]
             inputs, column, pixel_format = [backbone.prefix + text for text in texts], Column("x", "text", texts), None
+        features, fastest = {}, fastest_precision(device)
+
+        def encode(precision: Precision) -> None:
+            encoding = Encoding(backbone, column, pixel_format, device, precision)
+            features[precision] = np.concatenate([each for _, each in encoding.encoded(np.arange(len(inputs)))])
+
         works = {
-            "ours": lambda: list(Encoding(backbone, column, pixel_format, device).encoded(np.arange(len(inputs)))),
+            "ours": lambda: encode(fastest),
+            "float32": lambda: encode("float32"),
             "stock": stock.encoder_pipeline(backbone.name, inputs, takes_images, device),
         }
+        Encoding(backbone, column, pixel_format, device, fastest).prepare()
         seconds = median_seconds(works, 3, device)
+    errors = np.linalg.norm(features[fastest] - features["float32"], axis=1)
     rates = {f"{name}_per_second": len(inputs) / each for name, each in seconds.items()}
-    return rates | {"bfloat16": is_fast_at_bfloat16(device), "faster": seconds["stock"] / seconds["ours"]}
+    return rates | {
+        "precision": fastest,
+        "faster": seconds["stock"] / seconds["ours"],
+        "largest_error": float((errors / np.linalg.norm(features["float32"], axis=1)).max()),
+    }
 
 
 def features(flags: argparse.Namespace) -> dict[str, Any]:

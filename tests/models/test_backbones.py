@@ -255,7 +255,7 @@ def test_cached_features_of_another_pooling_are_not_taken(tmp_path):
         Encoding(each, column, pixel_format, torch.device("cpu"))
         for each in (backbone, replace(backbone, pooling="own"))
     )
-    assert plain.identity != own.identity
+    assert plain.identities != own.identities
 
 
 def test_predicting_adds_nothing_to_the_cache(tmp_path, monkeypatch):

@@ -105,6 +105,7 @@ def test_a_fit_resumes_on_the_features_that_it_began_with(tmp_path, monkeypatch,
     assert any(Path("run/checkpoints").glob("*.checkpoint"))
     steadfit(*command, "--resume")
     blocks = json.loads(Path("run/run.json").read_text())["inputs"]["config"]["blocks"]
+    assert not any(block["allows_int16"] for block in blocks)
     if chosen:
         assert blocks[0]["backbone"]["pooling"] == {1: None, 2: "cls"}[version]
     else:

@@ -22,9 +22,10 @@ def test_meaning_carries_over_to_unseen_words_and_the_revision_is_recorded(tmp_p
     assert block["backbone"]["revision"] == text_encoder.revision and len(text_encoder.revision) == 40
 
 
-def test_nothing_is_encoded_twice(monkeypatch):
-    # With bfloat16, rows to predict are encoded anew, in float32.
-    monkeypatch.setattr("steadfit.features.encoding.is_fast_at_bfloat16", lambda _: False)
+def test_nothing_is_encoded_twice(tmp_path, monkeypatch):
+    # After training in a lower precision, rows to predict are encoded anew.
+    monkeypatch.setattr("steadfit.features.blocks.fastest_precision", lambda *_: "float32")
+    monkeypatch.setenv("STEADFIT_CACHE", str(tmp_path))
     first, encoded, original = Classifier(effort="quick").fit(TEXTS, LABELS), [], Encoding.encoded
     monkeypatch.setattr(Encoding, "encoded", lambda self, rows: encoded.extend(rows) or original(self, rows))
     second = Classifier(effort="quick").fit(TEXTS, LABELS)

@@ -12,7 +12,7 @@ from steadfit.data.batches import Inputs
 from steadfit.data.examples import Column, Examples, Kind
 from steadfit.data.pixels import PixelFormat, fitted_within, native_shape
 from steadfit.data.stores import Computed
-from steadfit.features.encoding import Encoding
+from steadfit.features.encoding import Encoding, fastest_precision
 from steadfit.features.ngrams import NgramFeatures
 from steadfit.features.tabular import Arrays, TableFeatures, arrays_at, side_by_side
 from steadfit.models.pretrained import Backbone
@@ -36,6 +36,7 @@ class Block:
     pixel_format: PixelFormat | None = None
     scaler: TableFeatures | NgramFeatures | None = None
     weight: float = 1.0
+    allows_int16: bool = False  # a RUN or a fit that an earlier version began does not
 
     @classmethod
     def of(cls, column: Column, backbone: Backbone | None) -> Self:
@@ -49,7 +50,8 @@ class Block:
     def encoding(self, examples: Examples, device: torch.device, exact: bool = False) -> Encoding | None:
         if self.backbone is None:
             return None
-        return Encoding(self.backbone, self._own(examples)[0], self.pixel_format, device, exact)
+        precision = "float32" if exact else fastest_precision(device, self.allows_int16)
+        return Encoding(self.backbone, self._own(examples)[0], self.pixel_format, device, precision)
 
     def _own(self, examples: Examples) -> list[Column]:
         by_name = {column.name: column for column in examples.inputs}
@@ -114,7 +116,7 @@ class Features:
         return self._joined(matrices)
 
     def transform(self, examples: Examples, ranks: Ranks, *, to_predict: bool = False) -> Inputs:
-        """Rows `to_predict` are never encoded in bfloat16, so that any machine, or an ONNX file, answers alike."""
+        """Rows `to_predict` are always encoded in float32, so that any machine, or an ONNX file, answers alike."""
         # A test set comes back. Rows to predict do not, and would fill the cache without end.
         keep, exact = examples.labels is not None, to_predict and self.predicts_exactly
         raw = (block.raw(examples, ranks, keep=keep, exact=exact) for block in self.blocks)
@@ -144,6 +146,7 @@ class Features:
                     "pixel_format": block.pixel_format and block.pixel_format.state(),
                     "ngrams" if isinstance(block.scaler, NgramFeatures) else "table": config,
                     "weight": block.weight,
+                    "allows_int16": block.allows_int16,
                 }
             )
         return {"blocks": blocks, "predicts_exactly": self.predicts_exactly}, arrays
@@ -156,7 +159,8 @@ class Features:
             scaler = (NgramFeatures if kind == "ngrams" else TableFeatures).from_state(block[kind], own)
             backbone = block["backbone"] and Backbone(**block["backbone"])
             pixel_format = block["pixel_format"] and PixelFormat(**block["pixel_format"])
-            blocks.append(Block(block["columns"], backbone, pixel_format, scaler, block["weight"]))
+            allows_int16 = block.get("allows_int16", False)
+            blocks.append(Block(block["columns"], backbone, pixel_format, scaler, block["weight"], allows_int16))
         return cls(blocks, predicts_exactly=config.get("predicts_exactly", False))
 
 

@@ -17,11 +17,13 @@ ROWS_DROPPED_AT_ONCE = 64
 class FeatureCache:
     """`encoder` states everything besides a row's content that its features depend on.
 
+    A row that it has not encoded is looked up under the `substitutes`, whose features are at least as precise.
+
     Features tell much about their rows, so only the user can read the file. When it is full, the oldest rows go.
     """
 
-    def __init__(self, encoder: str, *, read_only: bool = False) -> None:
-        self.path, self.encoder = cache_folder() / "features.sqlite", encoder
+    def __init__(self, encoder: str, *substitutes: str, read_only: bool = False) -> None:
+        self.path, self.encoder, self.substitutes = cache_folder() / "features.sqlite", encoder, substitutes
         self.database: sqlite3.Connection | None = None
         self.read_only, self.most_bytes = read_only, _most_bytes()
         if read_only and not os.path.exists(self.path):  # noqa: PTH110 (Path.exists raises in a forbidden folder)
@@ -47,21 +49,22 @@ class FeatureCache:
         warn(f"Features are not cached, since {self.path} cannot be used ({error}); delete it, or set STEADFIT_CACHE.")
         self.close()
 
-    def _stored_key(self, key: str) -> bytes:
-        return hashlib.blake2b(os.fsencode(self.encoder + key), digest_size=16).digest()
-
     def get(self, key: str) -> np.ndarray | None:
         query = "select vector from features where key = ?"
         try:
-            found = self.database and self.database.execute(query, [self._stored_key(key)]).fetchone()
+            for encoder in (self.encoder, *self.substitutes):
+                if found := self.database and self.database.execute(query, [_stored_key(encoder, key)]).fetchone():
+                    return np.frombuffer(found[0], "<f4")
         except sqlite3.Error as error:
             self._give_up(error)
-            return None
-        return np.frombuffer(found[0], "<f4") if found else None
+        return None
 
     def put(self, keys: Sequence[str], vectors: np.ndarray) -> None:
         if self.database and not self.read_only:
-            entries = zip(map(self._stored_key, keys), (each.astype("<f4").tobytes() for each in vectors), strict=True)
+            entries = [
+                (_stored_key(self.encoder, key), vector.astype("<f4").tobytes())
+                for key, vector in zip(keys, vectors, strict=True)
+            ]
             try:
                 with self.database:
                     self.database.executemany("insert or replace into features values (?, ?)", entries)
@@ -73,6 +76,10 @@ class FeatureCache:
         if self.database:
             self.database.close()
         self.database = None
+
+
+def _stored_key(encoder: str, key: str) -> bytes:
+    return hashlib.blake2b(os.fsencode(encoder + key), digest_size=16).digest()
 
 
 def _most_bytes() -> float:

@@ -192,6 +192,13 @@ class Body(nn.Module):
         if is_own and config.model_type == "vit_mae":  # it would shuffle the patches, and drop most
             config.mask_ratio, self.shuffled_patches = 0.0, (size // config.patch_size) ** 2
 
+    def skip_unread_patches(self) -> None:
+        """Only DINOv2's first token is read, so its last MLP takes no other. That saves a twentieth of the time."""
+        if self.backbone.library == "hf" and self.model.config.model_type == "dinov2":
+            mlps = [module for name, module in self.model.named_modules() if name.endswith(".mlp")]
+            for last in mlps[-1:]:
+                last.register_forward_pre_hook(lambda _, inputs: inputs[0][:, :1])
+
     def forward(self, inputs: Tensor) -> Tensor:
         if self.backbone.library == "timm":
             return self.model(inputs)

@@ -139,7 +139,8 @@ def _step_bytes(job: Job) -> int:
 
 def _encoding_seconds(encoding: Encoding) -> float:
     rows = encoding.uncached()
-    sample = np.random.default_rng(0).permutation(rows)[: 16 if encoding.backbone.takes == "image" else 64]
+    per_thread = 8 if encoding.backbone.takes == "image" else 32
+    sample = np.random.default_rng(0).permutation(rows)[: per_thread * max(2, encoding.batches_at_once)]
     if not len(sample):
         return 0.0
     list(encoding.encoded(sample[:1]))  # loads the model

@@ -20,7 +20,8 @@ IMAGE_ENCODER = "hf:facebook/dinov2-small"
 # A checkpoint fits only the features that it was made on. Version 1 pools plainly, knows English alone,
 # and has the first release's rules for convnet. Versions 1 and 2 keep constant columns and rare categories.
 # Up to version 3, auto fine-tunes an encoder from a random head, and always keeps it.
-PLAN_VERSION = 4
+# Up to version 4, no encoder runs in 16-bit integers.
+PLAN_VERSION = 5
 LONGEST_SIDE = {"linear": 32, "mlp": 32, "lenet": 32, "convnet": 96}  # for files; other models take 224
 
 
@@ -49,6 +50,8 @@ def make_plan(examples: Examples, options: Options, version: int = PLAN_VERSION)
         return _frozen_then_fine_tuned(examples, options, version)
     if isinstance(plan.representation, Features):
         plan.representation.prunes = version > 2
+        for block in plan.representation.blocks:
+            block.allows_int16 = version > 4
     return plan
 
 
