@@ -1,12 +1,14 @@
 """Times, each beside its baseline in the same run. Run it on a quiet machine."""
 
 import argparse
+import os
 import resource
 import statistics
 import tempfile
 import time
 from collections.abc import Callable
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -19,7 +21,8 @@ from PIL import Image
 from sklearn.linear_model import LogisticRegression
 
 from steadfit import Classifier
-from steadfit.data.examples import Column
+from steadfit.data.examples import Column, Columns
+from steadfit.data.labels import match_labels
 from steadfit.data.pixels import PixelFormat
 from steadfit.features.encoding import Encoding, Precision, fastest_precision
 from steadfit.hardware import choose_device
@@ -27,8 +30,12 @@ from steadfit.models.catalogue import build, design
 from steadfit.models.pretrained import Backbone
 from steadfit.optim import CDR
 from steadfit.pipeline.fit import fit
+from steadfit.pipeline.job import prepare
 from steadfit.pipeline.options import Options
 from steadfit.pipeline.plan import IMAGE_ENCODER, TEXT_ENCODER
+from steadfit.ranks import Ranks
+from steadfit.research.datasets import locate
+from steadfit.training.engine import Runtime
 
 RATE = 0.4
 
@@ -144,6 +151,33 @@ def encoding(flags: argparse.Namespace, takes_images: bool) -> dict[str, Any]:
     }
 
 
+def precision_cost(flags: argparse.Namespace, name: str, most_rows: int) -> dict[str, Any]:
+    """Default fits on features in float32 and in the fastest precision. Both are tested as `predict` does it."""
+    data, runtime = locate(flags.data, name, ("test",), Columns()).read(), Runtime(Ranks.alone(flags.device), 0)
+    train, test = (
+        each.taken(np.sort(np.random.default_rng(0).permutation(len(each))[:most_rows]))
+        for each in (data.train, data.tests["test"])
+    )
+    with patch("steadfit.features.blocks.fastest_precision", return_value="float32"):
+        fits = {"float32": fit(prepare(train, Options(), runtime))}
+    with tempfile.TemporaryDirectory() as empty, patch.dict(os.environ, STEADFIT_CACHE=empty):
+        fits["ours"] = fit(prepare(train, Options(), runtime))
+
+    figures, predicted = {"rows": len(train), "test_rows": len(test)}, []
+    for arm, fitted in fits.items():
+        chances = fitted.predictor.probabilities(test, runtime.ranks)
+        labels = match_labels(test.labels, fitted.predictor.classes)[0]
+        predicted.append(chances.argmax(1))
+        figures[f"{arm}_accuracy"] = float(np.mean(predicted[-1] == labels))
+        figures[f"{arm}_log_loss"] = float(-np.log(chances[np.arange(len(test)), labels]).mean())
+    flagged = [fitted.audit.table["flagged"] for fitted in fits.values()]
+    return figures | {
+        "precision": fastest_precision(runtime.ranks.device),
+        "other_predictions": int(np.not_equal(*predicted).sum()),
+        "other_flags": int(np.not_equal(*flagged).sum()),
+    }
+
+
 def features(flags: argparse.Namespace) -> dict[str, Any]:
     job = trial(flags, "cifar10n-worst-features", Options()).job
     x, y = job.examples.inputs[0].values, job.labels
@@ -168,6 +202,10 @@ PARTS = {
     "convnet-step": convnet_step,
     "encode-texts": lambda flags: encoding(flags, takes_images=False),
     "encode-images": lambda flags: encoding(flags, takes_images=True),
+    "precision-banking-rules": lambda flags: precision_cost(flags, "banking-rules", 1200),
+    "precision-trec-rules": lambda flags: precision_cost(flags, "trec-rules", 2000),
+    "precision-sentiment": lambda flags: precision_cost(flags, "sentiment", 2000),
+    "precision-cifar10": lambda flags: precision_cost(flags, "cifar10", 160),
 }
 
 if __name__ == "__main__":

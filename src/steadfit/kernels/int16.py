@@ -7,7 +7,8 @@ by √(n / 12) / 2¹⁵ of its length, whatever else is in its batch. For n = 38
 8 bits would gain little more under AVX2, which needs a second multiplication to widen their sums.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
 import numba
@@ -61,6 +62,18 @@ def _integers(bits: int, count: int) -> Any:
     return ir.VectorType(ir.IntType(bits), count)
 
 
+@contextmanager
+def _rolled_loop(builder: Any, count: Any) -> Iterator[Any]:
+    """Older versions of LLVM would unroll the loop and regroup its sums, which then no longer fit the registers."""
+    with cgutils.for_range(builder, count) as loop:
+        yield loop
+        last = builder.basic_block
+    module = builder.module
+    hints = ir.MDValue(module, [], name=str(len(module.metadata)))
+    hints.operands = hints, module.add_metadata(["llvm.loop.unroll.disable"])  # LLVM wants the node to name itself
+    last.terminator.set_metadata("llvm.loop", hints)
+
+
 @intrinsic
 def _tile(typing_context: Any, out: Any, rows: Any, steps: Any, panels: Any, scales: Any, bias: Any, at: Any) -> Any:
     """Fills ROWS rows and COLUMNS columns of `out`. `rows` and `panels` hold two 16-bit integers in each entry."""
@@ -83,7 +96,7 @@ def _tile(typing_context: Any, out: Any, rows: Any, steps: Any, panels: Any, sca
             sums = {(i, j): cgutils.alloca_once_value(builder, int32s(None)) for i in range(ROWS) for j in offsets}
             panel_of = {j: line(panels, builder.add(column, number(j - j % PANEL)), pairs) for j in offsets}
             starts = {j: v.at(panel, j % PANEL) for j, panel in panel_of.items()}
-            with cgutils.for_range(builder, pairs) as k:
+            with _rolled_loop(builder, pairs) as k:
                 rights = {j: builder.bitcast(v.load(line(starts[j], k.index, number(PANEL))), int16s) for j in offsets}
                 for i in range(ROWS):
                     left = builder.bitcast(v.repeated(builder.load(v.at(line(rows, lines[i], pairs), k.index))), int16s)
