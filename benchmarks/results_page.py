@@ -228,6 +228,30 @@ def robust_trainer() -> Rows:
         }
 
 
+@table
+def encoders() -> Rows:
+    record = read("speed.jsonl").set_index("part")
+    kinds = {
+        "texts": ("News item †", ["banking-rules", "trec-rules", "sentiment"]),
+        "images": ("JPEG †", ["cifar10"]),
+    }
+    for kind, (words, names) in kinds.items():
+        times, fits = record.loc[f"encode-{kind}"], (record.loc[f"precision-{name}"] for name in names)
+        yield {
+            "Input": words,
+            "Model card, ms": number(1000 / times["stock_per_second"], 0),
+            "Our float32, ms": number(1000 / times["float32_per_second"], 0),
+            "Our 16 bits, ms": number(1000 / times["ours_per_second"], 0),
+            "Speed-up": number(times["faster"], 1) + "×",
+            "Largest error, %": percent(times["largest_error"], 2),
+            "Accuracy, float32 / 16 bits (test rows)": ", ".join(
+                f"`{name}` {percent(fit['float32_accuracy'])} / {percent(fit['ours_accuracy'])} "
+                f"({number(fit['test_rows'], 0)})"
+                for name, fit in zip(names, fits, strict=True)
+            ),
+        }
+
+
 def markdown(rows: Rows) -> str:
     cells = pd.DataFrame(rows).fillna("")
     heading, *lines = (f"| {' | '.join(line)} |".replace("  ", " ") for line in [cells.columns, *cells.to_numpy()])
