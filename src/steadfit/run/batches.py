@@ -47,9 +47,10 @@ class Addition:
             lines.append(f"New {after.spelling.noun[len(sizes) > 1]}: {', '.join(sizes[:10])}{more}.")
         is_new, flagged = np.asarray(table.get("batch") == self.name), table["flagged"].to_numpy()
         if self.new:
+            earlier = before.audit.table["flagged"].sum()
             lines.append(
                 f"Flagged when it was added: {(flagged & is_new).sum():,} of the new rows, and "
-                f"{(flagged & ~is_new).sum():,} of the earlier ones (previously {before.audit.table['flagged'].sum():,})."
+                f"{(flagged & ~is_new).sum():,} of the earlier ones (previously {earlier:,})."
             )
         if kept := after.audit.checked:
             lines.append(f"Answers kept: {kept:,}.")
