@@ -28,6 +28,7 @@ TUNING_ROWS, TUNING_LANDMARKS = 5000, 700
 BANDWIDTHS = (0.0, 1.0, 3.0)
 # Held-out rows that suffice to compare two penalties; and folds, where each fold's system is dear to solve.
 JUDGED_ROWS, JUDGED_FOLDS, DEAR_COLUMNS = 10_000, 3, 1200
+MOST_KEPT_BYTES = 2**29  # of the systems' factors, which serve any targets
 
 
 @dataclass
@@ -95,6 +96,7 @@ class _Solver:
         # Penalties are counted from the variance of a row in the kernel's space.
         spread = (torch.cholesky_inverse(torch.linalg.cholesky(basis.norm)) * self.gram).sum()
         self.unit, self.power = max(float(spread) / len(rows), 1e-9), 1
+        self.factors: dict[tuple[int, int | None], Tensor] = {}
         self.set_targets(targets)
 
     def set_targets(self, targets: Targets) -> None:
@@ -110,6 +112,7 @@ class _Solver:
             while -8 < self.power + direction < 12 and error(self.power + direction) < error(self.power):
                 self.power += direction
         self.error = error(self.power)
+        self.factors = {key: factor for key, factor in self.factors.items() if abs(key[0] - self.power) <= 1}
 
     def scores(self, include: np.ndarray) -> Scores:
         parts = []
@@ -142,12 +145,24 @@ class _Solver:
         return moment.T
 
     def _weights(self, power: int, without: int | None = None) -> Tensor:
-        system, moment = torch.add(self.gram, self.basis.norm, alpha=self.unit * 2.0**power), self.moment
+        moment = self.moment if without is None else self.moment - self.moments[without]
+        factor = self._factor(power, without)
+        halfway = torch.linalg.solve_triangular(factor, moment.float(), upper=False)
+        return torch.linalg.solve_triangular(factor.T, halfway, upper=True)
+
+    def _factor(self, power: int, without: int | None) -> Tensor:
+        """Returns the system's Cholesky factor. Its condition is the root of the system's, so float32 can hold it."""
+        if (power, without) in self.factors:
+            return self.factors[power, without]
+        system = torch.add(self.gram, self.basis.norm, alpha=self.unit * 2.0**power)
         if without is not None:
-            system, moment = system.sub_(self.grams[without]), moment - self.moments[without]
-        factor, failed = torch.linalg.cholesky_ex(system)
+            system -= self.grams[without]
+        factor, failed = torch.linalg.cholesky_ex(system.T)  # the same matrix, in LAPACK's layout
         # Rounding can make the system indefinite when the penalty is tiny.
-        return self._weights(power + 2, without) if failed else torch.cholesky_solve(moment, factor).float()
+        factor = self._factor(power + 2, without) if failed else factor.float()
+        if (len(self.factors) + 1) * factor.nbytes <= MOST_KEPT_BYTES:
+            self.factors[power, without] = factor
+        return factor
 
     def _held_out_error(self, power: int) -> float:
         """For each row, less the error of predicting the class shares."""
