@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from steadfit.terminal import printable, printable_output
 
@@ -55,8 +56,13 @@ def duration(seconds: float) -> str:
 
 
 @contextmanager
-def progress_bar(title: str, total: float, done: int = 0) -> Iterator[Callable[[float], None]]:
-    """Yields a function that takes the amount done so far. A log file gets an occasional line instead of a bar."""
+def progress_bar(
+    title: str, total: float, done: int = 0, may_stop_early: bool = False
+) -> Iterator[Callable[[float], None]]:
+    """Yields a function that takes the amount done so far. A log file gets an occasional line instead of a bar.
+
+    The time that is left comes from the steps after the first, which may have compiled kernels or loaded a model.
+    """
     terminal = getattr(sys.stderr, "unfiltered", sys.stderr)  # a bar needs its own control characters
     if not log.isEnabledFor(logging.INFO):
         yield lambda _: None
@@ -70,12 +76,20 @@ def progress_bar(title: str, total: float, done: int = 0) -> Iterator[Callable[[
             task = bar.add_task(escape(printable(title)), total=total, completed=done)
             yield lambda now_done: bar.update(task, completed=now_done)
     else:
-        started = last_line = time.monotonic()
+        yield _Lines(title, total, "at most " * may_stop_early).report
 
-        def report(now_done: float) -> None:
-            nonlocal last_line
-            if (now := time.monotonic()) - last_line > SECONDS_BETWEEN_LINES and now_done > done:
-                last_line, left = now, (now - started) * (total - now_done) / (now_done - done)
-                log.info(f"{title}: {now_done / total:.0%}, {duration(left)} left")
 
-        yield report
+@dataclass
+class _Lines:
+    title: str
+    total: float
+    bound: str
+    # When the present stretch of steps began, and how much was done by then
+    since: tuple[float, float] | None = None
+
+    def report(self, done: float) -> None:
+        now = time.monotonic()
+        began, before = self.since = self.since or (now, done)
+        if now - began > SECONDS_BETWEEN_LINES and before < done < self.total:
+            self.since, left = (now, done), (now - began) * (self.total - done) / (done - before)
+            log.info(f"{self.title}: {done / self.total:.0%}, {self.bound}{duration(left)} left")
