@@ -17,12 +17,13 @@ def _boosted(trees: BoostedTrees, features: Value) -> Value:
 
 
 def _forest(forest: Forest, features: Value) -> Value:
-    """Each tree gives the number of its leaf, since the operator would take 30 bytes for each share of a class."""
+    """Each tree gives a line in a table of shares, since the operator would take 30 bytes for each share of a class."""
     roots, branches = forest.roots.numpy(), forest.branches.numpy()
-    is_leaf = branches[:, 0] == np.arange(len(branches))
-    nodes = Nodes(roots, forest.columns.numpy(), forest.thresholds.numpy(), branches, is_leaf.cumsum() - 1)
-    leaves = _leaf_sums(features, nodes, len(roots))
-    shares = features.graph.op("Gather", forest.shares.numpy()[is_leaf], leaves.cast(np.int64)).cast(np.float32)
+    table, lines = np.unique(forest.shares.numpy(), axis=0, return_inverse=True)
+    nodes = Nodes(
+        roots, forest.columns.numpy(), forest.thresholds.numpy(), branches, lines.ravel()[forest.lines.numpy()]
+    )
+    shares = features.graph.op("Gather", table, _leaf_sums(features, nodes, len(roots)).cast(np.int64)).cast(np.float32)
     mean = shares.op("ReduceMean", [1], keepdims=0) / np.float32(forest.whole)
     return (mean + np.float32(0.1 / forest.shares.shape[1])).op("Log")
 
