@@ -1,4 +1,7 @@
-"""Time and memory of `steadfit fit` on large seeded data, of which 20% of the labels are wrong."""
+"""Time and memory of `steadfit fit` on large seeded data, of which 20% of the labels are wrong.
+
+The mixed tables get the default effort, and the Gaussian classes (rows x features x classes) `--effort quick`.
+"""
 
 import json
 import subprocess
@@ -27,12 +30,19 @@ def watched(*command: object) -> dict[str, float]:
     started, resident, private = time.perf_counter(), 0, 0
     process = psutil.Popen([*STEADFIT, *map(str, command)], stdout=subprocess.DEVNULL)
     while process.poll() is None:
-        memory = process.memory_info()
+        memory, used = process.memory_info(), process.cpu_times()
         resident, private = max(resident, memory.rss), max(private, memory.rss - getattr(memory, "shared", 0))
         time.sleep(0.05)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
-    return {"seconds": time.perf_counter() - started, "resident_gib": resident / 2**30, "private_gib": private / 2**30}
+    times = {"seconds": time.perf_counter() - started, "processor_seconds": used.user + used.system}
+    return times | {"resident_gib": resident / 2**30, "private_gib": private / 2**30}
+
+
+def judged(run: Path, test: Path, is_wrong: np.ndarray) -> dict[str, float]:
+    scores = subprocess.check_output([*STEADFIT, "evaluate", run, test, "--json"])
+    flagged = pd.read_csv(run / "labels.csv").sort_values("row")["flagged"]
+    return {"accuracy": json.loads(scores)["accuracy"], "f1": f1_score(is_wrong, flagged)}
 
 
 def gaussian_rows(rows: int, features: int, classes: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -53,9 +63,33 @@ def gaussian(rows: int, features: int, classes: int, folder: Path) -> dict[str, 
     x, y = gaussian_rows(TEST_ROWS, features, classes, seed=2)
     np.savez(folder / "test.npz", x=x, y=y)
     cost = watched("fit", folder / "train.npz", "--out", folder / "run", "--effort", "quick")
-    scores = subprocess.check_output([*STEADFIT, "evaluate", folder / "run", folder / "test.npz", "--json"])
-    flagged = pd.read_csv(folder / "run" / "labels.csv").sort_values("row")["flagged"]
-    return cost | {"accuracy": json.loads(scores)["accuracy"], "f1": f1_score(labels != truth, flagged)}
+    return cost | judged(folder / "run", folder / "test.npz", labels != truth)
+
+
+def orders(rows: int, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
+    """Eight numbers, three narrow and two wide categories and a date, with gaps. Two numbers say nothing."""
+    effects, random = np.random.default_rng(0), np.random.default_rng(seed)
+    x, days = random.normal(size=(rows, 8)), random.integers(730, size=rows)
+    logits = np.c_[x[:, 0] + x[:, 1] * x[:, 2], 2 * np.sin(2 * x[:, 3]), 2 * (x[:, 4] > 0.5) - x[:, 5] + (days % 7 < 2)]
+    table = pd.DataFrame(np.c_[x[:, :5], np.exp(x[:, 5:])].round(3)).add_prefix("x")
+    for name, count in {"channel": 3, "plan": 6, "region": 12, "city": 300, "product": 5000}.items():
+        shares = 1 / np.arange(3, count + 3)
+        values = random.choice(count, rows, p=shares / shares.sum())
+        logits += effects.normal(scale=0.7, size=(count, 3))[values]
+        table[name] = np.char.add(f"{name}-", values.astype(str))
+    table["ordered"] = np.datetime64("2024-01-01") + days
+    for name in ("x1", "x5", "plan", "city"):
+        table[name] = table[name].mask(random.random(rows) < 0.05)
+    return table, (3 * logits + random.gumbel(size=logits.shape)).argmax(1)
+
+
+def mixed(rows: int, folder: Path) -> dict[str, Any]:
+    (table, truth), (test, test_truth) = orders(rows, seed=1), orders(TEST_ROWS, seed=2)
+    labels = noise.symmetric(truth, 0.2)
+    table.assign(label=labels).to_csv(folder / "train.csv", index=False)
+    test.assign(label=test_truth).to_csv(folder / "test.csv", index=False)
+    cost = watched("fit", folder / "train.csv", "--out", folder / "run")
+    return cost | judged(folder / "run", folder / "test.csv", labels != truth)
 
 
 def jpegs(count: int, folder: Path) -> dict[str, Any]:
@@ -82,6 +116,7 @@ def leading_entries(method: str, _: Path) -> dict[str, Any]:
 
 
 PARTS = {
+    **{f"{rows}-mixed": partial(mixed, rows) for rows in (2000, 20_000, 200_000)},
     "200000x128x5000": partial(gaussian, 200_000, 128, 5000),
     "100000x384x14": partial(gaussian, 100_000, 384, 14),
     "1000000x384x14": partial(gaussian, 1_000_000, 384, 14),

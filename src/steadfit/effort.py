@@ -21,6 +21,9 @@ class Effort:
     epochs_factor: float
     widest_epochs_factor: float  # of convnet at its widest
 
+    def landmarks_for(self, classes: int, boosts: bool) -> int:
+        return min(self.landmarks, self.landmarks_per_class * max(classes - 1, 1)) if boosts else self.landmarks
+
 
 EFFORTS = {
     # 154 pixels are eleven of the encoder's patches.

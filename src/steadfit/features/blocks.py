@@ -98,6 +98,14 @@ class Features:
     predicts_exactly: bool = True  # RUNs of format 1 do not
     prunes: bool = True  # constant columns and rare categories; a fit that an earlier version began does not
 
+    @property
+    def table_columns(self) -> int:
+        """`table_width`, with each column of categories counted once."""
+        table = self.blocks[0].scaler
+        if not self.table_width or not isinstance(table, TableFeatures):
+            return 0
+        return sum(len(part.kept) if part.kind == "category" else part.feature_count for part in table.parts)
+
     def fit_transform(self, examples: Examples, ranks: Ranks) -> Inputs:
         raw = [block.raw(examples, ranks) for block in self.blocks]
         matrices = [

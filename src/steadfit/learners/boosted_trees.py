@@ -25,6 +25,13 @@ PARAMETERS = {"objective": "none", "num_leaves": 15, "lambda_l2": 0.5, "num_thre
 PARAMETERS |= {"force_col_wise": True, "feature_pre_filter": False, "metric": "none", "max_delta_step": 8}
 
 
+def can_boost(rows: int, columns: int, classes: int) -> bool:
+    """A column of categories counts once, since LightGBM bundles features of which a row has only one."""
+    outputs = max(classes - 1, 1)
+    is_affordable = columns <= MOST_COLUMNS or rows * columns * outputs <= MOST_CELLS
+    return columns > 0 and outputs < FEW_CLASSES and is_affordable and rows * outputs <= MOST_LOGITS
+
+
 @dataclass
 class Boosting:
     setup: Setup
@@ -33,9 +40,7 @@ class Boosting:
     most_rounds: int | None = None
 
     def is_useful(self) -> bool:
-        rows, columns, outputs = len(self.setup.features), self.setup.table_width, max(self.setup.num_classes - 1, 1)
-        is_affordable = columns <= MOST_COLUMNS or rows * columns * outputs <= MOST_CELLS
-        return columns > 0 and outputs < FEW_CLASSES and is_affordable and rows * outputs <= MOST_LOGITS
+        return can_boost(len(self.setup.features), self.setup.table_columns, self.setup.num_classes)
 
     def cross_fit(self, features: Inputs, targets: Targets, folds: np.ndarray, include: np.ndarray) -> CrossFit:
         return self.setup.runtime.ranks.once(lambda: self._cross_fit(features, targets, folds, include))
@@ -45,8 +50,9 @@ class Boosting:
         lightgbm = _imported_lightgbm()
         started, effort, columns = time.perf_counter(), self.setup.effort, self.setup.table_width
         every = np.arange(len(features))
-        table = (features.store if features.is_sparse else features.take(torch.tensor(every)).numpy())[:, :columns]
-        shares, weights = targets.dense(every).numpy().T, targets.weights / targets.weights[targets.weights > 0].mean()
+        table = features.matrix(every)[:, :columns]
+        shares = np.ascontiguousarray(targets.dense(every).numpy().T)
+        weights = targets.weights / targets.weights[targets.weights > 0].mean()
         bias, outputs = self.grower.start(shares, weights), self.grower.trees_a_round(len(shares))
         parameters = PARAMETERS | self.grower.parameters(len(every), columns)
         parameters |= {"learning_rate": effort.boosting_rate, "num_class": outputs}
@@ -69,7 +75,7 @@ class Boosting:
         least, best_round, held_out = np.inf, 0, np.zeros(shares.shape, np.float32)
         threads = min(torch.get_num_threads(), len(growers))
         pool = ThreadPoolExecutor(threads, initializer=_imported_lightgbm)
-        with pool, progress_bar("Boosting", effort.boosting_rounds) as show:
+        with pool, progress_bar("Boosting", effort.boosting_rounds, may_stop_early=True) as show:
             for number in range(1 + (self.most_rounds or effort.boosting_rounds)):
                 # A round first sees the trees before it.
                 loss = sum((pool.map if threads > 1 else map)(Grower.grow, growers)) / weights.sum()

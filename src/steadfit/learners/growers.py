@@ -16,7 +16,8 @@ class Grower:
     ) -> None:
         self.booster, self.targets, self.bias = booster, targets, bias[:, None].astype(np.float32)
         self.weights, self.held = (weights * ~is_held).astype(np.float32), np.flatnonzero(is_held)
-        self.held_targets, self.held_weights = targets[:, self.held], weights[self.held]
+        # Unlike an index, `take` keeps each line in one piece, and a softmax over few lines is then far faster.
+        self.held_targets, self.held_weights = targets.take(self.held, 1), weights[self.held]
 
     @staticmethod
     def start(targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -49,7 +50,7 @@ class Grower:
             self.held_scores = np.array([[-0.5], [0.5]], np.float32) * raw[self.held] + self.bias
             p = expit(raw + (self.bias[1] - self.bias[0]))
             return self.weights * (p - self.targets[1]), self.weights * p * (1 - p)
-        self.held_scores, p = raw[:, self.held] + self.bias, softmax(raw + self.bias, 0)
+        self.held_scores, p = raw.take(self.held, 1) + self.bias, softmax(raw + self.bias, 0)
         return (self.weights * (p - self.targets)).T, (classes / (classes - 1) * self.weights * p * (1 - p)).T
 
 

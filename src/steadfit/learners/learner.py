@@ -52,6 +52,7 @@ class Setup:
 
     features: Inputs
     table_width: int  # how many of them, from the first, are a table's columns
+    table_columns: int  # the same with a column of categories counted once, since a row has only one of its features
     num_classes: int
     effort: Effort
     runtime: Runtime

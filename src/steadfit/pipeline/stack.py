@@ -9,22 +9,30 @@ from dataclasses import replace
 from functools import reduce
 
 import numpy as np
+from torch import nn
 
 from steadfit.data.scores import Scores, Targets
 from steadfit.effort import EFFORTS
+from steadfit.features.blocks import Features
 from steadfit.label_model.inference import Inference
 from steadfit.learners import STACKED
 from steadfit.learners.boosted_trees import Boosting
 from steadfit.learners.learner import CrossFit, Learner, Setup
 from steadfit.learners.ridge import BANDWIDTHS, KernelRidge
+from steadfit.models.boosted import BoostedTrees
 from steadfit.models.calibration import Stack
+from steadfit.models.forest import Forest
 from steadfit.pipeline.job import Job
 from steadfit.pipeline.outcome import Judges, Trained
+from steadfit.targets.classes import Classes
+from steadfit.targets.target import Target
 
 RIDGE_FOLDS = 10
 FEWEST_ROWS_TO_STACK = 60
 CLEAR_LEAD, SPARE_ROWS = 2.0, 10  # standard errors; so that a handful of rows is no lead
 LEAST_GAIN = 0.03  # of the errors, to be worth learners that take ten times as long
+# What trees must take off the held-out log loss to be kept: for each megabyte beyond the free ones, and at most.
+FREE_MEGABYTES, PRICE_OF_MEGABYTE, HIGHEST_PRICE = 1, 0.0005, 0.005
 
 
 class Learners:
@@ -36,11 +44,8 @@ class Learners:
         self.can_stack = bool(self.folds.any()) and job.network.rows >= FEWEST_ROWS_TO_STACK
         self.boosting = Boosting(self.setup, job.target.grower)
         self.boosts = bool(self.can_stack and self.boosting.is_useful())
-        most = effort.landmarks_per_class * max(self.setup.num_classes - 1, 1) if self.boosts else effort.landmarks
-        self.ridge, self.ridge_folds = (
-            KernelRidge(min(effort.landmarks, most), job.runtime.seed),
-            job.folds(RIDGE_FOLDS),
-        )
+        self.ridge = KernelRidge(effort.landmarks_for(self.setup.num_classes, self.boosts), job.runtime.seed)
+        self.ridge_folds = job.folds(RIDGE_FOLDS)
         self.history: list[dict[str, object]] = []
         self.is_smooth = True  # whether the classes are smooth in the features, as far as trees would show otherwise
 
@@ -112,9 +117,44 @@ def train_stack(job: Job, judges: Judges, inference: Inference) -> Trained:
     assert judges.learners
     job = judges.learners.job  # which knows the noisy slices
     members = job.target.train(judges.learners, judges.members, judges.inference, inference)
-    link, predicted = job.runtime.ranks.once(lambda: job.target.link(_scores(members), inference))
-    parts = [part for member in members for part in member.parts]
-    return Trained(Stack(parts, [len(member.parts) for member in members], link), members, predicted)
+    places, link, predicted = job.runtime.ranks.once(lambda: _without_idle_trees(job.target, members, inference))
+    kept = [members[place] for place in places]
+    model = Stack([part for member in kept for part in member.parts], [len(member.parts) for member in kept], link)
+    idle = [member.name for place, member in enumerate(members) if place not in places]
+    reasons = tuple(
+        f"The {name} were left out of the model, since they add too little for their size." for name in idle
+    )
+    return Trained(model, kept, predicted, reasons=reasons)
+
+
+def _without_idle_trees(
+    target: Target, members: list[CrossFit], inference: Inference
+) -> tuple[list[int], nn.Module, np.ndarray]:
+    """Returns the places of the members to keep, their link, and what it predicts out of fold.
+
+    Trees make up most of a model's size and of its time for a row, also where the link gives them no weight.
+    """
+
+    def linked(places: list[int]) -> tuple[list[int], nn.Module, np.ndarray]:
+        return places, *target.link(_scores([members[place] for place in places]), inference)
+
+    def loss(predicted: np.ndarray) -> float:
+        losses = -(inference.beliefs.posterior * np.log(predicted + 1e-9)).sum(1)
+        return float(np.average(losses, weights=inference.weights))
+
+    best = linked(list(range(len(members))))
+    for place, member in enumerate(members):
+        if isinstance(target, Classes) and (price := _price(member)) > 0:
+            fewer = linked([other for other in best[0] if other != place])
+            if loss(fewer[2]) < loss(best[2]) + price:
+                best = fewer
+    return best
+
+
+def _price(member: CrossFit) -> float:
+    trees = [part for part in member.parts if isinstance(part, BoostedTrees | Forest)]
+    megabytes = sum(buffer.nbytes for part in trees for buffer in part.buffers()) / 1e6
+    return min(PRICE_OF_MEGABYTE * (megabytes - FREE_MEGABYTES), HIGHEST_PRICE) if trees else 0.0
 
 
 def setup_of(job: Job) -> Setup:
@@ -123,6 +163,7 @@ def setup_of(job: Job) -> Setup:
     return Setup(
         features,
         job.table_width,
+        job.plan.representation.table_columns if isinstance(job.plan.representation, Features) else 0,
         job.annotations.num_classes,
         job.options.preset,
         job.runtime,

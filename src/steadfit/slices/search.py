@@ -120,7 +120,8 @@ def _undated(setup: Setup, is_date: np.ndarray) -> Setup:
     if not is_date.any() or not len(kept):
         return setup
     features = Inputs(setup.features.matrix(np.arange(len(setup.features)))[:, kept])
-    return replace(setup, features=features, table_width=setup.table_width - int(is_date.sum()))
+    width, columns = (count - int(is_date.sum()) for count in (setup.table_width, setup.table_columns))
+    return replace(setup, features=features, table_width=width, table_columns=columns)
 
 
 def _in_turns(questions: list[list[Odd]]) -> list[Odd]:
