@@ -10,22 +10,30 @@ from scipy import sparse
 from torch import Tensor
 
 from steadfit.data.scores import TOP_K
+from steadfit.effort import EFFORTS, Effort
 from steadfit.errors import InputError
-from steadfit.features.blocks import MOST_COPIED_BYTES, Features
-from steadfit.features.encoding import Encoding
+from steadfit.features.blocks import MOST_COPIED_BYTES, TABULAR, Block, Features
+from steadfit.features.categories import Categories
 from steadfit.hardware import free_memory
+from steadfit.learners.boosted_trees import PATIENCE, can_boost
 from steadfit.models.network import Network
 from steadfit.models.simple import MLP
 from steadfit.pipeline.fine_tuning import fine_tuning_job
 from steadfit.pipeline.job import Job
-from steadfit.pipeline.stack import RIDGE_FOLDS
+from steadfit.pipeline.judging import NETWORK_FOLDS, judging_epochs
 from steadfit.training.recipe import Recipe
 from steadfit.training.scoring import evaluating
 from steadfit.training.seeds import own_randomness
 
 TYPICAL_ENCODER_WIDTH = 384
 BYTES_PER_CANDIDATE, BYTES_PER_CLASS_PAIR, COPIES_OF_WEIGHTS = 48, 12, 4
-START_SECONDS = 8
+PROBE_SECONDS = 0.3  # long enough to be slowed by other programs as a fit is
+# Work that is no product of matrices, in seconds on a core that takes USUAL_PROBE for the probe in `_slowness`
+USUAL_PROBE = 0.0014
+START, EACH_ROW = 10.0, 4e-4  # imports, the label model and the report; the findings
+EACH_TREE, EACH_TREE_AND_FEATURE, EACH_TREE_AND_CELL = 1.5e-4, 2e-6, 3e-9
+ROUNDS_AT_RATE_ONE = 0.12  # of boosting, times the root of the rows; the data decides, so it is only typical
+FACTORINGS = 20  # of the ridge regression's systems in its first round, and a third as many in each later one
 
 
 def check_memory(job: Job) -> None:
@@ -53,23 +61,23 @@ def check_memory(job: Job) -> None:
 
 def estimated_seconds(job: Job) -> float:
     """From a few timed batches. Methods that make extra passes take longer."""
-    ranks, seconds = job.runtime.ranks, 0.0
+    ranks, slowness, shared = job.runtime.ranks, _slowness(), 0.0
+    alone = slowness * (START + EACH_ROW * len(job.examples))  # what further ranks do not shorten
     if isinstance(features := job.plan.representation, Features):
-        encodings = (block.encoding(job.examples, ranks.device) for block in features.blocks)
-        seconds += sum(_encoding_seconds(encoding) for encoding in encodings if encoding)
+        shared += sum(_encoding_seconds(block, job) for block in features.blocks)
+        effort = job.options.preset if job.is_cross_validated else EFFORTS["quick"]
+        alone += _ridge_seconds(job, effort) + (slowness * _boosting_seconds(job, effort) if _boosts(job) else 0)
     if job.is_cross_validated:
-        seconds += _ridge_seconds(job)
-        recipe, passes = job.network.head_recipe, (job.options.general.folds - 1) * _may_stack(job)
+        recipe, passes = job.network.head_recipe, float((job.options.general.folds - 1) * _may_stack(job))
     else:
-        recipe, passes = (
-            job.network.recipe,
-            job.options.method_class.networks + (not job.plan.has_features),  # the judges cost about one training
-        )
-    seconds += passes * _training_seconds(job, recipe)
+        recipe, passes = job.network.recipe, float(job.options.method_class.networks)
+        if not job.plan.has_features:
+            passes += (NETWORK_FOLDS - 1) * judging_epochs(recipe.epochs, job) / recipe.epochs
+    shared += passes * _training_seconds(job, recipe) if passes else 0
     if job.plan.fine_tuning:
         tuning = fine_tuning_job(job)
-        seconds += _training_seconds(tuning, tuning.network.recipe)
-    return START_SECONDS + seconds / ranks.size
+        shared += _training_seconds(tuning, tuning.network.recipe)
+    return alone + shared / ranks.size
 
 
 def _training_seconds(job: Job, recipe: Recipe) -> float:
@@ -88,11 +96,20 @@ def step_seconds(job: Job, batch_size: int) -> float:
 
 
 def _may_stack(job: Job) -> bool:
-    """On a table, networks seldom promise to pay."""
+    """Beside boosted trees, networks seldom promise to pay."""
     if not job.examples.schema.has_classes:
         return False
-    is_table = bool(job.examples.of_kind("number", "category", "date")) and job.options.preset.stacks != "always"
-    return job.network.is_asked_for or not (job.options.preset.stacks == "never" or job.plan.is_sparse or is_table)
+    stacks = job.options.preset.stacks
+    is_promising = stacks == "always" or (stacks == "promising" and not _boosts(job))
+    return job.network.is_asked_for or (is_promising and not job.plan.is_sparse)
+
+
+def _boosts(job: Job) -> bool:
+    return can_boost(len(job.examples), _table_columns(job), job.annotations.num_classes)
+
+
+def _table_columns(job: Job) -> int:
+    return sum(math.prod(column.values.shape[1:]) for column in job.examples.of_kind(*TABULAR))
 
 
 def _width(job: Job) -> int:
@@ -103,6 +120,8 @@ def _width(job: Job) -> int:
             width += 0 if sparse.issparse(column.values) else column.values.shape[1]
         elif column.kind in ("text", "image", "pixels"):
             width += TYPICAL_ENCODER_WIDTH
+        elif column.kind == "category":
+            width += Categories.fit(column.kind, [column.name], column.values, prunes=True).feature_count
         else:
             width += 1
     return max(width, 1)
@@ -137,7 +156,11 @@ def _step_bytes(job: Job) -> int:
     return job.options.method_class.networks * (COPIES_OF_WEIGHTS * sum(weights.values()) + rows * per_row)
 
 
-def _encoding_seconds(encoding: Encoding) -> float:
+def _encoding_seconds(block: Block, job: Job) -> float:
+    """With the time to load the encoder, which the fit spends again."""
+    begun = time.perf_counter()
+    if not (encoding := block.encoding(job.examples, job.runtime.ranks.device)):
+        return 0.0
     rows = encoding.uncached()
     per_thread = 8 if encoding.backbone.takes == "image" else 32
     sample = np.random.default_rng(0).permutation(rows)[: per_thread * max(2, encoding.batches_at_once)]
@@ -146,22 +169,40 @@ def _encoding_seconds(encoding: Encoding) -> float:
     list(encoding.encoded(sample[:1]))  # loads the model
     started = time.perf_counter()
     list(encoding.encoded(sample))
-    return (time.perf_counter() - started) * encoding.costs[rows].sum() / encoding.costs[sample].sum()
+    return started - begun + (time.perf_counter() - started) * encoding.costs[rows].sum() / encoding.costs[sample].sum()
 
 
-def _ridge_seconds(job: Job) -> float:
-    square, effort, rows = torch.ones(512, 512), job.options.preset, len(job.examples)
+def _ridge_seconds(job: Job, effort: Effort) -> float:
+    square, rows, width, boosts = torch.ones(512, 512), len(job.examples), _width(job), _boosts(job)
     per_product = _timed(lambda: square @ square, torch.device("cpu")) / 512**3
-    landmarks = min(rows, effort.landmarks)
-    columns = landmarks + min(_width(job), 2048)
-    each_round = 2 * rows * (landmarks * _width(job) + columns * len(job.classes)) + 2 * RIDGE_FOLDS * columns**3
-    return 1.5 * per_product * (rows * columns**2 + effort.rounds * each_round)
+    landmarks = min(rows, effort.landmarks_for(job.annotations.num_classes, boosts))
+    columns, rounds = landmarks + min(width, 2048), 1 if boosts else effort.rounds
+    each_round = 2 * rows * (landmarks * width + columns * len(job.classes))
+    return 1.5 * per_product * (rows * columns**2 + rounds * each_round + FACTORINGS * (rounds + 2) / 3 * columns**3)
+
+
+def _boosting_seconds(job: Job, effort: Effort) -> float:
+    rows, folds = len(job.examples), job.options.general.folds
+    rounds = min((ROUNDS_AT_RATE_ONE * math.sqrt(rows) + PATIENCE) / effort.boosting_rate, effort.boosting_rounds)
+    trees = rounds * job.bare_target.grower.trees_a_round(job.annotations.num_classes)
+    each = EACH_TREE + EACH_TREE_AND_FEATURE * _width(job) + EACH_TREE_AND_CELL * rows * (_table_columns(job) + 10)
+    return math.ceil(folds / torch.get_num_threads()) * trees * each
+
+
+def _slowness() -> float:
+    """How many times as long as usual this machine takes for plain Python, as it is loaded now."""
+    return _timed(lambda: sorted(map(str, range(10_000))), torch.device("cpu")) / USUAL_PROBE
 
 
 def _timed(work: Callable[[], object], device: torch.device) -> float:
-    """The second of two runs."""
-    for _ in range(2):
-        started = time.perf_counter()
+    """The mean of some runs after the first, which may compile kernels."""
+
+    def finished() -> float:
         work()
         torch.zeros(1, device=device).item()  # waits for a GPU
-    return time.perf_counter() - started
+        return time.perf_counter()
+
+    started, runs = finished(), 1
+    while (seconds := finished() - started) < PROBE_SECONDS:
+        runs += 1
+    return seconds / runs

@@ -60,11 +60,15 @@ def judging_job(job: Job) -> Job:
         plan = replace(plan, model="convnet")
     elif plan.model == "own":  # only the user knows how to train it
         usual = _with_recipe_of(options, usual)
-    epochs = SHARE_OF_EPOCHS * job.variant(options=usual, plan=plan).network.recipe.epochs
-    epochs = min(math.ceil(max(epochs, FEWEST_VISITS / job.network.rows)), job.network.recipe.epochs)
+    epochs = judging_epochs(job.variant(options=usual, plan=plan).network.recipe.epochs, job)
     augment = settings_for(Recipe, options.settings).get("augment", "auto")
     settings = {name: value for name, value in usual.settings.items() if name != "epochs"} | {"augment": augment}
     return job.variant(options=replace(usual, epochs=epochs, settings=settings), plan=plan)
+
+
+def judging_epochs(usual: int, job: Job) -> int:
+    """Returns those of each fold's network, which are never more than the job's own."""
+    return min(math.ceil(max(SHARE_OF_EPOCHS * usual, FEWEST_VISITS / job.network.rows)), job.network.recipe.epochs)
 
 
 def judging_reason(job: Job) -> str:
