@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import optimize
 from scipy.special import log_softmax
 
 # From the parameters: the value, its gradient, and minus its Hessian or an estimate of that.
@@ -11,28 +10,33 @@ Objective = Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]]
 
 
 def maximise(objective: Objective, start: np.ndarray, tolerance: float = 1e-4) -> np.ndarray:
-    """By Newton's method in a trust region, until a full step would gain fewer nats than `tolerance`."""
-    known: dict[bytes, tuple[float, np.ndarray, np.ndarray]] = {}
+    """By Newton's method in a trust region, until a full step would gain fewer nats than `tolerance`.
 
-    def at(parameters: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        if (key := parameters.tobytes()) not in known:
-            known[key] = objective(parameters)
-        return known[key]
-
-    def stop_at_the_top(parameters: np.ndarray) -> None:
-        _, gradient, curvature = at(parameters)
+    A fit calls this about a hundred times, and SciPy's "trust-exact" would spend longer on itself than on `objective`.
+    """
+    parameters, radius = start, 2.0
+    value, gradient, curvature = objective(parameters)
+    for _ in range(30):
+        step, is_cut = _step_within(radius, gradient, curvature)
+        gain, promised = (there := objective(parameters + step))[0] - value, step @ (gradient - curvature @ step / 2)
+        if gain > 0.15 * promised:
+            parameters, (value, gradient, curvature) = parameters + step, there
         if gradient @ np.linalg.solve(curvature, gradient) < 2 * tolerance:
-            raise StopIteration
+            break
+        if is_cut and gain > 0.75 * promised:
+            radius *= 2
+        elif not gain >= 0.25 * promised:  # or is NaN
+            radius /= 4
+    return parameters
 
-    return optimize.minimize(
-        lambda x: (-at(x)[0], -at(x)[1]),
-        start,
-        method="trust-exact",
-        jac=True,
-        hess=lambda x: at(x)[2],
-        callback=stop_at_the_top,
-        options={"maxiter": 30, "initial_trust_radius": 2.0},
-    ).x
+
+def _step_within(radius: float, gradient: np.ndarray, curvature: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Returns Newton's step, damped to about the radius as by Moré and Sorensen, and whether it had to be."""
+    damped, step = curvature, np.linalg.solve(curvature, gradient)
+    while (length := np.linalg.norm(step)) > 1.1 * radius:
+        damping = (length / radius - 1) * length**2 / (step @ np.linalg.solve(damped, step))
+        step = np.linalg.solve(damped := damped + damping * np.eye(len(step)), gradient)
+    return step, damped is not curvature
 
 
 def softmax_regression(
