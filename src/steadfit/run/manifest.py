@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
@@ -21,6 +22,11 @@ from steadfit.run.storage import stored
 
 FORMAT = 4
 _LIBRARIES = ("steadfit", "torch", "numpy", "scikit-learn", "transformers", "timm")
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {name: version(name) for name in _LIBRARIES}
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,7 @@ class Manifest:
             "schema": asdict(self.schema),
             "inputs": {"kind": self.input_kind, "config": self.input_config},
             "relative_paths": relative,
-            "versions": {name: version(name) for name in _LIBRARIES},
+            "versions": _versions(),
         }
         return json.dumps(entries, indent=2) + "\n"
 
