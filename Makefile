@@ -7,6 +7,9 @@ LOWEST ?= .venv-lowest
 GPU_PYTHON ?= $(if $(wildcard .venv/.installed),$(BIN)/python,$(PYTHON))
 GPU_RESULTS ?= results/gpu
 
+# Files are dealt out in their own order. By default those with the fewest tests, which are slow ones, would come last.
+PYTEST_FLAGS := -q --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
 .PHONY: demo docs gpu test test-lowest lint
 
 demo: .venv/.installed
@@ -25,11 +28,11 @@ gpu:
 		tests/gpu tests/optim/test_cdr.py
 
 test: .venv/.installed
-	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
+	$(BIN)/pytest $(PYTEST_FLAGS)
 
 # The same tests, with each dependency at exactly its lower bound.
 test-lowest: $(LOWEST)/.installed
-	$(LOWEST)/bin/pytest -q --numprocesses 2 --dist loadfile
+	$(LOWEST)/bin/pytest $(PYTEST_FLAGS)
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

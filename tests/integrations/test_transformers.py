@@ -1,11 +1,8 @@
-import subprocess
-import sys
-from pathlib import Path
-
 import datasets
 import pytest
 import torch
-from integrations.toy import ROWS, Model, arguments, new_trainer, rows
+from integrations.toy import ROWS, Model, arguments, new_trainer, rows, train_and_resume
+from processes import on_two_ranks
 from tiny_models import save_trainable_bert
 from transformers import AutoModelForSequenceClassification, AutoTokenizer, Trainer, default_data_collator
 
@@ -165,8 +162,7 @@ def test_no_audit_before_training(tmp_path):
 
 
 def test_two_processes_share_the_pools_and_resume_alike(tmp_path):
-    command = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
-    subprocess.run([*command, Path(__file__).with_name("toy.py"), tmp_path], check=True, timeout=600)
+    on_two_ranks(train_and_resume, tmp_path)
     first, *others = (state for rank in range(2) for state in torch.load(tmp_path / f"{rank}.pt"))
     assert all(is_same(first, other) for other in others)
     assert first["labels"].tolist() == [row["label"] for row in rows()] and first["visits"].min() == 4

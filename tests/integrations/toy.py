@@ -1,7 +1,4 @@
-"""A tiny task for the Trainer's tests. Run as a script, it is one of several processes that train together."""
-
-import sys
-from pathlib import Path
+"""A tiny task for the Trainer's tests."""
 
 import torch
 import torch.nn.functional as F
@@ -41,8 +38,9 @@ def new_trainer(folder, changes=(), **keywords):
     return RobustTrainer(Model(), arguments(folder, **dict(changes)), **{"train_dataset": rows()} | keywords)
 
 
-if __name__ == "__main__":
-    folder, states = Path(sys.argv[1]), []
+def train_and_resume(folder):
+    """As one of several processes."""
+    states = []
     for checkpoint in (None, str(folder / "checkpoint-4")):
         trainer = new_trainer(folder, {"save_strategy": "steps", "save_steps": 4})
         trainer.train(checkpoint)

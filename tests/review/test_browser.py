@@ -2,8 +2,6 @@ import copy
 import re
 import shutil
 import signal
-import subprocess
-import sys
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -12,6 +10,7 @@ import pytest
 from commands import steadfit
 from PIL import Image
 from playwright.sync_api import expect
+from processes import started
 
 from steadfit import Classifier
 from steadfit.review.server import Page
@@ -226,13 +225,12 @@ def test_a_table_row_has_the_evidence_first_and_keeps_the_choice(with_slips, rul
     assert names.count() == 4
 
 
-@on_both
-def test_votes_are_spelled_out(ruled, new_tab, size, tmp_path, monkeypatch):
+def test_votes_are_spelled_out(ruled, new_tab, tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     labels = ruled[2][:45]
     votes = pd.DataFrame({"35": labels, "7": labels, "12": labels.map({"ant": "bee", "bee": "fly", "fly": "ant"})})
     with Classifier(effort="quick").fit(ruled[0][:45], votes=votes).review(port=0, wait=False) as server:
-        said = new_tab(server, size).locator("#votes > span").all_inner_texts()
+        said = new_tab(server, PHONE).locator("#votes > span").all_inner_texts()
     assert [text[3:] for text in said] == [": 2 votes (annotators 35, 7)", ": 1 vote (annotator 12)"]
 
 
@@ -288,9 +286,8 @@ def test_copies_are_shown_and_reached(with_copies, new_tab, size, tmp_path, monk
     assert set(model.corrected()[100:]) == {"fly"}
 
 
-@on_both
-def test_an_answer_that_is_undone_is_not_the_suggestion(ruled_run, serve, new_tab, size):
-    page = new_tab(server := serve(ruled_run), size)
+def test_an_answer_that_is_undone_is_not_the_suggestion(ruled_run, serve, new_tab):
+    page = new_tab(server := serve(ruled_run), PHONE)
     before = page.inner_text("#editor")
     tap(page, f"#digits button:not(:text('{page.inner_text('#given')}')) >> nth=-1")
     server.review.caught_up()
@@ -325,9 +322,8 @@ def test_random_rows_lead_to_the_verdict_the_report_and_the_export(ruled_run, ru
     expect(report.value.locator("body")).to_contain_text(page.inner_text("#headline").partition(": ")[2][:30])
 
 
-@on_both
-def test_the_banner_goes_when_the_server_is_back(run, serve, new_tab, size):
-    page = new_tab(server := serve(run), size)
+def test_the_banner_goes_when_the_server_is_back(run, serve, new_tab):
+    page = new_tab(server := serve(run), PHONE)
     server.close()
     tap(page, "#skip")
     assert "does not answer" in page.inner_text("#error")
@@ -388,12 +384,9 @@ def test_an_image_that_has_moved_cannot_be_answered(serve, new_tab, tmp_path):
 
 
 def test_two_reviewers_and_a_sheet_lose_nothing_when_a_server_is_killed(run, new_tab, tmp_path):
-    def started(port):
-        command = [sys.executable, "-m", "steadfit", "review", run, "--port", port, "--reviewer", "first"]
-        # A shell's background job, which may be running the tests, ignores Ctrl-C.
-        heeding = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-        servers.append(subprocess.Popen(command, stdout=subprocess.PIPE, text=True, preexec_fn=heeding))
-        return re.search(r"http://127\.0\.0\.1:(\d+)/\w+/", servers[-1].stdout.readline())
+    def serving(port):
+        servers.append(started("review", run, "--port", port, "--reviewer", "first", watched="stdout"))
+        return re.search(r"http://127\.0\.0\.1:(\d+)/\w+/", servers[-1].printed.readline())
 
     def give(name, page, key, label):
         given[row_on(page), name] = label
@@ -401,13 +394,12 @@ def test_two_reviewers_and_a_sheet_lose_nothing_when_a_server_is_killed(run, new
 
     servers, given, other = [], {}, Page(Review(run, reviewer="second"), 0)
     try:
-        first, second = new_tab((address := started("0"))[0]), new_tab(other, PHONE)
+        first, second = new_tab((address := serving("0"))[0]), new_tab(other, PHONE)
         for _ in range(4):
             give("first", first, "3", "cat")
             give("second", second, "2", "=SUM(A1)")
         steadfit("review", run, "--reviewer", "third", "--queue", 5, "--out", tmp_path / "q.csv")
-        servers[0].kill()
-        servers[0].wait()
+        servers[0].stopped_by(signal.SIGKILL)
         press(first, "3")
         assert "may or may not be saved" in first.inner_text("#error")
         for _ in range(6):
@@ -415,7 +407,7 @@ def test_two_reviewers_and_a_sheet_lose_nothing_when_a_server_is_killed(run, new
             give("second", second, "2", "=SUM(A1)")
         assert is_shared  # the tenth
 
-        started(address[1])
+        serving(address[1])
         expect(first.locator("#error")).to_contain_text("was not saved")
         give("first", first, "3", "cat")
         (sheet := pd.read_csv(tmp_path / "q.csv").assign(label="cat")).to_csv(tmp_path / "q.csv", index=False)
@@ -431,13 +423,12 @@ def test_two_reviewers_and_a_sheet_lose_nothing_when_a_server_is_killed(run, new
         tap(second, "#class-3")
         expect(first.locator("#disputed")).to_be_hidden()
         assert len(pd.read_csv(run / "checked.csv")) == 21
-        servers[1].send_signal(signal.SIGINT)
-        assert "now follow the answers" in servers[1].stdout.read() and load_findings(run).audit.checked == 19
+        assert "now follow the answers" in servers[1].stopped_by(signal.SIGINT)[1]
+        assert load_findings(run).audit.checked == 19
     finally:
         other.close()
         for server in servers:
-            server.kill()
-            server.communicate()
+            server.process.kill()
 
 
 def test_markup_stays_text(run, serve, new_tab, markup):

@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 import pytest
 from commands import refusal, steadfit
-from sklearn.datasets import load_digits
+from processes import started
 
 from steadfit import noise
 
@@ -19,23 +19,27 @@ TORCHRUN = ["torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"
 
 
 @pytest.fixture(autouse=True)
-def digits(tmp_path, monkeypatch):
+def data(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    x, truth = load_digits(return_X_y=True)
-    np.savez("data.npz", x=x, y=noise.symmetric(truth, 0.3))
+    truth = np.arange(200) % 3
+    np.savez("data.npz", x=np.random.default_rng(0).normal(3 * np.eye(3, 8)[truth]), y=noise.symmetric(truth, 0.3))
 
 
 def fit(method, run="run"):
-    return f"fit data.npz --out {run} --method {method} --model mlp --epochs 20 --noise-rate 0.3 --device cpu".split()
+    small = "--model mlp --epochs 20 --effort quick --set width=16 --set batch_size=20"
+    return f"fit data.npz --out {run} --method {method} {small} --noise-rate 0.3 --device cpu".split()
 
 
-def started(*arguments):
-    """Returns once it has written a checkpoint."""
-    process = psutil.Popen([sys.executable, "-m", *arguments], stderr=subprocess.PIPE, text=True)
+def wait_for_a_checkpoint(is_alive, errors):
     while not any(Path("run/checkpoints").glob("[!.]*.checkpoint")):
-        assert process.poll() is None, process.stderr.read()
+        assert is_alive(), errors.read()
         time.sleep(0.005)
-    return process
+
+
+def training(method):
+    command = started(*fit(method), watched="stderr")
+    wait_for_a_checkpoint(command.process.is_alive, command.printed)
+    return command
 
 
 def assert_same_results():
@@ -44,13 +48,11 @@ def assert_same_results():
     assert not Path("run/checkpoints").exists()
 
 
-@pytest.mark.parametrize(("method", "delay"), [("gss-sb", 0.05), ("co-teaching", 0.2), ("t-revision", 0.3)])
+@pytest.mark.parametrize(("method", "delay"), [("gss-sb", 0), ("co-teaching", 0.1), ("t-revision", 0.15)])
 def test_a_killed_fit_resumes_to_the_same_weights(method, delay):
-    process = started("steadfit", *fit(method))
+    command = training(method)
     time.sleep(delay)
-    process.kill()
-    process.communicate()
-    assert process.returncode == -signal.SIGKILL
+    assert command.stopped_by(signal.SIGKILL)[0] == -signal.SIGKILL
     steadfit(*fit(method), "--resume")
     steadfit(*fit(method, "alone"))
     assert_same_results()
@@ -58,10 +60,8 @@ def test_a_killed_fit_resumes_to_the_same_weights(method, delay):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_saves_and_exits(number):
-    process = started("steadfit", *fit("cdr"))
-    process.send_signal(number)
-    assert "--resume" in process.communicate()[1]
-    assert process.returncode == 128 + number
+    status, messages = training("cdr").stopped_by(number)
+    assert status == 128 + number and "--resume" in messages
 
     assert "unfinished fit" in refusal(*fit("cdr"))
     assert "seed = 0, not 1" in refusal(*fit("cdr"), "--resume", "--seed", 1)
@@ -76,9 +76,11 @@ def test_a_signal_saves_and_exits(number):
 
 
 def test_torchrun_recovers_a_killed_rank():
-    process = started(*TORCHRUN, "--local-addr=127.0.0.1", "--max-restarts=1", "-m", "steadfit", *fit("gss-sb"))
+    launcher = [sys.executable, "-m", *TORCHRUN, "--local-addr=127.0.0.1", "--max-restarts=1"]
+    process = psutil.Popen([*launcher, "-m", "steadfit", *fit("gss-sb")], stderr=subprocess.PIPE, text=True)
+    wait_for_a_checkpoint(lambda: process.poll() is None, process.stderr)
     os.kill(process.children()[-1].pid, signal.SIGKILL)
     messages = process.communicate(timeout=200)[1]
     assert process.returncode == 0, messages
-    assert messages.count("Data: 1,797 rows") == 2  # once for each attempt, by one rank
+    assert messages.count("Data: 200 rows") == 2  # once for each attempt, by one rank
     assert len(Path("run/history.csv").read_text().splitlines()) == 1 + 20

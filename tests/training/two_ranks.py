@@ -1,21 +1,21 @@
-"""Started by test_ranks.py under torchrun. Each rank writes what it ended with to RANK.json."""
+"""What each rank of test_ranks.py does. It writes what it ended with to RANK.json."""
 
 import hashlib
 import json
-from pathlib import Path
 
 import numpy as np
 import torch
 
 from steadfit import noise
 from steadfit.io.objects import as_examples
-from steadfit.methods.registry import METHODS
+from steadfit.methods import registry
 from steadfit.pipeline.fit import fit
 from steadfit.pipeline.job import prepare
 from steadfit.pipeline.options import Options
 from steadfit.ranks import Ranks, joined
 from steadfit.training.engine import Runtime
 
+METHODS = [name for name, method in registry.METHODS.items() if method.__module__.startswith("steadfit.")]
 TRUTH = np.arange(301) % 3  # an odd number, so that the ranks' shares differ
 X = (5 * np.eye(3, 6)[TRUTH] + np.random.default_rng(0).normal(size=(301, 6))).astype(np.float32)
 
@@ -40,12 +40,17 @@ def outcome(ranks, x=X, **options):
     }
 
 
-if __name__ == "__main__":
+def train_each(folder):
     with joined("cpu") as ranks:
-        small = {"noise_rate": 0.2, "epochs": 10, "settings": {"width": 16, "batch_size": 32}}
+        small = {
+            "noise_rate": 0.2,
+            "epochs": 10,
+            "effort": "quick",
+            "settings": {"width": 16, "batch_size": 64, "lr": 0.06},
+        }
         outcomes = {name: outcome(ranks, method=name, model="mlp", **small) for name in ["auto", *METHODS]}
         outcomes["stack"] = outcome(ranks, settings={"width": 16, "folds": 2})
         # Without batch norm or random views, sharing a batch out changes nothing but the rounding.
         for name, these in (("linear", ranks), ("linear alone", Ranks(torch.device("cpu")))):
             outcomes[name] = outcome(these, method="cdr", model="linear", **small)
-        Path(f"{ranks.rank}.json").write_text(json.dumps(outcomes))
+        (folder / f"{ranks.rank}.json").write_text(json.dumps(outcomes))
