@@ -72,7 +72,7 @@ def _size_of(values: pa.Array | pa.ChunkedArray) -> int:
         return sum(map(_size_of, values.flatten()))
     if isinstance(values, pa.ListArray | pa.LargeListArray):
         return _size_of(values.values if isinstance(values, pa.MapArray) else values.flatten())
-    return max(values.nbytes, _VALUE_BYTES * len(values))
+    return max(values.get_total_buffer_size(), _VALUE_BYTES * len(values))
 
 
 def _as_frame(table: pa.Table) -> tuple[pd.DataFrame, ClassNames]:
