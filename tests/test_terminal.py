@@ -2,6 +2,7 @@
 
 import io
 import logging
+import subprocess
 import sys
 
 import numpy as np
@@ -29,6 +30,13 @@ def test_commands_print_no_control_character(tmp_path, monkeypatch):
     ]
     for text in printed:
         assert "\\x1b[2J" in text and text.replace("\n", "").isprintable()
+
+
+def test_an_unforeseen_error_prints_none():
+    fault = f"def fail(*_): raise ValueError({NAME!a})\n"
+    program = fault + "from steadfit import cli; cli.program.commands['methods'].invoke = fail; cli.main()"
+    printed = subprocess.run([sys.executable, "-X", "utf8", "-c", program, "methods"], capture_output=True).stderr
+    assert f"ValueError: {SPELLED}" in printed.decode() and b"\x1b" not in printed
 
 
 def test_messages_in_python_hold_none(caplog):

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from steadfit.cli.app import app
+from steadfit.cli.app import program
 from steadfit.drafts import remove_abandoned_drafts
 from steadfit.errors import DataWarning, InputError
 from steadfit.files import NO_ROOM
@@ -49,7 +49,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     with printable_output(), warnings.catch_warnings(action="always", category=DataWarning), narrated(speaks):
         warnings.showwarning = show  # type: ignore[assignment]
         try:
-            app(arguments, prog_name="steadfit")
+            program(arguments, prog_name="steadfit")
         except InputError as error:
             print(f"Error: {error}", file=sys.stderr)
             sys.exit(2)

@@ -13,8 +13,10 @@ app = typer.Typer(
     help="Train accurate classifiers on noisy labels, and find the labels that are wrong.",
     add_completion=False,
     no_args_is_help=True,
-    pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
 for command in (fit, predict, evaluate, audit, review, refit, export, corrupt, bench, diagnose, methods, demo):
     app.command()(command)
+
+# Calling `app` itself would build this anew each time, and replace the process's hook for uncaught errors.
+program = typer.main.get_command(app)
