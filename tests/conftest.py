@@ -1,4 +1,6 @@
+import gc
 import os
+from dataclasses import replace
 
 import pytest
 
@@ -6,11 +8,36 @@ import pytest
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
+def pytest_collection_finish():
+    """Trainer collects garbage for each training, and would walk the imported libraries' million objects each time."""
+    gc.freeze()
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_feature_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("STEADFIT_CACHE", str(tmp_path_factory.mktemp("features")))
         yield
+
+
+@pytest.fixture
+def rough_fits(monkeypatch):
+    """Cuts the quick effort further, for tests of an interface that make hundreds of fits."""
+    from steadfit.effort import EFFORTS
+
+    monkeypatch.setitem(EFFORTS, "quick", replace(EFFORTS["quick"], landmarks=64, boosting_rounds=20))
+    monkeypatch.setattr("steadfit.pipeline.stack.RIDGE_FOLDS", 3)
+
+
+@pytest.fixture
+def offline(monkeypatch):
+    from huggingface_hub import constants, utils
+
+    reset = getattr(utils, "reset_sessions", lambda: None)  # older clients read the flag when they make a session
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    reset()
+    yield
+    reset()
 
 
 @pytest.fixture(scope="session")

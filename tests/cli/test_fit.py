@@ -160,11 +160,8 @@ def test_a_full_disk_damages_nothing(files_that_fit, monkeypatch):
     assert contents("run") == before
 
 
-def test_a_model_that_cannot_be_downloaded_names_the_offline_choice(pets, monkeypatch, tmp_path):
-    from huggingface_hub import constants
-
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "empty"))
+def test_a_model_that_cannot_be_downloaded_names_the_offline_choice(offline, monkeypatch, tmp_path):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "empty"))
     assert "--no-pretrained" in refusal(*FIT, "new", "--text", "id")
     assert not Path("new").exists()
 

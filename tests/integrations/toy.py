@@ -40,6 +40,8 @@ def new_trainer(folder, changes=(), **keywords):
 
 def train_and_resume(folder):
     """As one of several processes."""
+    # Older Trainers load a process's optimizer onto "cpu:0", a place that torch does not know.
+    torch.serialization.register_package(0, lambda _: None, lambda data, place: data if place == "cpu:0" else None)
     states = []
     for checkpoint in (None, str(folder / "checkpoint-4")):
         trainer = new_trainer(folder, {"save_strategy": "steps", "save_steps": 4})

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import torch
-from huggingface_hub import constants, file_download, hf_api, hf_hub_download, utils
+from huggingface_hub import constants, file_download, hf_api, hf_hub_download
 from tiny_models import save_image_model, save_text_model, save_timm_model
 
 from steadfit.errors import InputError
@@ -108,12 +108,9 @@ def test_a_mirrors_bare_404_means_that_the_model_has_no_such_file(hub):
     assert Backbone.resolve("hf:some/model").pooling is None
 
 
-def test_offline_a_cache_that_lacks_the_pooling_is_refused(hub, monkeypatch, request):
+def test_offline_a_cache_that_lacks_the_pooling_is_refused(hub, request):
     save_text_model(hub.folder, {"pooling_mode": "cls"})
     hf_hub_download("some/model", "config.json")
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    if reset := getattr(utils, "reset_sessions", None):  # older clients read the flag when they make a session
-        reset()
-        request.addfinalizer(reset)
+    request.getfixturevalue("offline")
     with pytest.raises(InputError, match=r"pooling and token limit of some/model cannot be looked up.*--no-pretrained"):
         Backbone.resolve("hf:some/model")

@@ -70,7 +70,8 @@ def test_checked_rows_still_match_the_data(run):
     assert sorted(pd.read_csv("queue.csv")["row"]) == list(range(2, 90))
 
 
-@each(RUNS)
+# The image runs all have the same options, and each trains four networks, so the oldest and the newest stand for them.
+@each([run for run in RUNS if run.name != "images" or run.parent in (RUNS[0].parent, RUNS[-1].parent)])
 def test_a_run_can_be_refitted(run):
     before = load(run)
     Path(run, "report.html").unlink()
