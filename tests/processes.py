@@ -37,7 +37,7 @@ def started(*arguments, watched):
 
 
 def _run(arguments, watched, writer):
-    os.dup2(writer.fileno(), getattr(sys, watched).fileno())
+    setattr(sys, watched, os.fdopen(os.dup(writer.fileno()), "w", buffering=1))
     # A shell's background job, which may be running the tests, ignores Ctrl-C.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     main(arguments)

@@ -38,13 +38,13 @@ def new_trainer(folder, changes=(), **keywords):
     return RobustTrainer(Model(), arguments(folder, **dict(changes)), **{"train_dataset": rows()} | keywords)
 
 
-def train_and_resume(folder):
+def train_and_resume(folder, step):
     """As one of several processes."""
     # Older Trainers load a process's optimizer onto "cpu:0", a place that torch does not know.
     torch.serialization.register_package(0, lambda _: None, lambda data, place: data if place == "cpu:0" else None)
     states = []
-    for checkpoint in (None, str(folder / "checkpoint-4")):
-        trainer = new_trainer(folder, {"save_strategy": "steps", "save_steps": 4})
+    for checkpoint in (None, str(folder / f"checkpoint-{step}")):
+        trainer = new_trainer(folder, {"save_strategy": "steps", "save_steps": step})
         trainer.train(checkpoint)
         states.append(trainer.criterion.state_dict())
     torch.save(states, folder / f"{trainer.args.process_index}.pt")
