@@ -122,6 +122,7 @@ def pretending(kind, free_memory=2**33):
         patch.setattr(Tensor, "pin_memory", pin_memory)
         patch.setattr(torch.cuda, "mem_get_info", lambda device: (free_memory, free_memory))
         patch.setattr(torch.cuda, "get_device_capability", lambda device: (7, 5))  # too old for bfloat16
+        patch.setattr(torch.backends.mps, "is_macos_or_newer", lambda *version: True)  # older autocast asks
         patch.setattr(torch.cuda, "default_generators", [torch.Generator()])
         patch.setattr(getattr(torch, kind), "get_rng_state", lambda device: None)
         patch.setattr(getattr(torch, kind), "set_rng_state", lambda state, device: None)
