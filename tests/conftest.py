@@ -1,6 +1,5 @@
 import gc
 import os
-from dataclasses import replace
 
 import pytest
 
@@ -18,15 +17,6 @@ def _own_feature_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("STEADFIT_CACHE", str(tmp_path_factory.mktemp("features")))
         yield
-
-
-@pytest.fixture
-def rough_fits(monkeypatch):
-    """Cuts the quick effort further, for tests of an interface that make hundreds of fits."""
-    from steadfit.effort import EFFORTS
-
-    monkeypatch.setitem(EFFORTS, "quick", replace(EFFORTS["quick"], landmarks=64, boosting_rounds=20))
-    monkeypatch.setattr("steadfit.pipeline.stack.RIDGE_FOLDS", 3)
 
 
 @pytest.fixture

@@ -66,7 +66,6 @@ def own_cache(tmp_path, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore::steadfit.errors.DataWarning")
-@pytest.mark.usefixtures("rough_fits")
 @parametrize_with_checks([Classifier(effort="quick")], expected_failed_checks=lambda _: NOT_AS_REPEATS)
 def test_scikit_learns_contract(estimator, check):
     check(estimator)

@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import steadfit
 from steadfit import Regressor
+from steadfit.effort import EFFORTS
 from steadfit.errors import InputError
 
 # Repeated rows and weighted ones fall into other folds, as under any cross-validation.
@@ -30,9 +32,11 @@ def fitted(world):
 
 
 @pytest.mark.filterwarnings("ignore::steadfit.errors.DataWarning")
-@pytest.mark.usefixtures("rough_fits")
 @parametrize_with_checks([quick()], expected_failed_checks=lambda _: NOT_AS_REPEATS)
-def test_scikit_learns_contract(estimator, check):
+def test_scikit_learns_contract(estimator, check, monkeypatch):
+    # The checks make a hundred fits, and ask little of each.
+    monkeypatch.setitem(EFFORTS, "quick", replace(EFFORTS["quick"], landmarks=64, boosting_rounds=20))
+    monkeypatch.setattr("steadfit.pipeline.stack.RIDGE_FOLDS", 3)
     check(estimator)
 
 

@@ -26,7 +26,6 @@ def fitted(world):
 
 
 @pytest.mark.filterwarnings("ignore::steadfit.errors.DataWarning")
-@pytest.mark.usefixtures("rough_fits")
 @parametrize_with_checks([quick()], expected_failed_checks=lambda _: NOT_AS_REPEATS)
 def test_scikit_learns_contract(estimator, check):
     check(estimator)
