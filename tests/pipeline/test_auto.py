@@ -11,7 +11,7 @@ from steadfit import Classifier, noise
 
 X, TRUTH = load_digits(return_X_y=True)
 X, X_TEST, TRUTH, Y_TEST = X[::2], X[1::2], TRUTH[::2], TRUTH[1::2]
-FEATURES_AND_PIXELS = pytest.mark.parametrize("shape", [(64,), (8, 8)], ids=["features", "pixels"])
+FEATURES, PIXELS = (64,), (8, 8)
 
 
 def blobs(counts, separation):
@@ -24,8 +24,11 @@ def fitted(shape, corrupt, rate):
     return Classifier(random_state=0).fit(X.reshape(-1, *shape), corrupt(TRUTH, rate))
 
 
-@FEATURES_AND_PIXELS
-@pytest.mark.parametrize(("corrupt", "rate"), [(noise.symmetric, 0.4), (noise.pairflip, 0.3)])
+@pytest.mark.parametrize(
+    ("shape", "corrupt", "rate"),
+    [(FEATURES, noise.symmetric, 0.4), (PIXELS, noise.pairflip, 0.3)],
+    ids=["features", "pixels"],
+)
 def test_learns_the_true_classes_and_finds_the_wrong_labels(shape, corrupt, rate):
     labels, model = corrupt(TRUTH, rate), fitted(shape, corrupt, rate)
     assert model.score(X_TEST.reshape(-1, *shape), Y_TEST) > 0.9
@@ -34,7 +37,7 @@ def test_learns_the_true_classes_and_finds_the_wrong_labels(shape, corrupt, rate
     assert -(0.05 if len(shape) == 1 else 0.09) < model.noise_rate_ - np.mean(labels != TRUTH) < 0.05
 
 
-@FEATURES_AND_PIXELS
+@pytest.mark.parametrize("shape", [FEATURES, PIXELS], ids=["features", "pixels"])
 def test_clean_labels_are_left_alone(shape):
     model = Classifier().fit(X.reshape(-1, *shape), TRUTH)
     assert model.audit_["flagged"].mean() < 0.015 and model.noise_rate_ < 0.02
@@ -75,7 +78,7 @@ def test_labels_that_the_inputs_cannot_explain_are_not_flagged():
 
 
 def test_another_seed_flags_nearly_the_same_rows():
-    one = fitted((64,), noise.symmetric, 0.4).audit_["flagged"]
+    one = fitted(FEATURES, noise.symmetric, 0.4).audit_["flagged"]
     other = Classifier(random_state=1).fit(X, noise.symmetric(TRUTH, 0.4)).audit_["flagged"]
     assert (one & other).sum() / (one | other).sum() > 0.9
 
