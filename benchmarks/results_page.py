@@ -252,6 +252,43 @@ def encoders() -> Rows:
         }
 
 
+@table
+def serving() -> Rows:
+    for line in read("serving.jsonl").itertuples():
+        yield {
+            "Data": f"`{line.data}`",
+            "Largest difference from `predict`": f"{line.difference:.0e}",
+            "One row, ms": number(line.ms),
+            "File, MB": number(line.MB, 1),
+        }
+
+
+@table
+def mixed_tables() -> Rows:
+    record = read("scale.jsonl")
+    record = record[record["part"].str.endswith("-mixed")]
+    for line in record.assign(growth=record["processor_seconds"] / record["processor_seconds"].shift()).itertuples():
+        yield {
+            "Rows": number(int(line.part.removesuffix("-mixed")), 0),
+            "CPU seconds": number(line.processor_seconds, 0),
+            "Times the line above": number(line.growth, 1),
+            "Peak memory, GiB": number(line.resident_gib, 1),
+            "Accuracy": percent(line.accuracy),
+            "F1": number(line.f1),
+        }
+
+
+@table
+def estimates() -> Rows:
+    for line in read("estimates.jsonl").itertuples():
+        yield {
+            "Data": f"`{line.data}`" + " †" * (line.data in ("ag-news", "cifar10")),
+            "Rows": number(line.rows, 0),
+            "Estimate, s": number(line.estimate, 0),
+            "Fit, s": number(line.seconds, 0),
+        }
+
+
 def markdown(rows: Rows) -> str:
     cells = pd.DataFrame(rows).fillna("")
     heading, *lines = (f"| {' | '.join(line)} |".replace("  ", " ") for line in [cells.columns, *cells.to_numpy()])
