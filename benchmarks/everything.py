@@ -22,10 +22,11 @@ WITH_DATA = (
     "trainer",
     "fine_tuning",
     "serving",
+    "estimates",
     "ranks",
 )
 WITHOUT_DATA = ("scale", "kills", "miniatures")
-RECIPES = ("all-methods", "cdr-mnist-short", "cdr-wide", "cifar10-small")
+RECIPES = ("all-methods", "cdr-mnist-short", "cdr-wide", "cifar10-small", "cifar10-long", "cifar10-right")
 
 
 def command(name: str, data: Path, out: Path) -> list[str | Path]:

@@ -23,7 +23,7 @@ epochs = 3
 published.ce = "12.34±0.56"
 """
 MANUAL = (Path(__file__).parents[2] / "docs" / "research.md").read_text()
-RUN_IN_FULL = "".join(line for line in MANUAL.splitlines() if "[In full]" in line)
+RUN_IN_FULL = "".join(line for line in MANUAL.splitlines() if "In full" in line)
 BENCH = ("bench", "recipe.toml", "--data", ".", "--out", "out")
 
 

@@ -71,7 +71,7 @@ def test_every_form_of_answers_means_the_same(model, ruled):
 def test_bad_answers_are_refused_whole(model, ruled):
     queue = model.queue(9)
     by_index = ruled[2][queue.index].to_dict()
-    bad = {"but the classes are": {0: "ant", 1: "wasp"}, "rows run from": {400: "ant"}, "by index": by_index}
+    bad = {"but the classes are": {0: "ant", 1: "wasp"}, "rows run from": {400: "ant"}, "the index;": by_index}
     for message, answers in (bad | {"not in X's index": pd.Series({5: "ant"})}).items():
         with pytest.raises(InputError, match=message):
             model.learn(answers)
