@@ -107,3 +107,4 @@ def test_dinov2_gives_its_own_features_though_its_last_mlp_takes_one_token(tmp_p
     with torch.no_grad():
         assert error(found, model(encoding.inputs.take(torch.arange(3))).pooler_output.numpy()) < 1e-3
     assert shapes[-1] == (3, 1, 16)
+    assert all(features.flags.owndata for _, features in encoding.encoded(np.arange(3)))

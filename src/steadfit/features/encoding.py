@@ -112,7 +112,8 @@ class Encoding:
         if len(rows):
             body, batches = frozen_body(self.backbone, self.device), list(self.batches(rows))
             encode = self._in_int16 if self.precision == "int16" else self._in_floats
-            yield from zip(batches, encode(body, batches), strict=True)
+            # Features may be a view of all tokens' states, which would stay in memory with them.
+            yield from zip(batches, map(np.copy, encode(body, batches)), strict=True)
 
     def _in_floats(self, body: Body, batches: list[np.ndarray]) -> Iterator[np.ndarray]:
         """The next batch is decoded while this one is encoded."""
