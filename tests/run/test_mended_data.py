@@ -128,3 +128,15 @@ def test_a_change_that_two_reviewers_made_is_the_firsts():
     fit("data.csv", "--checked", "both.csv")
     assert "  first changed 1.\n  second changed 1.\n" in steadfit("export", "run", "--corrected", "copy.csv").out
     assert pd.read_csv("copy.csv")["changed_by"].dropna().tolist() == ["second", "first"]
+
+
+def test_a_confirmed_number_stays_the_answer_when_the_data_changes_a_little():
+    data = DATA.assign(label=(DATA["size"] / 3 + np.cos(ROWS) + 9).mask(ROWS == 5, 12))[:60]
+    data.to_csv("data.csv", index=False)
+    steadfit("fit", "data.csv", "--effort", "quick", "--out", "run")
+    Path("answers.csv").write_text("row,label\n5,12\n")
+    steadfit("review", "run", "--checked", "answers.csv")
+    data.replace({"label": {12: 12.45}}).to_csv("data.csv", index=False)
+    Path("more.csv").write_text("row,label\n6,10\n")
+    steadfit("refit", "run", "--checked", "more.csv")
+    assert pd.read_csv("run/checked.csv", index_col="row")["label"].to_dict() == {5: 12, 6: 10}

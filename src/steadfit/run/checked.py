@@ -254,7 +254,7 @@ class Answers:
     def _placed(self, lines: pd.DataFrame) -> pd.DataFrame:
         """With the number, the id and the key that each line's row has now."""
         identities, earlier, old = self.identities, self._earlier, lines["row"]
-        lines = with_given(lines, self.labels_then)
+        lines = self.spelling.unrounded(with_given(lines, self.labels_then), self.labels_then)
         if earlier and not self._is_other_data:
             lines = lines.assign(id=lines["id"].where(lines["id"].notna(), earlier.references(old)["id"]))
         rows, is_bare = identities.find(lines), lines["id"].isna() & lines["key"].isna()
@@ -276,8 +276,7 @@ class Answers:
             lines = lines.assign(earlier_row=old.astype(str).where(is_lost & is_bare, lines.get("earlier_row")))
         self.is_renumbered, now = bool(earlier or (rows != old).any()), identities.references(rows)
         named = {name: now[name].where(now[name].notna(), lines[name]) for name in ("id", "key")}
-        placed = self.spelling.unrounded(lines.assign(row=rows, **named), self.labels_now)
-        placed = with_spent(placed, self.labels_now, self.spelling.answer)
+        placed = with_spent(lines.assign(row=rows, **named), self.labels_now, self.spelling.answer)
         self.is_renumbered |= not placed["before_mending"].equals(lines["before_mending"])
         return _tidy(placed)
 
