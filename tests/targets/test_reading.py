@@ -155,7 +155,7 @@ def test_decimal_codes_need_the_target_and_rounded_amounts_do_not(count):
         with pytest.warns(DataWarning, match="Only one or two rows"):
             assert encode_labels(codes.to_numpy())[0].tolist() == sorted(known)
     amounts = random.normal(count, count / 50, 10 * count).round(1)
-    for each in (amounts, np.r_[amounts, np.zeros(5 * count)], np.log1p(amounts)):
+    for each in (amounts, np.r_[amounts, np.zeros(5 * count)], np.log1p(amounts), random.random(2000).round(2)):
         assert target_of(pd.Series(each), "data") == "number"
 
 

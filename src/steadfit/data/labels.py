@@ -187,12 +187,13 @@ def are_measurements(numbers: np.ndarray, sizes: np.ndarray) -> bool:
 
 
 def may_be_codes(numbers: np.ndarray, sizes: np.ndarray) -> bool:
-    """Codes such as 401.9 are short and recur. Amounts recur if rounded, but then fill a scale and thin out evenly."""
+    """Codes such as 401.9 are short and recur. Amounts recur if rounded, but fill a scale, evenly or smoothly."""
     is_short = np.allclose(numbers, np.round(numbers, 3), rtol=1e-7, atol=0)
     if not is_short or sizes.sum() - sizes.max() < 5 * len(numbers):
         return False
     steps, heights = np.diff(numbers), np.log(sizes) - np.log(sizes).mean()
-    return not (np.median(steps) < 1.5 * steps.min() and heights[1:] @ heights[:-1] > 0.5 * heights @ heights)
+    is_even, is_smooth = sizes.var() < 2 * sizes.mean(), heights[1:] @ heights[:-1] > 0.5 * heights @ heights
+    return not (np.median(steps) < 1.5 * steps.min() and (is_even or is_smooth))
 
 
 def are_mostly_unique(sizes: np.ndarray) -> bool:
