@@ -121,10 +121,8 @@ def train_stack(job: Job, judges: Judges, inference: Inference) -> Trained:
     kept = [members[place] for place in places]
     model = Stack([part for member in kept for part in member.parts], [len(member.parts) for member in kept], link)
     idle = [member.name for place, member in enumerate(members) if place not in places]
-    reasons = tuple(
-        f"The {name} were left out of the model, since they add too little for their size." for name in idle
-    )
-    return Trained(model, kept, predicted, reasons=reasons)
+    reasons = [f"The {name} were left out of the model, since they add too little for their size." for name in idle]
+    return Trained(model, kept, predicted, reasons=() if judges.learners.own else tuple(reasons))
 
 
 def _without_idle_trees(
