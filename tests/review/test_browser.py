@@ -418,6 +418,9 @@ def test_two_reviewers_and_a_sheet_lose_nothing_when_a_server_is_killed(run, new
 
         for page in (first, second):
             expect(page.locator("#open-conflicts")).to_have_text("1 conflict")
+        # The sheet made a new model, and a click is not used while the page loads its suggestions.
+        expect(second.locator("#last")).to_contain_text("has a new model")
+        settle(second)
         tap(second, "#conflicts button")
         assert "second: =SUM(A1)" in second.inner_text("#why") and "cat" in second.inner_text("#why")
         tap(second, "#class-3")
