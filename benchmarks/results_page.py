@@ -208,6 +208,21 @@ def recipe(name: str) -> Rows:
 
 
 @table
+def cifar10_long() -> Rows:
+    lines = read("cifar10-long.csv")
+    for (_, line), row in zip(lines.iterrows(), recipe("cifar10-long"), strict=True):
+        method, chosen, last = row.values()
+        yield {
+            "Method": method,
+            "Seeds": str(line["runs"]),
+            "Chosen epoch": chosen,
+            "Last epoch": last,
+            "Time": f"{line['time']:.1f}×",
+            "Published": number(line["published"], 1),
+        }
+
+
+@table
 def cdr_wide() -> Rows:
     return recipe("cdr-wide")
 

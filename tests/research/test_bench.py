@@ -23,7 +23,7 @@ epochs = 3
 published.ce = "12.34±0.56"
 """
 MANUAL = (Path(__file__).parents[2] / "docs" / "research.md").read_text()
-RUN_IN_FULL = "".join(line for line in MANUAL.splitlines() if "In full" in line)
+RUN_AT_FULL_SIZE = "".join(line for line in MANUAL.splitlines() if "At full size" in line)
 BENCH = ("bench", "recipe.toml", "--data", ".", "--out", "out")
 
 
@@ -168,7 +168,7 @@ def test_a_shipped_recipe_is_legal_and_marked_as_the_manual_says(name):
     """benchmarks/miniatures.py trains them."""
     recipe = read_recipe(name)
     assert recipe.about and recipe.runs
-    assert recipe.run_at_full_size == (f"| `{name}` |" in RUN_IN_FULL)
+    assert recipe.run_at_full_size == (f"| `{name}` |" in RUN_AT_FULL_SIZE)
 
 
 def test_official_cifar_files_with_human_labels():
