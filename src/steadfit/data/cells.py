@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 FEW_CELLS = 256  # for which a loop is quicker than a call to pandas or Arrow
+# These stand for "no value" among numbers and dates only. Among labels and categories they are words like any other.
 PLACEHOLDERS = {"", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "nil", "missing", "?", ".", "-", "--", "–", "—"}
 PLACEHOLDERS |= {"\\n", "<na>", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
 

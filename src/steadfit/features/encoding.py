@@ -27,6 +27,7 @@ IMAGES_PER_THREAD = 8  # where each thread has a batch of its own
 
 Precision = Literal["float32", "bfloat16", "int16"]
 # What a precision's features are cached under, and what else it takes: float32 serves for all.
+# False and True are the marks that existing caches have for float32 and bfloat16.
 CACHE_MARKS: dict[Precision, list[object]] = {"float32": [False], "bfloat16": [True, False], "int16": ["int16", False]}
 
 T = TypeVar("T")

@@ -16,7 +16,6 @@ import pyarrow.compute as pc
 
 from steadfit.data.cells import PLACEHOLDERS, to_texts
 
-# These stand for "no value" among numbers and dates only. Among labels and categories they are words like any other.
 _PLACEHOLDER_ARRAY = pa.array(PLACEHOLDERS)
 
 _NAMED_NUMBERS = {"true": 1.0, "false": 0.0, "inf": np.inf, "infinity": np.inf, "∞": np.inf}
