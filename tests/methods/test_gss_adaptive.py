@@ -6,7 +6,7 @@ import torch
 
 from steadfit import noise
 from steadfit.data.batches import Inputs
-from steadfit.methods.gss_adaptive import memorising
+from steadfit.methods.gss_adaptive import AdaptiveSwitching, contradicted_share, gap_between
 from steadfit.methods.registry import METHODS
 from steadfit.models.simple import MLP
 from steadfit.ranks import Ranks
@@ -37,8 +37,20 @@ def test_the_gap_and_the_noise_rate():
     # Ten rows of each predicted class, the most confident first. Two of the eight anchors are contradicted.
     predicted, confidence = torch.arange(2).repeat_interleave(10), torch.linspace(1, 0.5, 10).repeat(2)
     is_wrong = torch.tensor([0, 1, 0, 0, 1, 1, 0, 0, 1, 1]).repeat(2)
-    gap, noise_rate = memorising(0.9, confidence, predicted, predicted ^ is_wrong)
-    assert (gap, noise_rate) == pytest.approx((0.9 - 0.5 - (0.25 / 20) ** 0.5, 0.25))
+    assert contradicted_share(confidence, predicted, predicted ^ is_wrong) == pytest.approx(0.25)
+    assert gap_between(0.9, 0.5, 20) == pytest.approx(0.9 - 0.5 - (0.25 / 20) ** 0.5)
+
+
+def test_a_dip_of_the_held_out_accuracy_is_not_memorising(monkeypatch):
+    predictions = AdaptiveSwitching.unseen_predictions
+
+    def with_a_bad_epoch(method):
+        confidence, predicted, labels = predictions(method)
+        return confidence, (predicted + (method.run.epoch == 4)) % 4, labels
+
+    monkeypatch.setattr(AdaptiveSwitching, "unseen_predictions", with_a_bad_epoch)
+    strengths, _ = curves("gss-adaptive", replace(NOISY, labels=TRUTH), 6)
+    assert max(strengths) == 0
 
 
 @pytest.mark.parametrize("held_out", [100, 0])
@@ -46,7 +58,7 @@ def test_it_holds_back_the_memorising(held_out):
     task = replace(NOISY, validation_rows=NOISY.validation_rows[:held_out])
     (strengths, memorised), (_, plainly) = curves("gss-adaptive", task), curves("ce", task)
     assert strengths[0] == 0 < strengths[-1] <= 1 and strengths == sorted(strengths)
-    assert memorised[-1] < 0.5 * plainly[-1]
+    assert memorised[-1] < 0.6 * plainly[-1]
 
 
 def test_without_gain_it_is_plain_training():

@@ -19,16 +19,14 @@ ANCHORS = 0.4  # the most confident share of each predicted class, on which wron
 PROBE_SHARE, MOST_PROBES = 0.1, 500  # the rows that it sets aside itself if none are held out
 
 
-def memorising(trained_accuracy: float, confidence: Tensor, predicted: Tensor, labels: Tensor) -> tuple[float, float]:
-    """Returns the gap and the noise rate, from the predictions for rows that were not trained on.
+def gap_between(trained_accuracy: float, unseen_accuracy: float, unseen_rows: int) -> float:
+    """How much more often the network predicts a label that it trains on, less a standard error."""
+    return trained_accuracy - unseen_accuracy - math.sqrt(unseen_accuracy * (1 - unseen_accuracy) / unseen_rows)
 
-    The gap is how much more often the network predicts a label that it trains on, less a standard error. The noise
-    rate is how often the labels contradict its most confident predictions.
-    """
-    agrees = (predicted == labels).float()
-    accuracy = agrees.mean().item()
-    gap = trained_accuracy - accuracy - math.sqrt(accuracy * (1 - accuracy) / len(labels))
-    return gap, 1 - agrees[most_confident(predicted, confidence, ANCHORS)].mean().item()
+
+def contradicted_share(confidence: Tensor, predicted: Tensor, labels: Tensor) -> float:
+    """The noise rate, as how often the labels contradict the most confident predictions."""
+    return (predicted != labels)[most_confident(predicted, confidence, ANCHORS)].float().mean().item()
 
 
 @register("gss-adaptive")
@@ -48,6 +46,7 @@ class AdaptiveSwitching(Method):
         self.pool = run.class_rows("pool", start=None)
         self.opinions = run.rows("opinions", 3)  # from each row's latest visit
         self.strength = run.buffer("strength", torch.zeros(()))
+        self.best_accuracy = run.buffer("best_accuracy", torch.zeros(()))  # on rows that are not trained on
         probes = 0 if run.validates else min(math.ceil(PROBE_SHARE * run.num_rows), MOST_PROBES)
         order = run.every_row[torch.randperm(run.num_rows)]
         self.probes, self.trained = order[:probes], order[probes:].sort().values
@@ -65,7 +64,11 @@ class AdaptiveSwitching(Method):
             return
         _, confidence, predicted = self.opinions[run.every_row].T
         trained_accuracy = (predicted == run.labels)[confidence > 0].float().mean().item()  # of the visited rows
-        gap, noise_rate = memorising(trained_accuracy, *self.unseen_predictions())
+        confidence, predicted, labels = self.unseen_predictions()
+        # The best so far: at a high learning rate it dips in single epochs, and a dip is not memorising.
+        unseen_accuracy = self.best_accuracy.clamp_(min=(predicted == labels).float().mean().item()).item()
+        gap = gap_between(trained_accuracy, unseen_accuracy, len(labels))
+        noise_rate = contradicted_share(confidence, predicted, labels)
         strength = self.strength.clamp_(min=min(self.gain * gap * noise_rate, 1.0)).item()
         if not strength:
             return
