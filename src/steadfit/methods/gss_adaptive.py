@@ -62,10 +62,11 @@ class AdaptiveSwitching(Method):
         run = self.run
         if not run.epoch:
             return
-        _, confidence, predicted = self.opinions[run.every_row].T
-        trained_accuracy = (predicted == run.labels)[confidence > 0].float().mean().item()  # of the visited rows
+        _, last_confidence, last_predicted = self.opinions[run.every_row].T
+        is_visited = last_confidence > 0
+        trained_accuracy = (last_predicted == run.labels)[is_visited].float().mean().item()
         confidence, predicted, labels = self.unseen_predictions()
-        # The best so far: at a high learning rate it dips in single epochs, and a dip is not memorising.
+        # The best accuracy so far, since a high learning rate makes it dip in single epochs without any memorising.
         unseen_accuracy = self.best_accuracy.clamp_(min=(predicted == labels).float().mean().item()).item()
         gap = gap_between(trained_accuracy, unseen_accuracy, len(labels))
         noise_rate = contradicted_share(confidence, predicted, labels)
